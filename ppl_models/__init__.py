@@ -1,0 +1,1 @@
+"""Generative models, each declared once."""
