@@ -1,0 +1,109 @@
+"""The labels of a corpus: words for its columns, ids and metadata for its rows."""
+
+from collections.abc import Iterable, Mapping, Set
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+
+def as_vocabulary(words: Iterable[Any]) -> pd.Index:
+    """Unique strings, or integers for columns that have numbers and no words."""
+    if isinstance(words, Mapping):  # Word to column, which need not be the order of its keys.
+        if set(words.values()) != set(range(len(words))):
+            raise ValueError("A vocabulary given as a mapping must map its words to the columns 0, 1, 2, ...")
+        words = sorted(words, key=words.__getitem__)
+    return _as_labels(words, "vocabulary", ("string", "integer"), "strings").rename("word")
+
+
+def is_numbered(vocabulary: pd.Index) -> bool:
+    return vocabulary.dtype.kind in "iu"
+
+
+def match_words(source: pd.Index, target: pd.Index) -> np.ndarray:
+    """The column of `target` for each word of `source`, or -1."""
+    if source.empty or target.empty:
+        return np.full(len(source), -1)
+    if is_numbered(target) and not is_numbered(source):
+        raise ValueError(
+            "These documents have words, but the vocabulary has only numbered columns. Give both their "
+            "words, or pass a matrix of counts with the same columns"
+        )
+    if is_numbered(source):
+        is_whole = _counts_from_zero(source)
+        if not is_numbered(target) and is_whole and len(source) == len(target):
+            return np.arange(len(source))
+        # Pruning keeps the columns' numbers, so a pruned vocabulary can be matched by them.
+        if not is_numbered(target) or (
+            is_whole
+            and (target.max() >= len(source) or (_counts_from_zero(target) and len(source) > len(target)))
+        ):
+            raise ValueError(
+                f"These documents have {len(source):,} numbered columns, which cannot be matched to a "
+                f"vocabulary of {len(target):,}. Build them with vocabulary= to say which word each one is"
+            )
+    return target.get_indexer(source)
+
+
+def label_documents(n_docs: int, ids: Any, metadata: Any, documents: Any = None) -> pd.DataFrame:
+    """A copy of the metadata, indexed by the ids.
+
+    Without `ids`, the index of `documents` serves, then that of `metadata`, then the positions.
+    """
+    indexes = [given.index for given in (documents, ids) if isinstance(given, pd.Series | pd.DataFrame)]
+    frame = pd.DataFrame(index=range(n_docs)) if metadata is None else pd.DataFrame(metadata).copy()
+    if len(frame) != n_docs:
+        raise ValueError(f"metadata has {len(frame):,} rows for {n_docs:,} documents")
+    if ids is None:
+        ids = indexes[0] if indexes else frame.index
+    kinds = ("string", "integer", "datetime64")
+    ids = _as_labels(ids, "ids", kinds, "strings, all integers or all datetimes without a time zone")
+    if len(ids) != n_docs:
+        raise ValueError(f"There are {len(ids):,} ids for {n_docs:,} documents")
+    has_index = any(
+        isinstance(part, pd.Series | pd.DataFrame)
+        for part in (metadata.values() if isinstance(metadata, Mapping) else [metadata])
+    )
+    if has_index:
+        check_same_rows("metadata", frame.index, ids, *indexes)
+    return frame.set_axis(ids.rename("doc"))
+
+
+def check_same_rows(name: str, index: pd.Index, ids: pd.Index, *aliases: pd.Index) -> None:
+    """Refuse an index that lists other documents than `ids` does, or lists them in another order."""
+    if any(index.equals(other) for other in (ids, *aliases)):
+        return
+    # 0, 1, 2, ... says nothing about the documents, unless the ids are those numbers shuffled.
+    if not _counts_from_zero(index) or _counts_from_zero(ids.sort_values()):
+        raise ValueError(
+            f"The index of {name} ({_preview(index)}) contradicts the ids ({_preview(ids)}). "
+            "Put it in their order with .loc, or pass plain arrays to match by position"
+        )
+
+
+def _as_labels(labels: Any, name: str, kinds: tuple[str, ...], in_words: str) -> pd.Index:
+    if isinstance(labels, str | bytes | PathLike | Set) or not isinstance(labels, Iterable):
+        raise TypeError(f"{name} must be a list, not a {type(labels).__name__}")
+    index = pd.Index(labels, tupleize_cols=False, copy=True)
+    if index.empty:
+        return pd.Index([], dtype="str")
+    if index.hasnans:
+        raise ValueError(f"{name} has a missing value at position {index.isna().argmax()}")
+    if not isinstance(index.dtype, np.dtype) or index.dtype == object:
+        index = pd.Index(index.tolist(), tupleize_cols=False)
+    if index.inferred_type not in kinds or getattr(index, "tz", None) or index.dtype == object:
+        raise TypeError(f"{name} must be all {in_words}, not {_preview(index)}")
+    if not index.is_unique:
+        raise ValueError(f"{name} must be unique, but {_preview(index[index.duplicated()][:1])} repeats")
+    if index.inferred_type == "string" and "\0" in "".join(index.tolist()):
+        raise ValueError(f"{name} cannot hold NUL characters, which netCDF does not store")
+    return index
+
+
+def _counts_from_zero(index: pd.Index) -> bool:
+    return index.dtype.kind in "iu" and index.equals(pd.RangeIndex(len(index)))
+
+
+def _preview(index: pd.Index) -> str:
+    return ", ".join(map(repr, index[:3].tolist())) + (", ..." if len(index) > 3 else "")
