@@ -85,6 +85,8 @@ class Corpus:
             )
             tokenizer = replace(tokenizer, stop_words={*tokenizer.stop_words, *added.stop_words})
         corpus = cls._tokenized(texts, tokenizer, ids, metadata)
+        if not len(corpus):
+            raise ValueError("texts is empty")
         if not corpus.n_tokens:
             raise ValueError(
                 f"The {len(corpus):,} texts have no word left after dropping "

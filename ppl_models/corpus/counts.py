@@ -130,8 +130,9 @@ def _frame_to_sparse(frame: pd.DataFrame) -> Any:
 
 def _stored_entries(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     values: Any = column.array
-    # DataFrame.sparse.from_spmatrix fills the gaps of a float matrix with NaN, where it means zero.
-    if isinstance(values, pd.arrays.SparseArray) and (pd.isna(values.fill_value) or values.fill_value == 0):
+    if column.hasnans:  # Refused now, because a sparse frame that is filled with NaN would become dense.
+        raise ValueError(f"Column {column.name!r} has NaN counts. If they mean zero, use .fillna(0)")
+    if isinstance(values, pd.arrays.SparseArray) and values.fill_value is not pd.NA and not values.fill_value:
         return values.sp_index.indices, values.sp_values
-    dense = column.to_numpy(dtype=float, na_value=np.nan)
+    dense = column.to_numpy(dtype=float)
     return np.flatnonzero(dense), dense[dense != 0]

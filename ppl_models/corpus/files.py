@@ -104,6 +104,8 @@ def _read_vocabulary(file: TextFile) -> pd.Index:
             raise file.error(number, f"expected one word in {file.encoding}, not {word[:40]!r}")
         if line_of.setdefault(word, number) != number:
             raise file.error(number, f"{word!r} repeats line {line_of[word]}")
+    if not line_of:
+        raise ValueError(f"{file.path} is empty")
     return as_vocabulary(list(line_of))
 
 

@@ -52,7 +52,9 @@ def label_documents(n_docs: int, ids: Any, metadata: Any, documents: Any = None)
     Without `ids`, the index of `documents` serves, then that of `metadata`, then the positions.
     """
     indexes = [given.index for given in (documents, ids) if isinstance(given, pd.Series | pd.DataFrame)]
-    frame = pd.DataFrame(index=range(n_docs)) if metadata is None else pd.DataFrame(metadata).copy()
+    frame = pd.DataFrame(metadata).copy()
+    if frame.shape == (0, 0):
+        frame = pd.DataFrame(index=range(n_docs))
     if len(frame) != n_docs:
         raise ValueError(f"metadata has {len(frame):,} rows for {n_docs:,} documents")
     if ids is None:

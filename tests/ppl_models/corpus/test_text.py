@@ -1,0 +1,78 @@
+import unicodedata
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ppl_models.corpus import Corpus, Tokenizer
+from tests.ppl_models.corpus.helpers import quick, words_of
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("Caf\u00e9 cafe\u0301", ["café", "café"]),
+        ("हिन्दी भाषा", ["हिन्दी", "भाषा"]),
+        ("don't don\u2019t 'quoted'", ["don't", "don't", "quoted"]),
+        ("\ufb01nal co\u00adoperate", ["final", "cooperate"]),
+        ("a 1999 2nd mp3 well-known snake_case", ["mp3", "well", "known", "snake", "case"]),
+        ("", []),
+    ],
+)
+def test_words(text, words):
+    assert Tokenizer()(text) == words
+
+
+def test_options():
+    tokenizer = Tokenizer(["The"], min_length=1, lowercase=False, keep_numbers=True, strip_possessives=True)
+    assert tokenizer("The the Nation's 3 'S O'Shea") == ["the", "Nation", "3", "S", "O'Shea"]
+
+
+@quick
+@given(st.text())
+def test_composition_does_not_matter(text):
+    assert Tokenizer()(unicodedata.normalize("NFD", text)) == Tokenizer()(unicodedata.normalize("NFC", text))
+
+
+@quick
+@given(st.text("aB1_' -.\n"))
+def test_the_ascii_pattern_agrees_with_the_general_one(text):
+    assert Tokenizer()(text + " éé") == [*Tokenizer()(text), "éé"]
+
+
+def test_stop_words_are_normalised_and_add_to_the_tokenizers():
+    stop_words = iter(["CAFE\u0301"])
+    corpus = Corpus.from_texts(["The café opens"], stop_words=stop_words, tokenizer=Tokenizer("english"))
+    assert words_of(corpus) == [["opens"]]
+
+
+def test_a_series_keeps_its_ids_order_and_empty_documents():
+    corpus = Corpus.from_texts(pd.Series(["bb aa cc bb", "dd", "aa bb"], index=[7, 3, 5]), min_df=2)
+    assert words_of(corpus) == [["bb", "aa", "bb"], [], ["aa", "bb"]]
+    assert corpus.ids.tolist() == [7, 3, 5]
+
+
+@pytest.mark.parametrize(
+    ("texts", "options", "cause"),
+    [
+        ("one text", {}, "not a str"),
+        (pd.DataFrame({"text": ["aa"]}), {}, "not a DataFrame"),
+        ([], {}, "texts is empty"),
+        (["aa", None], {}, "position 1 is missing"),
+        (pd.Series(["aa", np.nan]), {}, "position 1 is missing"),
+        ([b"aa"], {}, "decode"),
+        ([["aa"]], {}, "is a list"),
+        (["the"], {"stop_words": "english"}, "after dropping stop_words"),
+        (["aa"], {"stop_words": "french"}, "'english' or a list"),
+        (["a b"], {}, "min_length=2"),
+        (["aa", "bb"], {"min_df": 2}, "min_df=2 leaves no word"),
+        (["aa", "aa"], {"max_df": 0.5}, "max_df=0.5 leaves no word"),
+        (["aa"], {"min_df": 1.5}, "min_df must be"),
+        (["aa"], {"max_words": 0}, "max_words must be"),
+    ],
+)
+def test_errors_name_the_cause(texts, options, cause):
+    with pytest.raises((TypeError, ValueError), match=cause):
+        Corpus.from_texts(texts, **options)
