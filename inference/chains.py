@@ -1,0 +1,67 @@
+"""Run chains side by side on a pool of threads.
+
+A chain is a generator that yields, every fraction of a second, how much of its work it has just done.
+It owns its random numbers, so its draws do not depend on which thread runs it or when.
+"""
+
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Sequence
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from typing import ClassVar
+
+import numpy as np
+
+from inference.progress import progress_bar
+from inference.results.record import Record
+
+type Chain = Generator[float]
+
+TURN_SECONDS = 0.25
+
+
+class Sampler(ABC):
+    """What a back end derives from a structure, and all its chains share."""
+
+    objective: ClassVar[str] = "lp"
+    """The trace whose highest value marks the best chain."""
+
+    markov: ClassVar[bool] = True
+    """Whether the chains are Markov chains, and not restarts of an optimiser."""
+
+    def __init__(self) -> None:
+        self.stop = threading.Event()
+
+    @abstractmethod
+    def chain(self, rng: np.random.Generator, record: Record) -> Chain:
+        """One chain, whose yields sum to one. If it is closed early it records where it has got to."""
+
+    def advice(self, rounds: float) -> str | None:
+        """A warning to give before each worker runs this many chains."""
+        return None
+
+
+def run_chains(chains: Sequence[Chain], stop: threading.Event, workers: int, label: str | None) -> None:
+    """Give the chains turns, so that all have something to show if Ctrl-C comes early."""
+
+    def take_turn(chain: Chain) -> tuple[float, bool]:
+        done, deadline = 0.0, time.monotonic() + TURN_SECONDS
+        while not stop.is_set() and time.monotonic() < deadline:
+            step = next(chain, None)
+            if step is None:
+                return done, True
+            done += step
+        return done, False
+
+    with progress_bar(label) as advance, ThreadPoolExecutor(workers) as pool:
+        try:
+            turns = {pool.submit(take_turn, chain): chain for chain in chains}
+            while turns:
+                for turn in wait(turns, TURN_SECONDS, FIRST_COMPLETED).done:
+                    chain, (done, finished) = turns.pop(turn), turn.result()
+                    if not finished:
+                        turns[pool.submit(take_turn, chain)] = chain
+                    advance(done / len(chains))
+        finally:
+            stop.set()

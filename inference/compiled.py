@@ -1,0 +1,30 @@
+"""How kernels are compiled, and the random numbers that they draw."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile on first use, cache on disk and release the GIL, so that chains can share a process."""
+    return numba.njit(function, cache=True, nogil=True, error_model="numpy")
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A piece of a kernel, pasted into its caller so that its arrays cost no reference counting."""
+    return numba.njit(function, inline="always", error_model="numpy")
+
+
+def fresh_seed(rng: np.random.Generator) -> np.uint64:
+    return rng.integers(2**64, dtype=np.uint64)
+
+
+@inlined
+def uniform_at(seed: np.uint64, position: int) -> np.float32:
+    """A uniform in [0, 1): the SplitMix64 stream of `seed` at `position` (Steele et al. 2014)."""
+    bits = seed + np.uint64(position) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.float32(np.int32(bits >> np.uint64(40))) * np.float32(2.0**-24)

@@ -1,0 +1,196 @@
+"""Conjugate pairs: a prior over a table's rows, and the distribution of the draws from a row.
+
+Each row has a few cells. A draw adds to some of them, the posterior is the prior plus those counts,
+and the log likelihood is the counts times the row's natural parameters. The last axis is the cells'.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from inference.compiled import kernel
+
+SMALLEST = float(np.finfo(np.float32).tiny)
+"""Draws are kept above zero, so that their logarithms are finite."""
+
+TABULATED_COUNTS = 512
+
+
+def compact(prior: np.ndarray) -> np.ndarray:
+    """A broadcast view with each of its repeated axes cut to one entry."""
+    return prior[tuple(slice(None) if stride else slice(1) for stride in prior.strides)]
+
+
+class Family(ABC):
+    name: str
+    likelihood: str
+
+    @abstractmethod
+    def cells(self, value: np.ndarray) -> list[tuple[Any, Any]]:
+        """The cells that a drawn value adds to, each with the amount."""
+
+    @abstractmethod
+    def natural(self, table: np.ndarray) -> np.ndarray:
+        """The log likelihood of one count in each cell."""
+
+    @abstractmethod
+    def expected_natural(self, posterior: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def log_normaliser(self, posterior: np.ndarray) -> float:
+        """The log of the prior's normalising integral, summed over rows."""
+
+    @abstractmethod
+    def log_density(self, prior: np.ndarray, table: np.ndarray) -> float: ...
+
+    @abstractmethod
+    def mean(self, posterior: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def draw_table(self, rng: np.random.Generator, posterior: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def draw_values(self, rng: np.random.Generator, table: np.ndarray, row: np.ndarray) -> np.ndarray:
+        """One value from each of the given rows, numbered as in the flattened table."""
+
+    def natural_at(self, table: np.ndarray, index: tuple[Any, ...]) -> np.ndarray:
+        return self.natural(table)[index]
+
+    def log_constant(self, value: np.ndarray) -> Any:
+        """The part of a value's log likelihood that does not depend on the table."""
+        return 0.0
+
+    def log_evidence(self, prior: np.ndarray, counts: np.ndarray) -> float:
+        """The log probability of draws with these counts, the table integrated out."""
+        return self.log_normaliser(prior + counts) - self.log_normaliser(prior)
+
+
+class Dirichlet(Family):
+    """Rows of probabilities, with a cell for each category."""
+
+    name = "Dirichlet"
+    likelihood = "Categorical"
+
+    def cells(self, value: np.ndarray) -> list[tuple[Any, Any]]:
+        return [(value, 1.0)]
+
+    def natural(self, table: np.ndarray) -> np.ndarray:
+        return np.log(table)
+
+    def natural_at(self, table: np.ndarray, index: tuple[Any, ...]) -> np.ndarray:
+        return np.log(table[index])
+
+    def expected_natural(self, posterior: np.ndarray) -> np.ndarray:
+        return special.digamma(posterior) - special.digamma(posterior.sum(axis=-1, keepdims=True))
+
+    def log_normaliser(self, posterior: np.ndarray) -> float:
+        return float(special.gammaln(posterior).sum() - special.gammaln(posterior.sum(axis=-1)).sum())
+
+    def log_evidence(self, prior: np.ndarray, counts: np.ndarray) -> float:
+        prior = compact(prior)
+        repeats = counts.shape[-1] // prior.shape[-1]
+        row_priors = repeats * prior.sum(axis=-1)
+        return _log_rising(prior, counts) - _log_rising(row_priors, counts.sum(axis=-1, dtype=np.float64))
+
+    def log_density(self, prior: np.ndarray, table: np.ndarray) -> float:
+        return float(special.xlogy(prior - 1, table).sum()) - self.log_normaliser(prior)
+
+    def mean(self, posterior: np.ndarray) -> np.ndarray:
+        return posterior / posterior.sum(axis=-1, keepdims=True, dtype=np.float64).astype(posterior.dtype)
+
+    def draw_table(self, rng: np.random.Generator, posterior: np.ndarray) -> np.ndarray:
+        # In log space, since every Gamma of a row can underflow when its concentrations are small.
+        table = _log_gammas(rng, np.ascontiguousarray(posterior).ravel()).reshape(posterior.shape)
+        table -= table.max(axis=-1, keepdims=True)
+        np.exp(np.maximum(table, math.log(SMALLEST), out=table), out=table)
+        table /= table.sum(axis=-1, keepdims=True)
+        return np.maximum(table, SMALLEST, out=table)
+
+    def draw_values(self, rng: np.random.Generator, table: np.ndarray, row: np.ndarray) -> np.ndarray:
+        cumulative = np.cumsum(table.reshape(-1, table.shape[-1]), axis=-1, dtype=np.float64)
+        return _search_rows(rng, cumulative, row)
+
+
+class Gamma(Family):
+    """Poisson rates. A row's two cells are the sum of its draws and their number."""
+
+    name = "Gamma"
+    likelihood = "Poisson"
+
+    def cells(self, value: np.ndarray) -> list[tuple[Any, Any]]:
+        return [(0, value), (1, 1.0)]
+
+    def natural(self, table: np.ndarray) -> np.ndarray:
+        return np.stack([np.log(table), -table], axis=-1)
+
+    def expected_natural(self, posterior: np.ndarray) -> np.ndarray:
+        shape, rate = posterior[..., 0], posterior[..., 1]
+        return np.stack([special.digamma(shape) - np.log(rate), -shape / rate], axis=-1)
+
+    def log_normaliser(self, posterior: np.ndarray) -> float:
+        shape, rate = posterior[..., 0], posterior[..., 1]
+        return float(np.sum(special.gammaln(shape) - shape * np.log(rate)))
+
+    def log_density(self, prior: np.ndarray, table: np.ndarray) -> float:
+        return float(np.sum(prior * self.natural(table)) - np.log(table).sum()) - self.log_normaliser(prior)
+
+    def log_constant(self, value: np.ndarray) -> Any:
+        return -special.gammaln(value + 1.0)
+
+    def mean(self, posterior: np.ndarray) -> np.ndarray:
+        return np.asarray(posterior[..., 0] / posterior[..., 1])
+
+    def draw_table(self, rng: np.random.Generator, posterior: np.ndarray) -> np.ndarray:
+        return np.asarray(np.maximum(rng.gamma(posterior[..., 0]) / posterior[..., 1], SMALLEST))
+
+    def draw_values(self, rng: np.random.Generator, table: np.ndarray, row: np.ndarray) -> np.ndarray:
+        return rng.poisson(table.ravel()[row])
+
+
+DIRICHLET = Dirichlet()
+GAMMA = Gamma()
+
+
+def _log_rising(start: np.ndarray, steps: np.ndarray) -> float:
+    """The sum of log Gamma(start + steps) - log Gamma(start). Most steps are zero or small."""
+    if np.size(start) == 1:
+        return _log_rising_from(start.item(), special.digamma(start.item()), np.ravel(steps, order="K"))
+    used = steps > 0
+    start = np.broadcast_to(start, steps.shape)[used]
+    return float(np.sum(special.gammaln(start + steps[used]) - special.gammaln(start)))
+
+
+@kernel
+def _log_rising_from(start: float, slope: float, steps: np.ndarray) -> float:
+    table = np.zeros(min(len(steps), TABULATED_COUNTS))
+    for step in range(1, len(table)):
+        table[step] = table[step - 1] + math.log(start + (step - 1))
+    total, base = 0.0, math.lgamma(start)
+    for step in steps:
+        if step < len(table) and step == int(step):
+            total += table[np.uint32(step)]
+        elif step < 1e-5 * start:
+            total += slope * step
+        else:
+            total += math.lgamma(start + step) - base
+    return total
+
+
+@kernel
+def _log_gammas(rng: np.random.Generator, shapes: np.ndarray) -> np.ndarray:
+    """Logs of Gamma draws, using that Gamma(a) is Gamma(a + 1) U^(1/a)."""
+    logs = np.empty(len(shapes))
+    for i, shape in enumerate(shapes):
+        logs[i] = np.log(rng.standard_gamma(shape + 1.0)) - rng.standard_exponential() / shape
+    return logs
+
+
+@kernel
+def _search_rows(rng: np.random.Generator, cumulative: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    values = np.empty(len(rows), np.int32)
+    for i, row in enumerate(rows):
+        values[i] = np.searchsorted(cumulative[row, :-1], rng.random() * cumulative[row, -1], side="right")
+    return values

@@ -1,0 +1,94 @@
+"""The token kernel for up to a few hundred topics, with all of a token's weights in registers.
+
+A sweep is bound by latency, as each token waits for the topic of the one before. So the weights are
+formed without that topic, and the one weight that it changes is corrected at the last moment.
+"""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from inference.compiled import kernel, uniform_at
+from inference.gibbs.stream import LOOK_AHEAD, TokenKernel, TokenStream, tally
+from inference.lanes import BLOCK, add_at, aligned_zeros, choose, load, padded, prefetch, ranks, rarely, store
+from inference.structure import Arrays
+
+
+class DenseKernel(TokenKernel):
+    def __init__(self, stream: TokenStream, hidden: Arrays) -> None:
+        super().__init__(stream, hidden)
+        width = padded(self.pattern.n_topics)
+        self._by_doc = aligned_zeros((self.pattern.n_docs, width))
+        self._by_word = aligned_zeros((self.pattern.n_words, width))
+        tally(stream.starts, stream.word, self.topic, self._by_doc, self._by_word)
+        # The rank past the last stands for no topic, and has a lane of its own that stays zero.
+        self._ranks = ranks(width).astype(np.int32), np.r_[np.argsort(ranks(width)), width].astype(np.uint16)
+        self._scratch = aligned_zeros((width + BLOCK,))
+        self._sweep = _compile_sweep(width)
+
+    def counts(self) -> Arrays:
+        used = slice(self.pattern.n_topics)
+        return {
+            self.pattern.shares.name: self._by_doc[:, used],
+            self.pattern.topics.name: self._by_word[:, used].T,
+        }
+
+    def _sweep_documents(self, span: tuple[int, int], priors: tuple, seed: np.uint64) -> None:
+        tokens = self.stream.starts, self.stream.word, self.topic
+        counts = self._by_doc, self._by_word, self.totals
+        self._sweep(span, tokens, counts, priors, self._ranks, self.pattern.n_topics, self._scratch, seed)
+
+
+@cache
+def _compile_sweep(width: int) -> Any:
+    @kernel
+    def sweep(
+        span: tuple,
+        tokens: tuple,
+        counts: tuple,
+        priors: tuple,
+        order: tuple,
+        n_topics: int,
+        scratch: Any,
+        seed: Any,
+    ) -> None:
+        starts, word, topic = tokens
+        by_doc, by_word, totals = counts
+        share_prior, word_prior, word_mass = priors
+        rank_of, topic_at = order
+        for doc in range(span[0], span[1]):
+            for k in range(width):
+                totals[k] -= by_doc[doc, k]
+                scratch[k] = totals[k] + word_mass
+            elsewhere = load(scratch, 0, width)
+            in_doc = load(by_doc, doc * width, width)
+            alpha = load(share_prior, min(doc, len(share_prior) - 1) * width, width)
+            previous = np.int32(width)
+            for token in range(np.uint64(starts[doc]), np.uint64(starts[doc + 1])):
+                for k in range(0, width, BLOCK):
+                    prefetch(by_word, word[token + np.uint64(LOOK_AHEAD)] * np.int64(width) + k)
+                row, old = word[token] * np.int64(width), rank_of[topic[token]]
+                in_doc = add_at(in_doc, old, -1)
+                in_word = add_at(load(by_word, row, width), old, -1)
+
+                share, size, fit = (
+                    in_doc + alpha,
+                    in_doc + elsewhere,
+                    in_word + word_prior[np.uint32(word[token])],
+                )
+                weights = share / size * fit
+                store(scratch, 0, (share + 1) / (size + 1) * fit - weights)
+                gain = scratch[topic_at[np.uint32(previous)]]
+                new = choose(weights, previous, gain, uniform_at(seed, token))
+                if rarely(topic_at[np.uint32(new)] >= n_topics):
+                    new = old
+
+                topic[token] = topic_at[np.uint32(new)]
+                store(by_word, row, add_at(in_word, new, 1))
+                in_doc, previous = add_at(in_doc, previous, 1), new
+            store(by_doc, doc * width, add_at(in_doc, previous, 1))
+            for k in range(width):
+                totals[k] += by_doc[doc, k]
+
+    return sweep

@@ -1,0 +1,81 @@
+"""The tokens in the order that the tuned kernels visit them, and what those kernels share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+import numpy as np
+
+from inference.compiled import fresh_seed, kernel, uniform_at
+from inference.lanes import pad_rows
+from inference.structure import Arrays
+from inference.tokens import TokenPattern, spans
+
+TOKENS_PER_CALL = 2**20
+LOOK_AHEAD = 8
+"""How many tokens before their turn a word's counts are fetched from memory."""
+
+
+class TokenStream:
+    """Tokens grouped by document, and shuffled in it: a word that repeats at once waits on its own counts."""
+
+    def __init__(self, pattern: TokenPattern) -> None:
+        self.pattern = pattern
+        self.starts = np.r_[0, np.cumsum(np.bincount(pattern.doc, minlength=pattern.n_docs))]
+        self.order = _group_and_shuffle(pattern.doc, self.starts)
+        self.word = np.pad(pattern.word[self.order], (0, LOOK_AHEAD))
+        self.frequency = np.bincount(pattern.word, minlength=pattern.n_words)
+        self.spans = spans(self.starts, TOKENS_PER_CALL)
+
+    @property
+    def fits_float32(self) -> bool:
+        """Whether every count of a word or a document is a whole number that float32 holds."""
+        return max(self.frequency.max(), np.diff(self.starts).max()) < 2**24
+
+
+class TokenKernel(ABC):
+    """Samples p(topic k) ∝ (n_dk + alpha_k) (n_kw + eta_w) / (n_k + sum of eta), the token's own count out."""
+
+    def __init__(self, stream: TokenStream, hidden: Arrays) -> None:
+        self.stream, self.pattern = stream, stream.pattern
+        self.topic = hidden[self.pattern.choice.name][stream.order].astype(np.uint16)
+        self.totals = pad_rows(np.bincount(self.topic, minlength=self.pattern.n_topics), np.float64)
+        self._share_prior = pad_rows(self.pattern.share_prior)
+
+    def sweep(self, rng: np.random.Generator, warmth: float = 1.0) -> Iterator[None]:
+        word_prior = self.pattern.annealed_word_prior(warmth)
+        priors = self._share_prior, word_prior.astype(np.float32), float(word_prior.sum())
+        for span in self.stream.spans:
+            self._sweep_documents(span, priors, fresh_seed(rng))
+            yield
+
+    def hidden(self) -> Arrays:
+        topics = np.empty(len(self.topic), np.int64)
+        topics[self.stream.order] = self.topic
+        return {self.pattern.choice.name: topics}
+
+    @abstractmethod
+    def counts(self) -> Arrays: ...
+
+    @abstractmethod
+    def _sweep_documents(self, span: tuple[int, int], priors: tuple, seed: np.uint64) -> None: ...
+
+
+@kernel
+def _group_and_shuffle(doc: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    order, filled = np.empty(len(doc), np.int32), starts[:-1].copy()
+    for token, d in enumerate(doc):
+        place = starts[d] + int(np.float64(uniform_at(np.uint64(0), token)) * (filled[d] - starts[d] + 1))
+        order[filled[d]] = order[place]
+        order[place] = token
+        filled[d] += 1
+    return order
+
+
+@kernel
+def tally(
+    starts: np.ndarray, word: np.ndarray, topic: np.ndarray, by_doc: np.ndarray, by_word: np.ndarray
+) -> None:
+    for doc in range(len(starts) - 1):
+        for token in range(starts[doc], starts[doc + 1]):
+            by_doc[doc, topic[token]] += 1
+            by_word[word[token], topic[token]] += 1

@@ -1,0 +1,11 @@
+"""What Ctrl-C raises once there are draws to keep."""
+
+from typing import Any
+
+
+class Interrupted(KeyboardInterrupt):
+    """A run was stopped. It still stops the loop or notebook around it, and `fit` has what was drawn."""
+
+    def __init__(self, fit: Any) -> None:
+        super().__init__("The draws so far are this exception's `fit`; at a prompt, `sys.last_value.fit`.")
+        self.fit = fit

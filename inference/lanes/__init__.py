@@ -1,0 +1,34 @@
+"""Short vectors as values in Numba kernels.
+
+A `Lanes` is a few blocks of 16 floats, as plain LLVM vectors that the compiler keeps in registers and
+splits to suit the processor. It takes `+ - * /` with another or with a scalar, so a kernel reads as its
+equation. Offsets count elements from the start of a contiguous array, whatever its shape.
+"""
+
+from inference.lanes.functions import digamma, exp, log
+from inference.lanes.memory import aligned_zeros, gather, load, pad_rows, padded, prefetch, rarely, store
+from inference.lanes.search import add_at, choose, count_at_most, largest, ranks, sums_before, total
+from inference.lanes.vectors import BLOCK, maximum
+
+__all__ = [
+    "BLOCK",
+    "add_at",
+    "aligned_zeros",
+    "choose",
+    "count_at_most",
+    "digamma",
+    "exp",
+    "gather",
+    "largest",
+    "load",
+    "log",
+    "maximum",
+    "pad_rows",
+    "padded",
+    "prefetch",
+    "ranks",
+    "rarely",
+    "store",
+    "sums_before",
+    "total",
+]

@@ -1,0 +1,108 @@
+"""Vectors to and from arrays, and hints for the processor."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+from inference.lanes.vectors import BLOCK, INT, Lanes, blocks_of
+
+
+def padded(size: Any) -> Any:
+    return -(-size // BLOCK) * BLOCK
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
+    """Zeros that start on a cache line, so that no block straddles two."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    buffer = np.zeros(size + 64, np.uint8)
+    return buffer[-buffer.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
+
+
+def pad_rows(rows: np.ndarray, dtype: Any = np.float32) -> np.ndarray:
+    """An aligned copy whose last axis is filled with zeros to whole blocks."""
+    copy = aligned_zeros((*rows.shape[:-1], padded(rows.shape[-1])), dtype)
+    copy[..., : rows.shape[-1]] = rows
+    return copy
+
+
+def _element(context: Any, b: Any, kind: Any, array: Any, offset: Any, width: int = 1) -> Any:
+    """A pointer to `width` elements, checked when Numba's bounds checking is on."""
+    view = context.make_array(kind)(context, b, array)
+    if context.enable_boundscheck:
+        for end in (offset, b.add(offset, offset.type(width - 1))):
+            cgutils.do_boundscheck(context, b, end, view.nitems)
+    return b.gep(view.data, [offset])
+
+
+def _block_pointers(context: Any, b: Any, kind: Any, array: Any, offset: Any, width: int) -> list[Any]:
+    block = ir.VectorType(context.get_data_type(kind.dtype), BLOCK)
+    first = b.bitcast(_element(context, b, kind, array, offset, width), block.as_pointer())
+    return [b.gep(first, [INT(i)], source_etype=block) for i in range(width // BLOCK)]
+
+
+@intrinsic(prefer_literal=True)
+def load(_: Any, array: Any, offset: Any, width: Any) -> Any:
+    """`width` elements from `offset` on. The width is a constant, and a whole number of blocks."""
+
+    def generate(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        pointers = _block_pointers(context, b, array, args[0], args[1], width.literal_value)
+        return cgutils.pack_array(b, [b.load(pointer, align=1) for pointer in pointers])
+
+    return Lanes(array.dtype, width.literal_value)(array, types.intp, width), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    def generate(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        pointers = _block_pointers(context, b, array, args[0], args[1], lanes.width)
+        for block, pointer in zip(blocks_of(b, args[2]), pointers, strict=True):
+            b.store(block, pointer, align=1)
+        return context.get_dummy_value()
+
+    return types.void(array, types.intp, lanes), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start to fetch a cache line that will be needed soon. Any offset is safe."""
+
+    def generate(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(array)(context, b, args[0]).data
+        address = b.bitcast(b.gep(data, [args[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, INT, INT, INT])
+        hint = cgutils.get_or_insert_function(b.module, kind, "llvm.prefetch.p0")
+        b.call(hint, [address, INT(0), INT(3), INT(1)])
+        return context.get_dummy_value()
+
+    return types.void(array, types.intp), generate
+
+
+@intrinsic
+def rarely(_: Any, condition: Any) -> Any:
+    """The condition, marked so that the processor runs ahead as if it were false."""
+
+    def generate(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(cgutils.bool_t, [cgutils.bool_t] * 2)
+        return b.call(
+            cgutils.get_or_insert_function(b.module, kind, "llvm.expect.i1"), [args[0], cgutils.false_bit]
+        )
+
+    return types.boolean(types.boolean), generate
+
+
+@intrinsic
+def gather(_: Any, array: Any, indices: Any, offset: Any) -> Any:
+    """`array[indices[offset : offset + BLOCK]]`, for unsigned indices."""
+
+    def generate(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        first = _element(context, b, indices, args[1], args[2], BLOCK)
+        block = ir.VectorType(context.get_data_type(array.dtype), BLOCK)(None)
+        for lane in map(INT, range(BLOCK)):
+            index = b.zext(b.load(b.gep(first, [lane])), cgutils.intp_t)
+            block = b.insert_element(block, b.load(_element(context, b, array, args[0], index)), lane)
+        return cgutils.pack_array(b, [block])
+
+    return Lanes(array.dtype, BLOCK)(array, indices, types.intp), generate

@@ -1,0 +1,41 @@
+"""The loop that every Markov chain runs."""
+
+from collections.abc import Iterator
+from typing import Any, Protocol
+
+from inference.chains import Chain
+from inference.results.record import Record
+from inference.structure import Arrays
+
+
+class MarkovState(Protocol):
+    def step(self, warmth: float) -> Iterator[None]:
+        """One transition, pausing now and then. `warmth` is the fraction of the warm-up that is done."""
+
+    def report(self) -> tuple[dict[str, Any], Arrays]:
+        """The state's statistics, and the tables' means given the state."""
+
+    def draw(self) -> Arrays:
+        """A draw of the tables given the state last reported."""
+
+
+def markov_chain(state: MarkovState, warmup: int, draws: int, thin: int, record: Record) -> Chain:
+    def observe() -> None:
+        statistics, means = state.report()
+        record.trace(statistics, means)
+        record.average(means)
+
+    total = warmup + draws * thin
+    try:
+        for done in range(1, total + 1):
+            for _ in state.step(min(done / (warmup + 1), 1.0)):
+                yield 0.0
+            if done > warmup:
+                observe()
+                if (done - warmup) % thin == 0:
+                    record.offer(state.draw)
+            yield 1 / total
+    except GeneratorExit:
+        if not record.stored_steps:
+            observe()
+            record.store(state.draw())

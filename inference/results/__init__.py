@@ -1,0 +1,1 @@
+"""From what chains draw to one `DataTree`, and what can be read from it."""

@@ -1,0 +1,59 @@
+"""How far the chains of a result agree about each label, once the labels are matched."""
+
+import numpy as np
+import xarray as xr
+
+ENTRIES_PER_LABEL = 2
+
+
+def label_dims(tree: xr.DataTree) -> list[str]:
+    """The dimensions whose labels were matched."""
+    names = map(str, tree["chains"].data_vars)
+    return [name.removesuffix("_as_drawn") for name in names if name.endswith("_as_drawn")]
+
+
+def _described_by(tree: xr.DataTree, dim: str) -> list[str]:
+    """The tables that say what each label stands for: those in which it picks a row."""
+    tables = {
+        str(name): table.dims for name, table in tree["posterior_mean"].data_vars.items() if dim in table.dims
+    }
+    return [name for name, dims in tables.items() if dim in dims[:-1]] or list(tables)
+
+
+def _by_label(table: xr.DataArray, *leading: str) -> np.ndarray:
+    values = table.transpose(*leading, ...).values
+    return values.reshape(*values.shape[: len(leading)], -1)
+
+
+def stability(tree: xr.DataTree, dim: str) -> xr.DataArray:
+    """Each label's mean cosine similarity between the best chain and the others. NaN with one chain."""
+    best, means = tree.attrs["best_chain"], tree["posterior_mean"]
+    similarities = []
+    for name in _described_by(tree, dim):
+        rows = _by_label(means[name], "chain", dim)
+        norms = np.sqrt(np.einsum("ckv,ckv->ck", rows, rows))
+        similarities += list(
+            np.delete(np.einsum("ckv,kv->ck", rows, rows[best]) / norms / norms[best], best, axis=0)
+        )
+    values = (
+        np.mean(similarities, axis=0, dtype=float).clip(max=1)
+        if similarities
+        else np.full(means.sizes[dim], np.nan)
+    )
+    return xr.DataArray(values, {dim: means[dim].values}, name="stability")
+
+
+def leading_entries(tree: xr.DataTree) -> np.ndarray:
+    """The draws of each label's largest entries in the best chain, as quantities by chains by draws."""
+    posterior = tree["posterior"]
+    series = [np.empty((0, posterior.sizes["chain"], posterior.sizes["draw"]))]
+    for dim in label_dims(tree):
+        for name in _described_by(tree, dim):
+            rows = _by_label(tree["posterior_mean"][name], "chain", dim)[tree.attrs["best_chain"]]
+            n_entries = min(ENTRIES_PER_LABEL, rows.shape[1])
+            leading = np.argpartition(rows, -n_entries, axis=1)[:, -n_entries:]
+            draws = np.take_along_axis(
+                _by_label(posterior[name], "chain", "draw", dim), leading[None, None], axis=3
+            )
+            series.append(np.moveaxis(draws.reshape(*draws.shape[:2], -1), 2, 0))
+    return np.concatenate(series)

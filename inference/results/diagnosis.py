@@ -1,0 +1,229 @@
+"""ArviZ's diagnostics of a result, and what they mean, in plain sentences.
+
+Verdicts rest on the worst of a few quantities, never on a median: the entries of a freshly drawn table are
+mostly independent noise, which would flatter a chain that has hardly moved.
+"""
+
+import json
+from dataclasses import dataclass
+from textwrap import fill
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from arviz_stats.base import array_stats
+
+from inference.results.agreement import label_dims, leading_entries, stability
+
+MOST_RHAT = 1.05
+LEAST_ESS = 100
+LEAST_STEPS = 20
+LEAST_STABILITY = 0.9
+MODE_GAP = 8.0
+"""Chains are in different modes if they lie this many times further apart than they wander."""
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """What the diagnostics say. It prints as sentences.
+
+    Attributes:
+        problems: Any of "interrupted", "too short", "different modes", "divergences" and "tree depth".
+        label_switching: Whether labels had to be matched, which is harmless in itself.
+        rhat, ess: The worst over the label-free traces and each label's leading entries. `None` for restarts
+            of an optimiser, and for chains too short to tell.
+        stability: The least similarity of a label across chains, from 0 to 1, if there are several of both.
+        divergences, saturated: NUTS's count of divergent iterations, and of those at its depth limit.
+    """
+
+    problems: tuple[str, ...]
+    sentences: tuple[str, ...]
+    label_switching: bool
+    stability: float | None
+    rhat: float | None = None
+    ess: float | None = None
+    divergences: int | None = None
+    saturated: int | None = None
+
+    @property
+    def converged(self) -> bool:
+        return not self.problems
+
+    @property
+    def verdict(self) -> str:
+        return ", ".join(self.problems) or "converged"
+
+    def __repr__(self) -> str:
+        return "\n".join(fill(sentence, 100) for sentence in self.sentences)
+
+
+type Findings = list[tuple[str | None, str]]
+"""Sentences, each with the problem that it reports, if any."""
+
+
+def diagnose(tree: xr.DataTree) -> Diagnosis:
+    findings: Findings = []
+    if tree.attrs["interrupted"]:
+        findings.append(("interrupted", "The run was interrupted, perhaps during its warm-up."))
+    stabilities = {
+        dim: stability(tree, dim).values for dim in label_dims(tree) if tree["chains"].sizes["chain"] > 1
+    }
+    figures = (
+        _judge_chains(tree, stabilities, findings)
+        if tree.attrs["markov"]
+        else _judge_restarts(tree, stabilities, findings)
+    )
+    if "diverging" in tree["traces"]:
+        figures |= _judge_trajectories(tree, findings)
+    switching = _note_switching(tree, findings)
+    if tree.attrs["thinning"]:
+        findings.append((None, tree.attrs["thinning"]))
+    problems = tuple(dict.fromkeys(problem for problem, _ in findings if problem))
+    verdict = f"Not converged: {', '.join(problems)}." if problems else "Converged."
+    least = min((float(values.min()) for values in stabilities.values()), default=None)
+    return Diagnosis(
+        problems, (verdict, *(sentence for _, sentence in findings)), switching, least, **figures
+    )
+
+
+def _judge_chains(
+    tree: xr.DataTree, stabilities: dict[str, np.ndarray], findings: Findings
+) -> dict[str, Any]:
+    steps = int(tree["chains"]["steps"].min())
+    if steps < LEAST_STEPS:
+        findings.append(
+            ("too short", f"R-hat and ESS need at least {LEAST_STEPS} steps of each chain, not {steps}.")
+        )
+        return {}
+    free = [
+        tree["traces"][name].values[:, :steps]
+        for name in ("lp", "probe_log_likelihood")
+        if name in tree["traces"]
+    ]
+    traces = _varying(np.concatenate([np.moveaxis(np.atleast_3d(trace), 2, 0) for trace in free]))
+    entries = _varying(leading_entries(tree))
+    compared = [each for each in (traces, entries) if len(each) and each.shape[-1] >= LEAST_STEPS]
+    if not compared:
+        findings.append((None, "Nothing that is traced varies, so the draws are independent."))
+        return {}
+    rhat = max(float(np.max(_rhat(each))) for each in compared)
+    ess = float(np.min(array_stats.ess(compared[0])))
+    findings.append(
+        (
+            None,
+            f"At worst R-hat is {rhat:.2f} (wanted: {MOST_RHAT} at most) and ESS is {ess:.0f} (wanted: {LEAST_ESS}).",
+        )
+    )
+    if rhat <= MOST_RHAT and ess >= LEAST_ESS:
+        return {"rhat": rhat, "ess": ess}
+
+    apart = any(_lie_apart(each) for each in (traces, entries))
+    if apart:
+        advice = (
+            "More draws will not join them. Tables come from the best chain, and predictions average all."
+        )
+        findings.append(
+            ("different modes", f"The chains sit in different modes{_unstable(stabilities)}. {advice}")
+        )
+    alone = compared[0][:, :, None, :]
+    if not apart or np.min(array_stats.ess(alone).sum(axis=1)) < LEAST_ESS:
+        findings.append(
+            ("too short", "The chains move slowly or still drift. Give them more warm-up and more draws.")
+        )
+    return {"rhat": rhat, "ess": ess}
+
+
+def _varying(series: np.ndarray) -> np.ndarray:
+    """Those of quantities by chains by draws that move by more than rounding."""
+    return series[np.ptp(series, axis=(1, 2)) > 1e-6 * np.abs(series).max(axis=(1, 2))]
+
+
+def _rhat(series: np.ndarray) -> np.ndarray:
+    """A single chain is compared with itself, half against half."""
+    if series.shape[1] == 1:
+        series = series[..., series.shape[-1] % 2 :].reshape(len(series), 2, -1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.nan_to_num(array_stats.rhat(series), nan=1.0, posinf=np.inf)
+
+
+def _lie_apart(series: np.ndarray) -> bool:
+    """Whether chains differ on some quantity by far more than the quarters of each chain do."""
+    n_quantities, n_chains, n_draws = series.shape
+    if not n_quantities or n_chains < 2 or n_draws < LEAST_STEPS:
+        return False
+    quarters = np.stack([part.mean(axis=-1) for part in np.array_split(series, 4, axis=-1)], axis=-1)
+    wander = np.sqrt(quarters.var(axis=-1, ddof=1).mean(axis=-1))
+    return bool(np.any(np.ptp(quarters.mean(axis=-1), axis=-1) > MODE_GAP * wander))
+
+
+def _unstable(stabilities: dict[str, np.ndarray]) -> str:
+    return "".join(
+        f": {np.sum(values < LEAST_STABILITY)} of the {len(values)} values of {dim!r} have a stability below "
+        f"{LEAST_STABILITY}, and the least is {values.min():.2f}"
+        for dim, values in stabilities.items()
+        if values.min() < LEAST_STABILITY
+    )
+
+
+def _judge_restarts(
+    tree: xr.DataTree, stabilities: dict[str, np.ndarray], findings: Findings
+) -> dict[str, Any]:
+    scores, settled = tree["chains"]["score"].values, tree["chains"]["settled"].values
+    span = f"{scores.min():,.1f} to {scores.max():,.1f}" if len(scores) > 1 else f"{scores[0]:,.1f}"
+    objective = tree.attrs["objective"].upper()
+    findings.append(
+        (None, f"The final {objective} is {span}. Restarts are not Markov chains, and have no R-hat or ESS.")
+    )
+    if not settled.all():
+        findings.append(
+            (
+                "too short",
+                f"{np.sum(~settled)} of {len(settled)} restarts were still improving. Raise max_epochs.",
+            )
+        )
+    if unstable := _unstable(stabilities):
+        findings.append(
+            ("different modes", f"The restarts found different optima{unstable}. Tables come from the best.")
+        )
+    return {}
+
+
+def _judge_trajectories(tree: xr.DataTree, findings: Findings) -> dict[str, Any]:
+    traces, limit = tree["traces"], json.loads(tree.attrs["options"])["max_tree_depth"]
+    real = traces["draw"] < tree["chains"]["steps"]
+    divergences = int((traces["diverging"] & real).sum())
+    saturated, total = int(((traces["n_steps"] >= 2**limit - 1) & real).sum()), int(real.sum())
+    if divergences:
+        findings.append(
+            (
+                "divergences",
+                f"{divergences} of {total} iterations diverged, which can bias the draws. Raise target_accept.",
+            )
+        )
+    if saturated > 0.01 * total:
+        findings.append(
+            (
+                "tree depth",
+                f"{saturated} of {total} iterations were cut off at tree depth {limit}. Raise max_tree_depth.",
+            )
+        )
+    if not divergences and not saturated:
+        findings.append((None, f"No iteration diverged or reached tree depth {limit}."))
+    return {"divergences": divergences, "saturated": saturated}
+
+
+def _note_switching(tree: xr.DataTree, findings: Findings) -> bool:
+    chains, noted = tree["chains"], len(findings)
+    for dim in label_dims(tree):
+        orders, switches = chains[f"{dim}_as_drawn"].values, int(chains[f"{dim}_switches"].sum())
+        ways = ["between chains"] * bool(np.any(orders != orders[0])) + [
+            f"{switches:,} times within them"
+        ] * bool(switches)
+        if ways:
+            findings.append(
+                (
+                    None,
+                    f"Labels of {dim!r} switched {' and '.join(ways)}. That is harmless: they were matched first.",
+                )
+            )
+    return len(findings) > noted

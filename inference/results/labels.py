@@ -1,0 +1,96 @@
+"""Hidden labels that can be renamed without changing the posterior, and how to match them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from inference.families import compact
+from inference.structure import Arrays, Column, Draw, Hidden, Structure
+
+type Axis = tuple[str, int]
+"""A table's name and one of its axes."""
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """The values of a hidden draw, and the axes of the tables that they number."""
+
+    draw: Draw
+    axes: tuple[Axis, ...]
+    kinds: np.ndarray
+    """Labels of one kind have the same priors, and only they may trade places."""
+
+    @property
+    def dim(self) -> str:
+        return self.draw.table.dims[-1]
+
+    def permuted(self, tables: Arrays, order: np.ndarray) -> Arrays:
+        """The tables with label `order[i]` in place `i`."""
+        tables = dict(tables)
+        if np.any(order != np.arange(len(order))):
+            for name, axis in self.axes:
+                tables[name] = np.take(tables[name], order, axis)
+        return tables
+
+    def match(self, tables: Arrays, reference: Arrays) -> np.ndarray:
+        """The order that makes `tables` most like `reference`, by Hellinger affinity."""
+        likeness = sum(
+            _profiles(reference[name], axis) @ _profiles(tables[name], axis).T for name, axis in self.axes
+        )
+        allowed = self.kinds[:, None] == self.kinds
+        return linear_sum_assignment(np.where(allowed, likeness, -np.inf), maximize=True)[1]
+
+    def by_use(self, tables: Arrays) -> np.ndarray:
+        """The order that puts the most used label of each kind first."""
+        table = tables[self.draw.table.name]
+        rows = table.reshape(-1, table.shape[-1])
+        if self.draw.picks and not self.draw.parents:
+            row = np.ravel_multi_index(self.draw.rows({}), table.shape[:-1])
+            use = np.bincount(row, minlength=len(rows)) @ rows
+        else:
+            use = rows.sum(axis=0)
+        order = np.empty(len(use), int)
+        order[np.argsort(self.kinds, kind="stable")] = np.lexsort((-use, self.kinds))
+        return order
+
+
+def _profiles(table: np.ndarray, axis: int) -> np.ndarray:
+    """A unit vector for each label."""
+    roots = np.sqrt(np.moveaxis(table, axis, 0).reshape(table.shape[axis], -1), dtype=np.float32)
+    return roots / np.sqrt(np.einsum("ij,ij->i", roots, roots))[:, None]
+
+
+def exchangeable_labels(structure: Structure) -> list[Labels]:
+    """The labels that neither the observations nor the priors tell apart."""
+    numbered: dict[str, set[Axis]] = {draw.name: set() for draw in structure.hidden}
+    pinned: set[Axis] = set()
+    for draw in structure.draws:
+        own = Hidden(draw.name) if draw.observed is None else Column(draw.name, draw.observed)
+        for axis, pick in enumerate([*draw.picks, own]):
+            (numbered[pick.draw] if isinstance(pick, Hidden) else pinned).add((draw.table.name, axis))
+
+    groups: list[tuple[Draw, set[Axis]]] = []
+    for draw in structure.hidden:
+        joined = [group for group in groups if group[1] & numbered[draw.name]]
+        groups = [group for group in groups if group not in joined]
+        groups.append(
+            (joined[0][0] if joined else draw, numbered[draw.name].union(*(axes for _, axes in joined)))
+        )
+
+    labels = [
+        Labels(draw, tuple(sorted(axes)), _kinds(structure, axes, draw.n_values))
+        for draw, axes in groups
+        if not axes & pinned
+    ]
+    return [each for each in labels if len(set(each.kinds)) < len(each.kinds)]
+
+
+def _kinds(structure: Structure, axes: set[Axis], size: int) -> np.ndarray:
+    priors = {table.name: compact(table.prior) for table in structure.tables}
+    slices = [
+        np.moveaxis(priors[name], axis, 0) for name, axis in sorted(axes) if priors[name].shape[axis] > 1
+    ]
+    kinds: dict[bytes, int] = {}
+    signatures = (b"".join(each[label].tobytes() for each in slices) for label in range(size))
+    return np.array([kinds.setdefault(signature, len(kinds)) for signature in signatures])

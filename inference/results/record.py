@@ -1,0 +1,115 @@
+"""What a chain leaves behind: a few stored draws, running means, and traces of every step."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from inference.results.labels import exchangeable_labels
+from inference.structure import Arrays, Structure, UnsupportedProgram
+from inference.summing.enumeration import Enumeration, at_values
+
+N_PROBES = 8
+CHEAP_MATCH = 2e7
+"""Multiplications that a step may always spend on matching labels."""
+
+
+class Plan:
+    """How the chains of one run record themselves, and the arrays that hold their draws."""
+
+    def __init__(self, structure: Structure, chains: int, draws: int, memory: float) -> None:
+        self.structure, self.asked = structure, draws
+        self.labels = exchangeable_labels(structure)
+        cells = sum(math.prod(table.shape) for table in structure.tables)
+        bytes_per_draw = 4 * cells * chains
+        self.kept = max(1, min(draws, int(memory // bytes_per_draw)))
+        self.draws = {t.name: np.empty((chains, self.kept, *t.shape), np.float32) for t in structure.tables}
+        self.thinning_note = (
+            f"Each chain stores {self.kept:,} of its {draws:,} draws, evenly spaced, as a draw of all chains takes "
+            f"{bytes_per_draw / 1e6:,.3g} MB and the budget is memory={memory:.3g} bytes. Means and traces use every step."
+            if self.kept < draws
+            else ""
+        )
+        self.probes = _probes(structure)
+        # On large data labels drift slowly, and matching them at every step would outweigh the step.
+        n_labels = max((len(labels.kinds) for labels in self.labels), default=1)
+        step_cost = n_labels * sum(draw.size for draw in structure.hidden) / 4
+        self.match_every = math.ceil(n_labels * cells / max(step_cost, CHEAP_MATCH))
+
+
+def _probes(structure: Structure) -> Enumeration | None:
+    """A few fixed parts of the data, whose probability does not depend on labels."""
+    try:
+        whole = Enumeration(structure)
+    except UnsupportedProgram:
+        return None
+    n_probes = min(N_PROBES, whole.n_units)
+    middles = (np.arange(n_probes) + 0.5) * whole.n_units // max(n_probes, 1)
+    return whole.subset(middles.astype(int)) if n_probes else None
+
+
+class Record:
+    def __init__(self, plan: Plan, chain: int) -> None:
+        self._plan = plan
+        self.draws = {name: draws[chain] for name, draws in plan.draws.items()}
+        self.traces: dict[str, list] = defaultdict(list)
+        self.stored_steps: list[int] = []
+        """For each stored draw, its place in the traces."""
+        self.n_steps = 0
+        self.switches = [0] * len(plan.labels)
+        self.settled = True
+        """Whether an optimiser met its stopping rule."""
+        self._orders = [np.arange(len(labels.kinds)) for labels in plan.labels]
+        self._sums: Arrays = {}
+        self._n_summed = self._n_offered = 0
+
+    def score(self, objective: str) -> float:
+        """The objective at the stored draws, which an optimiser makes only at its end."""
+        trace = self.traces[objective]
+        return float(np.mean(trace[self.stored_steps[0] :]))
+
+    def move_means_to(self, means: Arrays) -> None:
+        """Write the running means, and free their sums."""
+        for name, mean in means.items():
+            np.divide(self._sums.pop(name), self._n_summed, out=mean)
+
+    def trace(self, statistics: Mapping[str, float], means: Arrays) -> None:
+        """Note one step's label-free quantities."""
+        for name, value in statistics.items():
+            self.traces[name].append(value)
+        if self._plan.probes:
+            self.traces["probe_log_likelihood"].append(self._plan.probes.log_likelihood(at_values(means)))
+        self.n_steps += 1
+
+    def average(self, means: Arrays) -> None:
+        """Match one step's conditional means to the running means, and add them in."""
+        if self._sums and self._n_summed % self._plan.match_every == 0:
+            for i, labels in enumerate(self._plan.labels):
+                order = labels.match(self._relabelled(means), self._sums)
+                self.switches[i] += bool(np.any(order != np.arange(len(order))))
+                self._orders[i] = self._orders[i][order]
+        for name, mean in self._relabelled(means).items():
+            if name in self._sums:
+                self._sums[name] += mean
+            else:
+                self._sums[name] = np.array(mean, np.float64)
+        self._n_summed += 1
+
+    def offer(self, draw: Callable[[], Arrays]) -> None:
+        """One of the draws asked for. Those that fit the budget are made and stored, evenly spaced."""
+        self._n_offered += 1
+        if self._n_offered * self._plan.kept // self._plan.asked > len(self.stored_steps):
+            self.store(draw())
+
+    def store(self, draw: Arrays) -> None:
+        for name, value in self._relabelled(draw).items():
+            self.draws[name][len(self.stored_steps)] = value
+        self.stored_steps.append(self.n_steps - 1)
+
+    def _relabelled(self, tables: Arrays) -> Arrays:
+        for labels, order in zip(self._plan.labels, self._orders, strict=True):
+            tables = labels.permuted(tables, order)
+        return tables

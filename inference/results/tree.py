@@ -1,0 +1,106 @@
+"""The one layout of results, with labels matched across chains."""
+
+from collections.abc import Mapping, Sequence
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from inference.results.record import Plan, Record
+from inference.structure import Arrays, Structure
+
+
+def build_tree(
+    plan: Plan, records: Sequence[Record], objective: str, coords: Mapping[str, Any]
+) -> xr.DataTree:
+    """Gather the records. After an interruption, the chains are cut to the shortest that has a draw."""
+    records = list(takewhile(lambda record: record.stored_steps, records))
+    n_draws = min(len(record.stored_steps) for record in records)
+    scores = [record.score(objective) for record in records]
+    best = int(np.argmax(scores))
+    means = {
+        table.name: np.empty((len(records), *table.shape), np.float32) for table in plan.structure.tables
+    }
+    for chain, record in enumerate(records):
+        record.move_means_to(_of_chain(means, chain))
+    draws = {name: values[: len(records), :n_draws] for name, values in plan.draws.items()}
+    chains = {
+        "score": ("chain", scores),
+        "steps": ("chain", [record.n_steps for record in records]),
+        "settled": ("chain", [record.settled for record in records]),
+        **_match_chains(plan, records, means, draws, best),
+    }
+
+    def tables(values: Arrays, *lead: str) -> dict[str, Any]:
+        return {table.name: ((*lead, *table.dims), values[table.name]) for table in plan.structure.tables}
+
+    traces = {name: _stack([record.traces[name] for record in records]) for name in records[0].traces}
+    stored = np.array([record.stored_steps[:n_draws] for record in records])
+    groups = {
+        "posterior": tables(draws, "chain", "draw"),
+        "sample_stats": {
+            name: (("chain", "draw"), np.take_along_axis(trace, stored, axis=1))
+            for name, trace in traces.items()
+            if trace.ndim == 2
+        },
+        "observed_data": _observed(plan.structure),
+        "posterior_mean": tables(means, "chain"),
+        "traces": {name: (("chain", "draw", "probe")[: trace.ndim], trace) for name, trace in traces.items()},
+        "chains": chains,
+    }
+    unlabelled = {draw.plate for draw in plan.structure.draws} - {
+        d for t in plan.structure.tables for d in t.dims
+    }
+    tree = xr.DataTree.from_dict(
+        {name: _labelled(group, coords, unlabelled) for name, group in groups.items()}
+    )
+    tree.attrs = {"objective": objective, "best_chain": best, "thinning": plan.thinning_note}
+    return tree
+
+
+def _of_chain(arrays: Arrays, *index: int) -> Arrays:
+    return {name: values[index + (...,)] for name, values in arrays.items()}
+
+
+def _match_chains(
+    plan: Plan, records: Sequence[Record], means: Arrays, draws: Arrays, best: int
+) -> dict[str, Any]:
+    """Number the best chain's labels by use, and the others' to match, in place. Reports what was moved."""
+    report: dict[str, Any] = {}
+    for i, labels in enumerate(plan.labels):
+        orders = np.empty((len(records), len(labels.kinds)), int)
+        for chain in sorted(range(len(records)), key=lambda chain: chain != best):
+            own = _of_chain(means, chain)
+            orders[chain] = labels.by_use(own) if chain == best else labels.match(own, _of_chain(means, best))
+            n_draws = len(next(iter(draws.values()))[chain])
+            for tables in [own, *(_of_chain(draws, chain, draw) for draw in range(n_draws))]:
+                permuted = labels.permuted(tables, orders[chain])
+                for name in {name for name, _ in labels.axes}:
+                    tables[name][...] = permuted[name]
+        report[f"{labels.dim}_as_drawn"] = ("chain", labels.dim), orders
+        report[f"{labels.dim}_switches"] = "chain", [record.switches[i] for record in records]
+    return report
+
+
+def _stack(traces: list[list]) -> np.ndarray:
+    """A trace that ended early repeats its last value; `chains.steps` has its true length."""
+    length = max(map(len, traces))
+    return np.array([trace + trace[-1:] * (length - len(trace)) for trace in traces])
+
+
+def _observed(structure: Structure) -> dict[str, Any]:
+    return {
+        draw.name: ((draw.plate,), draw.observed) if draw.plate else ((), draw.observed[0])
+        for draw in structure.draws
+        if draw.observed is not None
+    }
+
+
+def _labelled(variables: dict[str, Any], coords: Mapping[str, Any], unlabelled: set) -> xr.Dataset:
+    """A plate that only draws lie in gets no coordinate, which would outweigh its data."""
+    dataset = xr.Dataset(variables)
+    labelled = (str(dim) for dim in dataset.dims if dim in coords or dim not in unlabelled)
+    return dataset.assign_coords(
+        {dim: np.asarray(coords.get(dim, range(dataset.sizes[dim]))) for dim in labelled}
+    )

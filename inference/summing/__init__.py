@@ -1,0 +1,1 @@
+"""Summing the hidden draws out, given the tables: the core of SVI, NUTS, folding-in and scoring."""

@@ -1,0 +1,10 @@
+from . import datasets as datasets
+from .corpus import Corpus as Corpus
+from .corpus import Tokenizer as Tokenizer
+from .lda import LDA as LDA
+from .methods import NUTS as NUTS
+from .methods import SVI as SVI
+from .methods import Gibbs as Gibbs
+from .methods import Interrupted as Interrupted
+from .storage import load as load
+from .topic_fit import TopicFit as TopicFit
