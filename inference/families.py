@@ -93,7 +93,7 @@ class Dirichlet(Family):
         prior = compact(prior)
         repeats = counts.shape[-1] // prior.shape[-1]
         row_priors = repeats * prior.sum(axis=-1)
-        return _log_rising(prior, counts) - _log_rising(row_priors, counts.sum(axis=-1, dtype=np.float64))
+        return log_rising(prior, counts) - log_rising(row_priors, counts.sum(axis=-1, dtype=np.float64))
 
     def log_density(self, prior: np.ndarray, table: np.ndarray) -> float:
         return float(special.xlogy(prior - 1, table).sum()) - self.log_normaliser(prior)
@@ -154,7 +154,7 @@ DIRICHLET = Dirichlet()
 GAMMA = Gamma()
 
 
-def _log_rising(start: np.ndarray, steps: np.ndarray) -> float:
+def log_rising(start: np.ndarray, steps: np.ndarray) -> float:
     """The sum of log Gamma(start + steps) - log Gamma(start). Most steps are zero or small."""
     if np.size(start) == 1:
         return _log_rising_from(start.item(), special.digamma(start.item()), np.ravel(steps, order="K"))

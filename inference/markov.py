@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, Protocol
 
 from inference.chains import Chain
+from inference.estimates import Estimates
 from inference.results.record import Record
 from inference.structure import Arrays
 
@@ -12,7 +13,7 @@ class MarkovState(Protocol):
     def step(self, warmth: float) -> Iterator[None]:
         """One transition, pausing now and then. `warmth` is the fraction of the warm-up that is done."""
 
-    def report(self) -> tuple[dict[str, Any], Arrays]:
+    def report(self) -> tuple[dict[str, Any], Estimates]:
         """The state's statistics, and the tables' means given the state."""
 
     def draw(self) -> Arrays:

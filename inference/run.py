@@ -1,5 +1,6 @@
 """From a structure and a method to a `DataTree`."""
 
+import inspect
 import json
 import math
 import time
@@ -59,6 +60,8 @@ def run(
         run_chains(running, sampler.stop, workers, f"{method.name} x{chains}" if progress else None)
     except KeyboardInterrupt:
         interrupted = True
+        if any(inspect.getgeneratorstate(chain) == inspect.GEN_RUNNING for chain in running):
+            raise  # A second Ctrl-C, before the chains had paused.
         for chain in running:
             chain.close()
         if not records[0].stored_steps:

@@ -163,10 +163,6 @@ class Structure:
             table.family.log_evidence(table.prior, counts[table.name]) for table in self.tables
         )
 
-    def means(self, counts: Arrays) -> Arrays:
-        """The tables' posterior means given these counts."""
-        return {table.name: table.family.mean(table.posterior(counts)) for table in self.tables}
-
     def draw_tables(self, rng: np.random.Generator, counts: Arrays) -> Arrays:
         """A draw of the tables from their posterior given these counts."""
         return {table.name: table.family.draw_table(rng, table.posterior(counts)) for table in self.tables}

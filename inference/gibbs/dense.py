@@ -8,11 +8,28 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+from scipy import sparse
 
 from inference.compiled import kernel, uniform_at
-from inference.gibbs.stream import LOOK_AHEAD, TokenKernel, TokenStream, tally
-from inference.lanes import BLOCK, add_at, aligned_zeros, choose, load, padded, prefetch, ranks, rarely, store
+from inference.gibbs.stream import LOOK_AHEAD, TokenKernel, TokenStream
+from inference.lanes import (
+    BLOCK,
+    add_at,
+    aligned_zeros,
+    choose,
+    load,
+    padded,
+    positive_lanes,
+    prefetch,
+    ranks,
+    rarely,
+    store,
+)
 from inference.structure import Arrays
+
+MOST_DENSE_COUNTS = 2**16
+"""A larger table is reported as a sparse matrix."""
 
 
 class DenseKernel(TokenKernel):
@@ -21,23 +38,55 @@ class DenseKernel(TokenKernel):
         width = padded(self.pattern.n_topics)
         self._by_doc = aligned_zeros((self.pattern.n_docs, width))
         self._by_word = aligned_zeros((self.pattern.n_words, width))
-        tally(stream.starts, stream.word, self.topic, self._by_doc, self._by_word)
+        _tally(stream.starts, stream.word, self.topic, self._by_doc, self._by_word)
         # The rank past the last stands for no topic, and has a lane of its own that stays zero.
         self._ranks = ranks(width).astype(np.int32), np.r_[np.argsort(ranks(width)), width].astype(np.uint16)
         self._scratch = aligned_zeros((width + BLOCK,))
         self._sweep = _compile_sweep(width)
 
-    def counts(self) -> Arrays:
-        used = slice(self.pattern.n_topics)
-        return {
-            self.pattern.shares.name: self._by_doc[:, used],
-            self.pattern.topics.name: self._by_word[:, used].T,
-        }
+    def counts(self) -> dict[str, Any]:
+        pattern = self.pattern
+        by_doc, by_word = (self._compressed(counts) for counts in (self._by_doc, self._by_word))
+        return {pattern.shares.name: by_doc, pattern.topics.name: by_word.T}
+
+    def _compressed(self, counts: np.ndarray) -> Any:
+        if counts.size <= MOST_DENSE_COUNTS:
+            return counts[:, : self.pattern.n_topics]
+        return sparse.csr_array(_nonzeros(counts, len(self.topic)), (len(counts), self.pattern.n_topics))
 
     def _sweep_documents(self, span: tuple[int, int], priors: tuple, seed: np.uint64) -> None:
         tokens = self.stream.starts, self.stream.word, self.topic
         counts = self._by_doc, self._by_word, self.totals
         self._sweep(span, tokens, counts, priors, self._ranks, self.pattern.n_topics, self._scratch, seed)
+
+
+@kernel
+def _tally(
+    starts: np.ndarray, word: np.ndarray, topic: np.ndarray, by_doc: np.ndarray, by_word: np.ndarray
+) -> None:
+    for doc in range(len(starts) - 1):
+        for token in range(starts[doc], starts[doc + 1]):
+            by_doc[doc, topic[token]] += 1
+            by_word[word[token], topic[token]] += 1
+
+
+@kernel
+def _nonzeros(counts: np.ndarray, n_tokens: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The arrays of a CSR matrix."""
+    room = min(counts.size, n_tokens)
+    values, columns, starts = np.empty(room), np.empty(room, np.int32), np.zeros(len(counts) + 1, np.int32)
+    filled, width = np.uint64(0), counts.shape[1]
+    for row in range(len(counts)):
+        for first in range(0, width, 4 * BLOCK):
+            bits = np.uint64(0)
+            for k in range(0, min(width - first, 4 * BLOCK), BLOCK):
+                bits |= positive_lanes(load(counts, row * width + first + k, BLOCK)) << np.uint64(k)
+            while bits:
+                column = np.uint64(first) + trailing_zeros(bits)
+                values[filled], columns[filled] = counts[row, column], column
+                filled, bits = filled + np.uint64(1), bits & (bits - np.uint64(1))
+        starts[row + 1] = filled
+    return values[:filled], columns[:filled], starts
 
 
 @cache

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
+from scipy import sparse
 
 from inference.chains import Chain, Sampler
+from inference.estimates import Estimates, SparseEstimate, posterior_means
 from inference.gibbs.dense import DenseKernel
 from inference.gibbs.plain import PlainKernel
 from inference.gibbs.sparse import SparseKernel
@@ -27,8 +29,8 @@ class Kernel(Protocol):
 
     def hidden(self) -> Arrays: ...
 
-    def counts(self) -> Arrays:
-        """What the unsettled draws add to their tables. The arrays may change with the next sweep."""
+    def counts(self) -> dict[str, Any]:
+        """What the unsettled draws add to their tables, dense or sparse. Valid until the next sweep."""
 
 
 class _NothingHidden:
@@ -77,11 +79,23 @@ class _State:
     def step(self, warmth: float) -> Iterator[None]:
         return self._kernel.sweep(self._rng, warmth)
 
-    def report(self) -> tuple[dict[str, float], Arrays]:
-        self._counts = self._structure.with_settled(self._kernel.counts())
-        return {"lp": self._structure.collapsed_log_density(self._counts)}, self._structure.means(
-            self._counts
+    def report(self) -> tuple[dict[str, float], Estimates]:
+        structure = self._structure
+        self._counts = structure.with_settled(self._kernel.counts())
+        self._sparse = {
+            t.name: SparseEstimate(t, self._counts[t.name])
+            for t in structure.tables
+            if sparse.issparse(self._counts[t.name])
+        }
+        dense = tuple(table for table in structure.tables if table.name not in self._sparse)
+        log_density = structure.log_constant + sum(
+            estimate.log_evidence() for estimate in self._sparse.values()
         )
+        log_density += sum(
+            table.family.log_evidence(table.prior, self._counts[table.name]) for table in dense
+        )
+        return {"lp": log_density}, posterior_means(dense, self._counts) | self._sparse
 
     def draw(self) -> Arrays:
-        return self._structure.draw_tables(self._table_rng, self._counts)
+        counts = self._counts | {name: estimate.counts for name, estimate in self._sparse.items()}
+        return self._structure.draw_tables(self._table_rng, counts)

@@ -7,12 +7,13 @@ is searched for; a slot that empties is left as a hole until the next sweep clos
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from inference.compiled import inlined, kernel, uniform_at
-from inference.gibbs.stream import LOOK_AHEAD, TokenKernel, TokenStream, tally
+from inference.gibbs.stream import LOOK_AHEAD, TokenKernel, TokenStream
 from inference.lanes import (
     BLOCK,
     aligned_zeros,
@@ -58,11 +59,13 @@ class SparseKernel(TokenKernel):
         _close_holes(self._lists, self.stream.word, self._slot)
         return super().sweep(rng, warmth)
 
-    def counts(self) -> Arrays:
-        by_doc = np.zeros(self.pattern.shares.shape, np.float32)
-        by_word = np.zeros(self.pattern.topics.shape[::-1], np.float32)
-        tally(self.stream.starts, self.stream.word, self.topic, by_doc, by_word)
-        return {self.pattern.shares.name: by_doc, self.pattern.topics.name: by_word.T}
+    def counts(self) -> dict[str, Any]:
+        pattern = self.pattern
+        by_doc = sparse.csr_array(
+            _document_counts(self.stream.starts, self.topic, pattern.n_topics), pattern.shares.shape
+        )
+        by_word = sparse.csc_array(_word_counts(self._lists), pattern.topics.shape)
+        return {pattern.shares.name: by_doc, pattern.topics.name: by_word}
 
     def _sweep_documents(self, span: tuple[int, int], priors: tuple, seed: np.uint64) -> None:
         tokens = self.stream.starts, self.stream.word, self.topic, self._slot
@@ -108,6 +111,39 @@ def _close_holes(lists: _Lists, word: np.ndarray, slot: np.ndarray) -> None:
         length[w] = filled
     for token in range(len(slot)):
         slot[token] = moved_to[u64(start[u64(word[token])] + slot[token])]
+
+
+@kernel
+def _word_counts(lists: _Lists) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The lists without their holes, as the arrays of a compressed sparse matrix."""
+    start, length, topics, count = lists
+    room, filled = length.sum() + 1, u64(0)
+    values, indices, starts = np.empty(room), np.empty(room, np.int32), np.zeros(len(start) + 1, np.int32)
+    for w in range(len(start)):
+        for slot in range(u64(start[w]), u64(start[w] + length[w])):
+            values[filled], indices[filled] = count[slot], topics[slot]
+            filled += u64(count[slot] > 0)
+        starts[w + 1] = filled
+    return values[:filled], indices[:filled], starts
+
+
+@kernel
+def _document_counts(tokens: np.ndarray, topic: np.ndarray, n_topics: int) -> tuple[np.ndarray, ...]:
+    in_doc, filled = np.zeros(n_topics), u64(0)
+    values, indices, starts = (
+        np.empty(len(topic)),
+        np.empty(len(topic), np.int32),
+        np.zeros(len(tokens), np.int32),
+    )
+    for doc in range(len(tokens) - 1):
+        for token in range(u64(tokens[doc]), u64(tokens[doc + 1])):
+            indices[filled] = topic[token]
+            filled += u64(in_doc[topic[token]] == 0)
+            in_doc[topic[token]] += 1
+        for entry in range(u64(starts[doc]), filled):
+            values[entry], in_doc[u64(indices[entry])] = in_doc[u64(indices[entry])], 0
+        starts[doc + 1] = filled
+    return values[:filled], indices[:filled], starts
 
 
 @inlined

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -54,7 +55,7 @@ class TokenKernel(ABC):
         return {self.pattern.choice.name: topics}
 
     @abstractmethod
-    def counts(self) -> Arrays: ...
+    def counts(self) -> dict[str, Any]: ...
 
     @abstractmethod
     def _sweep_documents(self, span: tuple[int, int], priors: tuple, seed: np.uint64) -> None: ...
@@ -69,13 +70,3 @@ def _group_and_shuffle(doc: np.ndarray, starts: np.ndarray) -> np.ndarray:
         order[place] = token
         filled[d] += 1
     return order
-
-
-@kernel
-def tally(
-    starts: np.ndarray, word: np.ndarray, topic: np.ndarray, by_doc: np.ndarray, by_word: np.ndarray
-) -> None:
-    for doc in range(len(starts) - 1):
-        for token in range(starts[doc], starts[doc + 1]):
-            by_doc[doc, topic[token]] += 1
-            by_word[word[token], topic[token]] += 1

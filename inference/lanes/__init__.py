@@ -7,7 +7,16 @@ equation. Offsets count elements from the start of a contiguous array, whatever 
 
 from inference.lanes.functions import digamma, exp, log
 from inference.lanes.memory import aligned_zeros, gather, load, pad_rows, padded, prefetch, rarely, store
-from inference.lanes.search import add_at, choose, count_at_most, largest, ranks, sums_before, total
+from inference.lanes.search import (
+    add_at,
+    choose,
+    count_at_most,
+    largest,
+    positive_lanes,
+    ranks,
+    sums_before,
+    total,
+)
 from inference.lanes.vectors import BLOCK, maximum
 
 __all__ = [
@@ -25,6 +34,7 @@ __all__ = [
     "maximum",
     "pad_rows",
     "padded",
+    "positive_lanes",
     "prefetch",
     "ranks",
     "rarely",

@@ -86,6 +86,19 @@ def count_at_most(_: Any, block: Any, limit: Any) -> Any:
 
 
 @intrinsic
+def positive_lanes(_: Any, block: Any) -> Any:
+    """A bit for each lane that is above zero."""
+
+    def generate(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        values = b.extract_value(args[0], 0)
+        return b.zext(
+            b.bitcast(b.fcmp_ordered(">", values, values.type(None)), ir.IntType(BLOCK)), ir.IntType(64)
+        )
+
+    return types.uint64(Lanes(block.dtype, BLOCK)), generate
+
+
+@intrinsic
 def choose(_: Any, weights: Any, rank: Any, amount: Any, uniform: Any) -> Any:
     """The rank of a lane drawn in proportion to `add_at(weights, rank, amount)`.
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpyro.infer.hmc import hmc
 
 from inference.chains import Chain, Sampler
+from inference.estimates import Estimate, Estimates
 from inference.markov import markov_chain
 from inference.methods import NUTS
 from inference.nuts.coordinates import Coordinates
@@ -40,12 +41,12 @@ def _double_precision() -> Iterator[None]:
 class NUTSSampler(Sampler):
     def __init__(self, structure: Structure, options: NUTS) -> None:
         super().__init__()
-        self._options, self._coordinates = options, Coordinates(structure.tables, _even_counts(structure))
-        self.potential = _potential(self._coordinates, log_likelihood(structure, self.stop))
+        self._options, self.coordinates = options, Coordinates(structure.tables, _even_counts(structure))
+        self.potential = _potential(self.coordinates, log_likelihood(structure, self.stop))
         initialise, advance = hmc(self.potential, algo="NUTS")
 
         def with_report(state: Any) -> _Iteration:
-            return _Iteration(state, _statistics(state), self._coordinates.values(state.z))
+            return _Iteration(state, _statistics(state), self.coordinates.values(state.z))
 
         settings = {"target_accept_prob": options.target_accept, "max_tree_depth": options.max_tree_depth}
         self._begin = jax.jit(
@@ -58,7 +59,7 @@ class NUTSSampler(Sampler):
     def start(self, rng: np.random.Generator) -> _Iteration:
         with _double_precision():
             key = jax.random.key(rng.integers(2**63))
-            return jax.block_until_ready(self._begin(self._coordinates.start(rng), key))
+            return jax.block_until_ready(self._begin(self.coordinates.start(rng), key))
 
     def advance(self, last: _Iteration) -> _Iteration:
         with _double_precision():
@@ -74,12 +75,12 @@ class NUTSSampler(Sampler):
         options, rng = self._options, np.random.default_rng(0)
         self.start(rng)
         gradient_seconds = min(timeit.repeat(lambda: self.start(rng), number=1, repeat=2))
-        gradients = min(STEPS_PER_ROOT * self._coordinates.size**0.25, 2**options.max_tree_depth)
+        gradients = min(STEPS_PER_ROOT * self.coordinates.size**0.25, 2**options.max_tree_depth)
         seconds = gradient_seconds * gradients * (options.warmup + options.draws) * rounds
         if seconds < LONG_RUN_SECONDS:
             return None
         return (
-            f"NUTS will take about {seconds / 3600:.1f} hours on these {self._coordinates.size:,} parameters. "
+            f"NUTS will take about {seconds / 3600:.1f} hours on these {self.coordinates.size:,} parameters. "
             'method="gibbs" samples the same posterior, and method="svi" approximates it, in a small fraction '
             "of that time. Or use less data. Ctrl-C stops the run and keeps its draws."
         )
@@ -93,8 +94,14 @@ class _State:
         self._last = self._sampler.advance(self._last)
         yield
 
-    def report(self) -> tuple[dict[str, Any], Arrays]:
-        return {name: np.asarray(value)[()] for name, value in self._last.statistics.items()}, self.draw()
+    def report(self) -> tuple[dict[str, Any], Estimates]:
+        statistics, values = (
+            {name: np.asarray(value)[()] for name, value in self._last.statistics.items()},
+            self.draw(),
+        )
+        return statistics, {
+            table.name: Estimate(table, values[table.name]) for table in self._sampler.coordinates.tables
+        }
 
     def draw(self) -> Arrays:
         return {name: np.asarray(value) for name, value in self._last.tables.items()}

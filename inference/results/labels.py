@@ -25,19 +25,15 @@ class Labels:
     def dim(self) -> str:
         return self.draw.table.dims[-1]
 
-    def permuted(self, tables: Arrays, order: np.ndarray) -> Arrays:
-        """The tables with label `order[i]` in place `i`."""
-        tables = dict(tables)
+    def permute(self, tables: Arrays, order: np.ndarray) -> None:
+        """Put label `order[i]` in place `i`."""
         if np.any(order != np.arange(len(order))):
             for name, axis in self.axes:
-                tables[name] = np.take(tables[name], order, axis)
-        return tables
+                tables[name][...] = np.take(tables[name], order, axis)
 
     def match(self, tables: Arrays, reference: Arrays) -> np.ndarray:
         """The order that makes `tables` most like `reference`, by Hellinger affinity."""
-        likeness = sum(
-            _profiles(reference[name], axis) @ _profiles(tables[name], axis).T for name, axis in self.axes
-        )
+        likeness = sum(_affinities(reference[name], tables[name], axis) for name, axis in self.axes)
         allowed = self.kinds[:, None] == self.kinds
         return linear_sum_assignment(np.where(allowed, likeness, -np.inf), maximize=True)[1]
 
@@ -53,6 +49,12 @@ class Labels:
         order = np.empty(len(use), int)
         order[np.argsort(self.kinds, kind="stable")] = np.lexsort((-use, self.kinds))
         return order
+
+
+def _affinities(first: np.ndarray, second: np.ndarray, axis: int) -> np.ndarray:
+    first, second = _profiles(first, axis), _profiles(second, axis)
+    # BLAS's threads spin for a while after each product, which takes cores from the chains.
+    return first @ second.T if len(first) * first.size > 1e9 else np.einsum("ij,kj->ik", first, second)
 
 
 def _profiles(table: np.ndarray, axis: int) -> np.ndarray:

@@ -8,13 +8,12 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from inference.estimates import Estimates, RunningSum
 from inference.results.labels import exchangeable_labels
 from inference.structure import Arrays, Structure, UnsupportedProgram
-from inference.summing.enumeration import Enumeration, at_values
+from inference.summing.enumeration import Enumeration
 
 N_PROBES = 8
-CHEAP_MATCH = 2e7
-"""Multiplications that a step may always spend on matching labels."""
 
 
 class Plan:
@@ -34,10 +33,15 @@ class Plan:
             else ""
         )
         self.probes = _probes(structure)
-        # On large data labels drift slowly, and matching them at every step would outweigh the step.
-        n_labels = max((len(labels.kinds) for labels in self.labels), default=1)
-        step_cost = n_labels * sum(draw.size for draw in structure.hidden) / 4
-        self.match_every = math.ceil(n_labels * cells / max(step_cost, CHEAP_MATCH))
+        self.match_every = _steps_between_matches(
+            structure, cells, max((len(each.kinds) for each in self.labels), default=0)
+        )
+
+
+def _steps_between_matches(structure: Structure, cells: int, n_labels: int) -> int:
+    """Small data is matched at every step. On large data labels barely move, and it gets a twentieth of the time."""
+    step_cost = max(sum(draw.size for draw in structure.hidden), 400_000)
+    return math.ceil(cells * (n_labels + 40) / (5 * step_cost))
 
 
 def _probes(structure: Structure) -> Enumeration | None:
@@ -63,7 +67,7 @@ class Record:
         self.settled = True
         """Whether an optimiser met its stopping rule."""
         self._orders = [np.arange(len(labels.kinds)) for labels in plan.labels]
-        self._sums: Arrays = {}
+        self._sums: dict[str, RunningSum] = {}
         self._n_summed = self._n_offered = 0
 
     def score(self, objective: str) -> float:
@@ -74,29 +78,39 @@ class Record:
     def move_means_to(self, means: Arrays) -> None:
         """Write the running means, and free their sums."""
         for name, mean in means.items():
-            np.divide(self._sums.pop(name), self._n_summed, out=mean)
+            np.divide(self._sums.pop(name).dense(), self._n_summed, out=mean)
+        self._relabel(means)
 
-    def trace(self, statistics: Mapping[str, float], means: Arrays) -> None:
+    def trace(self, statistics: Mapping[str, float], means: Estimates) -> None:
         """Note one step's label-free quantities."""
         for name, value in statistics.items():
             self.traces[name].append(value)
         if self._plan.probes:
-            self.traces["probe_log_likelihood"].append(self._plan.probes.log_likelihood(at_values(means)))
+            probes = self._plan.probes.log_likelihood(
+                lambda table, index: means[table.name].natural_at(index)
+            )
+            self.traces["probe_log_likelihood"].append(probes)
         self.n_steps += 1
 
-    def average(self, means: Arrays) -> None:
-        """Match one step's conditional means to the running means, and add them in."""
-        if self._sums and self._n_summed % self._plan.match_every == 0:
-            for i, labels in enumerate(self._plan.labels):
-                order = labels.match(self._relabelled(means), self._sums)
-                self.switches[i] += bool(np.any(order != np.arange(len(order))))
-                self._orders[i] = self._orders[i][order]
-        for name, mean in self._relabelled(means).items():
-            if name in self._sums:
-                self._sums[name] += mean
-            else:
-                self._sums[name] = np.array(mean, np.float64)
+    def average(self, means: Estimates) -> None:
+        """Match one step's conditional means with the running means, and add them in."""
+        if not self._sums:
+            self._sums = {name: RunningSum(mean.table, mean.memory_order) for name, mean in means.items()}
+        elif self._plan.labels and self._n_summed % self._plan.match_every == 0:
+            self._follow_labels({name: mean.dense() for name, mean in means.items()})
+        for name, mean in means.items():
+            mean.add_to(self._sums[name])
         self._n_summed += 1
+
+    def _follow_labels(self, means: Arrays) -> None:
+        """The sums take the chain's present labels, and the orders lead back to its first ones."""
+        for i, labels in enumerate(self._plan.labels):
+            sums = {name: total.dense() for name, total in self._sums.items()}
+            order = labels.match(sums, means)
+            if np.any(order != np.arange(len(order))):
+                labels.permute(sums, order)
+                self._orders[i] = np.argsort(order)[self._orders[i]]
+                self.switches[i] += 1
 
     def offer(self, draw: Callable[[], Arrays]) -> None:
         """One of the draws asked for. Those that fit the budget are made and stored, evenly spaced."""
@@ -105,11 +119,12 @@ class Record:
             self.store(draw())
 
     def store(self, draw: Arrays) -> None:
-        for name, value in self._relabelled(draw).items():
-            self.draws[name][len(self.stored_steps)] = value
+        place = {name: draws[len(self.stored_steps), ...] for name, draws in self.draws.items()}
+        for name, value in draw.items():
+            place[name][...] = value
+        self._relabel(place)
         self.stored_steps.append(self.n_steps - 1)
 
-    def _relabelled(self, tables: Arrays) -> Arrays:
+    def _relabel(self, tables: Arrays) -> None:
         for labels, order in zip(self._plan.labels, self._orders, strict=True):
-            tables = labels.permuted(tables, order)
-        return tables
+            labels.permute(tables, order)

@@ -75,9 +75,7 @@ def _match_chains(
             orders[chain] = labels.by_use(own) if chain == best else labels.match(own, _of_chain(means, best))
             n_draws = len(next(iter(draws.values()))[chain])
             for tables in [own, *(_of_chain(draws, chain, draw) for draw in range(n_draws))]:
-                permuted = labels.permuted(tables, orders[chain])
-                for name in {name for name, _ in labels.axes}:
-                    tables[name][...] = permuted[name]
+                labels.permute(tables, orders[chain])
         report[f"{labels.dim}_as_drawn"] = ("chain", labels.dim), orders
         report[f"{labels.dim}_switches"] = "chain", [record.switches[i] for record in records]
     return report

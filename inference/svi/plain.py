@@ -12,6 +12,7 @@ class PlainUpdates:
     def __init__(self, enumeration: Enumeration, rng: np.random.Generator) -> None:
         self._enumeration, self._structure = enumeration, enumeration.structure
         self.n_units = enumeration.n_units
+        self.work = 100 * sum(draw.size * draw.n_values for draw in self._structure.hidden) + 2**22
         hidden = {draw.name: rng.integers(draw.n_values, size=draw.size) for draw in self._structure.hidden}
         # The noise keeps a start whose counts happen to be symmetric from staying so.
         self._counts = {

@@ -39,10 +39,11 @@ class TokenUpdates:
     def __init__(self, pattern: TokenPattern, rng: np.random.Generator) -> None:
         self._pattern, self._bags, self.n_units = pattern, Bags.of(pattern), pattern.n_docs
         self._share_prior = pad_rows(pattern.share_prior)
+        self.work = pattern.bags.nnz * self._share_prior.shape[1]
         self._real = pad_rows(np.ones(pattern.n_topics))
         even = self._real / pattern.n_topics
         self._by_doc = pad_rows(pattern.bags.sum(axis=1)[:, None] * even)
-        noise = 0.5 + rng.random((pattern.n_words, len(even)), np.float32)
+        noise = 0.8 + 0.4 * rng.random((pattern.n_words, len(even)), np.float32)
         self._by_word = pad_rows(pattern.bags.sum(axis=0).astype(np.float32)[:, None] * even * noise)
         self._weights, self._pull, self._expected = (aligned_zeros(self._by_word.shape) for _ in range(3))
         self._probability = np.ones(pattern.bags.nnz, np.float32)

@@ -1,0 +1,1 @@
+"""ppl-models beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,87 @@
+"""Data, timing and tables for the benchmarks."""
+
+import os
+import platform
+import runpy
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import llvmlite.binding
+import numpy as np
+from scipy import sparse
+
+import ppl_models as zoo
+
+ALPHA, ETA = 0.1, 0.01
+CORES = len(os.sched_getaffinity(0))
+
+
+class Split(NamedTuple):
+    train: zoo.Corpus
+    score: Callable[[Any], float]
+    """The yardstick's held-out perplexity of a matrix of topics by words."""
+
+
+@dataclass
+class Bench:
+    folder: Path
+    repeats: int
+
+    @cached_property
+    def yardstick(self) -> dict[str, Any]:
+        return runpy.run_path(str(self.folder / "yardstick.py"))
+
+    def corpus(self, name: str) -> zoo.Corpus:
+        file = {"KOS": "docword.kos.txt.gz", "AP": "ap.ldac", "20NG": "20ng.train.npz", "UN": "un.npz"}[name]
+        path = self.folder / "data" / "corpora" / file
+        return (
+            zoo.Corpus.from_counts(sparse.load_npz(path)) if path.suffix == ".npz" else zoo.Corpus.read(path)
+        )
+
+    def split(self, name: str) -> Split:
+        train, seen, unseen = self.yardstick["hold_out"](self.corpus(name).counts.copy())
+        return Split(
+            zoo.Corpus.from_counts(train), lambda topics: self.yardstick["perplexity"](topics, seen, unseen)
+        )
+
+
+class Outcome(NamedTuple):
+    seconds: float
+    score: float
+
+
+def timed(work: Callable[..., Any], *args: Any, **kwargs: Any) -> tuple[float, Any]:
+    began = time.perf_counter()
+    result = work(*args, **kwargs)
+    return time.perf_counter() - began, result
+
+
+def median(outcomes: list[Outcome]) -> Outcome:
+    return Outcome(*np.median(outcomes, axis=0))
+
+
+def fit_and_score(model: Any, split: Split, method: Any, seed: int, chains: int = 1) -> Outcome:
+    """Time the public call, and score its first chain's topics."""
+    seconds, fit = timed(model.fit, split.train, method, chains=chains, seed=seed, progress=False)
+    return Outcome(seconds, split.score(fit.idata["posterior_mean"]["topic_words"].values[0]))
+
+
+def print_header(*names: str) -> None:
+    print_row(*names)
+    print("|" + "---|" * len(names))
+
+
+def print_row(*cells: Any) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def hardware() -> str:
+    libraries = ", ".join(
+        f"{name} {version(name)}" for name in ("numba", "jax", "numpyro", "tomotopy", "scikit-learn")
+    )
+    return f"{CORES} cores of {llvmlite.binding.get_host_cpu_name()}; Python {platform.python_version()}, {libraries}"

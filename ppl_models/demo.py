@@ -1,0 +1,56 @@
+"""What `ppl-models demo` shows."""
+
+import numpy as np
+import pandas as pd
+
+import ppl_models as zoo
+
+
+def run_demo() -> None:
+    speeches = zoo.datasets.state_of_the_union()
+    _show_topics(speeches)
+    _compare_methods(small_corpus(speeches))
+
+
+def small_corpus(speeches: zoo.Corpus) -> zoo.Corpus:
+    """Few enough paragraphs and words for NUTS."""
+    recent = speeches[speeches.metadata["year"] >= 1993]
+    return recent[np.sort(np.argsort(-recent.lengths, kind="stable")[:300])].prune(max_words=200)
+
+
+def _show_topics(speeches: zoo.Corpus) -> None:
+    years = speeches.metadata["year"]
+    print(f"LDA on the State of the Union, {years.min()} to {years.max()}: {_size(speeches)}\n", flush=True)
+    fit = zoo.LDA(n_topics=16).fit(speeches, zoo.Gibbs(warmup=300, draws=20, thin=5), seed=0)
+    by_decade = fit.doc_topics.groupby(years // 10 * 10).mean()
+    print("topic  share  peak   top words")
+    for topic, row in fit.summary(n_words=8).iterrows():
+        print(f"{topic:>5}  {row['share']:>5.0%}  {by_decade[topic].idxmax()}s  {row['words']}")
+    print(f"\n4 chains of 400 collapsed Gibbs sweeps took {fit.idata.attrs['seconds']:.1f} s.\n")
+
+
+def _compare_methods(corpus: zoo.Corpus) -> None:
+    train, test = corpus.split(held_out=0.2, seed=0)
+    print(f"One program, three back ends, 3 topics: {_size(train)}\n", flush=True)
+    rows = {}
+    for method in (zoo.Gibbs(warmup=1000, draws=200, thin=25), zoo.SVI(), zoo.NUTS()):
+        fit = zoo.LDA(n_topics=3).fit(train, method, seed=0)
+        diagnosis = fit.diagnose()
+        rows[type(method).__name__] = {
+            "seconds": f"{fit.idata.attrs['seconds']:.1f}",
+            "perplexity": f"{fit.perplexity(test):.1f}",
+            "R-hat": "-" if diagnosis.rhat is None else f"{diagnosis.rhat:.2f}",
+            "ESS": "-" if diagnosis.ess is None else f"{diagnosis.ess:.0f}",
+            "divergences": "-" if diagnosis.divergences is None else diagnosis.divergences,
+            "stability": f"{diagnosis.stability:.2f}",
+            "verdict": diagnosis.verdict,
+        }
+    print(pd.DataFrame(rows).T.to_string())
+    print(
+        "\nPerplexity is held out; lower is better. Seconds include compilation. R-hat, ESS and a topic's"
+        "\nstability across 4 chains are each the worst found. SVI's restarts have no R-hat or ESS."
+    )
+
+
+def _size(corpus: zoo.Corpus) -> str:
+    return f"{len(corpus):,} paragraphs, {len(corpus.vocabulary):,} words, {corpus.n_tokens:,} tokens"
