@@ -39,14 +39,14 @@ def worst_ess(shares: np.ndarray, topics: np.ndarray) -> float:
 
 
 def stock_nuts(corpus: zoo.Corpus, seed: int) -> dict[str, np.ndarray]:
-    kernel = numpyro.infer.NUTS(partial(by_hand, corpus, 10, 1.0, 0.1))
+    kernel = numpyro.infer.NUTS(partial(by_hand, corpus, 10, 1.0, 1.0))
     mcmc = numpyro.infer.MCMC(kernel, num_warmup=300, num_samples=300, progress_bar=False)
     mcmc.run(jax.random.key(seed))
     return jax.tree.map(np.asarray, mcmc.get_samples())
 
 
 def our_nuts(corpus: zoo.Corpus, seed: int) -> dict[str, np.ndarray]:
-    fit = zoo.LDA(10, 1.0, 0.1).fit(corpus, zoo.NUTS(300, 300), chains=1, seed=seed, progress=False)
+    fit = zoo.LDA(10, 1.0, 1.0).fit(corpus, zoo.NUTS(300, 300), chains=1, seed=seed, progress=False)
     return {name: draws.values[0] for name, draws in fit.idata["posterior"].data_vars.items()}
 
 

@@ -103,10 +103,14 @@ class Dirichlet(Family):
 
     def draw_table(self, rng: np.random.Generator, posterior: np.ndarray) -> np.ndarray:
         # In log space, since every Gamma of a row can underflow when its concentrations are small.
-        table = _log_gammas(rng, np.ascontiguousarray(posterior).ravel()).reshape(posterior.shape)
+        table = np.empty(
+            posterior.shape, np.float32, "F" if posterior.strides[0] < posterior.strides[-1] else "C"
+        )
+        posterior = np.asarray(posterior, order="F" if np.isfortran(table) else "C")
+        _log_gammas(rng, posterior.ravel("K"), table.ravel("K"))
         table -= table.max(axis=-1, keepdims=True)
         np.exp(np.maximum(table, math.log(SMALLEST), out=table), out=table)
-        table /= table.sum(axis=-1, keepdims=True)
+        table /= table.sum(axis=-1, keepdims=True, dtype=np.float64).astype(np.float32)
         return np.maximum(table, SMALLEST, out=table)
 
     def draw_values(self, rng: np.random.Generator, table: np.ndarray, row: np.ndarray) -> np.ndarray:
@@ -180,12 +184,31 @@ def _log_rising_from(start: float, slope: float, steps: np.ndarray) -> float:
 
 
 @kernel
-def _log_gammas(rng: np.random.Generator, shapes: np.ndarray) -> np.ndarray:
-    """Logs of Gamma draws, using that Gamma(a) is Gamma(a + 1) U^(1/a)."""
-    logs = np.empty(len(shapes))
-    for i, shape in enumerate(shapes):
-        logs[i] = np.log(rng.standard_gamma(shape + 1.0)) - rng.standard_exponential() / shape
-    return logs
+def _log_gammas(rng: np.random.Generator, shapes: np.ndarray, logs: np.ndarray) -> None:
+    """Logs of Gamma draws. Shapes below one, which most are, use algorithm GS (Ahrens and Dieter 1974).
+
+    It rejects a small x with probability 1 - exp(-x). One exponential clock, run down by each x, decides that.
+    """
+    clock, last, log_bound = rng.standard_exponential(), 0.0, 0.0
+    for i in range(len(shapes)):
+        shape = np.float64(shapes[i])
+        if shape >= 1:
+            logs[i] = math.log(rng.standard_gamma(shape))
+            continue
+        if shape != last:
+            last, log_bound = shape, math.log1p(shape / math.e)
+        while True:
+            log_x = (log_bound - rng.standard_exponential()) / shape
+            if log_x <= 0:
+                clock -= np.exp(np.float32(max(log_x, -60.0)))
+                if clock > 0:
+                    break
+                clock = rng.standard_exponential()
+            else:
+                log_x = math.log(1 + rng.standard_exponential())
+                if rng.standard_exponential() >= (1 - shape) * log_x:
+                    break
+        logs[i] = log_x
 
 
 @kernel

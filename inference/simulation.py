@@ -10,7 +10,7 @@ def simulate(structure: Structure, rng: np.random.Generator, given: Arrays) -> A
     values = dict(given)
     for table in structure.tables:
         if table.name not in given:
-            values[table.name] = table.family.draw_table(rng, table.prior)
+            values[table.name] = table.family.draw_table(rng, table.prior).astype(float)
         elif given[table.name].shape != table.shape:
             raise ValueError(f"{table.name!r} must have shape {table.shape}, not {given[table.name].shape}.")
     for draw in structure.draws:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -90,4 +91,4 @@ def spans(starts: np.ndarray, size: int) -> list[tuple[int, int]]:
     """Cut the documents into runs of about `size` items, so that a run can stop between them."""
     cuts = np.searchsorted(starts, np.arange(size, starts[-1], size))
     bounds = np.unique([0, *cuts, len(starts) - 1]).tolist()
-    return list(zip(bounds, bounds[1:], strict=False))
+    return list(pairwise(bounds))

@@ -30,7 +30,7 @@ class Perplexity(float):
 
 
 def known_words(training: Corpus, documents: Any) -> tuple[Corpus, int]:
-    """The documents in the training vocabulary, less the words it never used, and how many tokens that drops."""
+    """The documents in the words that training used, and how many tokens that drops."""
     corpus = training.like(documents)
     known = corpus.with_vocabulary(training.vocabulary)
     counts = known.counts.copy()

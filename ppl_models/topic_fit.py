@@ -195,8 +195,8 @@ class TopicFit:
         shape = posterior.sizes["chain"], posterior.sizes["draw"], self.corpus.n_tokens
         if (needed := math.prod(shape) * np.dtype(dtype).itemsize) > memory:
             raise ValueError(
-                f"{shape[0]} chains x {shape[1]:,} draws x {shape[2]:,} tokens take {needed:.3g} bytes, and the "
-                f"budget is memory={memory:.3g}. Raise it, or fit with fewer draws."
+                f"{shape[0]} chains x {shape[1]:,} draws x {shape[2]:,} tokens take {needed:.3g} bytes, "
+                f"and the budget is memory={memory:.3g}. Raise it, or fit with fewer draws."
             )
         values, tables = (
             np.empty(shape, dtype),

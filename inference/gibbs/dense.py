@@ -28,6 +28,8 @@ from inference.lanes import (
 )
 from inference.structure import Arrays
 
+WIDEST_STORED_WHOLE = 64
+"""Past this width, changing two of a word's counts is quicker than storing its row."""
 MOST_DENSE_COUNTS = 2**16
 """A larger table is reported as a sparse matrix."""
 
@@ -133,8 +135,12 @@ def _compile_sweep(width: int) -> Any:
                 if rarely(topic_at[np.uint32(new)] >= n_topics):
                     new = old
 
+                if width <= WIDEST_STORED_WHOLE:
+                    store(by_word, row, add_at(in_word, new, 1))
+                else:
+                    by_word[np.uint32(word[token]), topic[token]] -= 1
+                    by_word[np.uint32(word[token]), topic_at[np.uint32(new)]] += 1
                 topic[token] = topic_at[np.uint32(new)]
-                store(by_word, row, add_at(in_word, new, 1))
                 in_doc, previous = add_at(in_doc, previous, 1), new
             store(by_doc, doc * width, add_at(in_doc, previous, 1))
             for k in range(width):

@@ -19,7 +19,7 @@ from inference.results.record import Record
 from inference.structure import Arrays, Structure
 from inference.tokens import TokenPattern
 
-MOST_DENSE_TOPICS = 144
+MOST_DENSE_TOPICS = 160
 MOST_SPARSE_TOPICS = 2**15
 
 

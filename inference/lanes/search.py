@@ -46,6 +46,11 @@ def _scan(b: Any, block: Any) -> tuple[Any, Any]:
     return before, block
 
 
+def _pairwise_sum(b: Any, blocks: list[Any]) -> Any:
+    half = len(blocks) // 2
+    return b.fadd(_pairwise_sum(b, blocks[:half]), _pairwise_sum(b, blocks[half:])) if half else blocks[0]
+
+
 def _count_at_most(b: Any, block: Any, limit: Any) -> Any:
     return b.ctpop(b.zext(b.bitcast(b.fcmp_ordered("<=", block, limit), ir.IntType(BLOCK)), INT))
 
@@ -107,8 +112,9 @@ def choose(_: Any, weights: Any, rank: Any, amount: Any, uniform: Any) -> Any:
     """
 
     def generate(context: Any, b: Any, signature: Any, args: Any) -> Any:
-        running = list(accumulate(blocks_of(b, args[0]), b.fadd))
-        before, whole = _scan(b, running[-1])
+        blocks = blocks_of(b, args[0])
+        running = list(accumulate(blocks, b.fadd))
+        before, whole = _scan(b, _pairwise_sum(b, blocks))
         cumulative = _add_where(b, [b.fadd(before, block) for block in running], ">=", args[1], args[2])
         target = b.fmul(b.fadd(whole, splat(b, args[2])), splat(b, args[3]))
         return reduce(b.add, [_count_at_most(b, block, target) for block in cumulative])

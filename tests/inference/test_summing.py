@@ -1,0 +1,56 @@
+"""Sums over the hidden draws against brute force, and the tuned pass against the general one."""
+
+import jax
+import numpy as np
+import pytest
+from scipy.special import logsumexp
+
+import ppl_models as zoo
+from inference.nuts import likelihood
+from inference.reading import read_structure
+from inference.simulation import simulate
+from inference.structure import UnsupportedProgram, count
+from inference.summing.enumeration import Enumeration, at_values
+from tests.exact import assert_agrees, enumerate_structure, named
+from tests.programs import PROGRAMS, SUMMABLE
+
+
+@pytest.mark.parametrize("name", SUMMABLE)
+def test_enumeration_equals_brute_force(name):
+    structure, rng = read_structure(*SUMMABLE[name]), np.random.default_rng(0)
+    tables, states = simulate(structure, rng, {}), enumerate_structure(structure)[0]
+    counts = [count(structure.unsettled, named(structure, state)) for state in states]
+    naturals = {table.name: table.family.natural(tables[table.name]) for table in structure.tables}
+    log_joint = np.array([sum(np.sum(n * naturals[table]) for table, n in each.items()) for each in counts])
+    weights = np.exp(log_joint - logsumexp(log_joint))
+
+    enumeration = Enumeration(structure)
+    expected, log_likelihood = enumeration.expected_counts(at_values(tables))
+    assert log_likelihood == pytest.approx(logsumexp(log_joint))
+    for table, values in expected.items():
+        np.testing.assert_allclose(values, np.tensordot(weights, [each[table] for each in counts], 1))
+    drawn = (enumeration.draw_hidden(at_values(tables), rng) for _ in range(3000))
+    assert_agrees(
+        [[np.concatenate([each[d.name] for d in structure.hidden]) for each in drawn]], weights @ states
+    )
+    last = np.array([enumeration.n_units - 1])
+    whole, part = (each.log_likelihood(at_values(tables)) for each in (enumeration, enumeration.subset(last)))
+    np.testing.assert_allclose(part, whole[last])
+
+
+def test_draws_tied_across_elements_are_refused():
+    with pytest.raises(UnsupportedProgram, match=r"'link'.*use Gibbs"):
+        Enumeration(read_structure(*PROGRAMS["blocks"]))
+
+
+@pytest.mark.parametrize("n_topics", [1, 5, 20])
+@pytest.mark.parametrize("n_words", [10, 1000], ids=["matrix product", "pass over counts"])
+def test_gradient_of_the_token_likelihood_is_the_expected_counts(n_topics, n_words):
+    model = zoo.LDA(n_topics, 1.0, 1.0)
+    structure = model.structure(model.simulate(20, n_words, 5, seed=0).corpus)
+    values = simulate(structure, np.random.default_rng(0), {})
+    logs = {table.name: np.log(values[table.name]) for table in structure.tables}
+    with jax.enable_x64():
+        gradient = jax.grad(likelihood.log_likelihood(structure, zoo.Gibbs().sampler(structure).stop))(logs)
+    for name, counts in Enumeration(structure).expected_counts(at_values(values))[0].items():
+        np.testing.assert_allclose(gradient[name], counts, atol=1e-10)
