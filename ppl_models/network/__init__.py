@@ -1,0 +1,1 @@
+"""Bayesian belief networks over discrete nodes."""

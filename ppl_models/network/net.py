@@ -1,0 +1,171 @@
+"""The belief network: draw each node from the row of its table that its parents pick."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
+from types import MappingProxyType
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from ppl_models.network import graph
+from ppl_models.network.tables import checked_array, checked_states, typed_array, unknown_node
+
+
+class BayesNet:
+    """A directed acyclic graph of discrete nodes, each with a table of P(node given its parents).
+
+    `edges` holds (parent, child) pairs, and the bare name of any node that has no edge. `states` is one
+    list for all nodes, or a list by node. `tables` gives a root its row, and any other node its rows by
+    its parents' states, the parents being in the order of the edges. With no tables this is a bare graph.
+
+    >>> net = BayesNet(
+    ...     [("rain", "wet")],
+    ...     {"rain": [0.2, 0.8], "wet": {"yes": [0.9, 0.1], "no": [0.1, 0.9]}},
+    ...     states=["yes", "no"],
+    ... )
+    >>> net.parents["wet"]
+    ('rain',)
+    """
+
+    nodes: tuple[str, ...]
+    parents: Mapping[str, tuple[str, ...]]
+    states: Mapping[str, tuple[Any, ...]]
+    """A bare graph leaves out the nodes whose states it was not told."""
+    arrays: Mapping[str, np.ndarray]
+    """Each table with an axis for each parent and then one for the node. Empty in a bare graph."""
+
+    def __init__(
+        self,
+        edges: Iterable[tuple[str, str] | str],
+        tables: Mapping[str, Any] | None = None,
+        states: Mapping[str, Sequence[Any]] | Sequence[Any] | None = None,
+    ) -> None:
+        if tables is not None and not isinstance(tables, Mapping):
+            raise TypeError(f"tables must map each node to its table, not be a {type(tables).__name__}.")
+        named = [*(states if isinstance(states, Mapping) else ()), *(tables or ())]
+        parents = graph.parents_from_edges(edges, named)
+        if not isinstance(states, Mapping):
+            states = {} if states is None else dict.fromkeys(parents, states)
+        self._set_graph(states, parents)
+        if tables is not None:
+            self._require_all(tables)
+            self._set_arrays({n: typed_array(n, self.parents[n], self.states, tables[n]) for n in self.nodes})
+
+    @classmethod
+    def from_arrays(
+        cls,
+        states: Mapping[str, Sequence[Any]],
+        parents: Mapping[str, Sequence[str]],
+        arrays: Mapping[str, Any] | None,
+    ) -> BayesNet:
+        """The network whose nodes are the keys of `states`. Roots may be left out of `parents`."""
+        for node in (*parents, *(arrays or ())):
+            if node not in states:
+                raise unknown_node(node, states)
+        net = cls.__new__(cls)
+        net._set_graph(states, {node: parents.get(node, ()) for node in states})
+        if arrays is not None:
+            net._require_all(arrays)
+            net._set_arrays(arrays)
+        return net
+
+    def _set_graph(self, states: Mapping[str, Sequence[Any]], parents: Mapping[str, Sequence[str]]) -> None:
+        above = graph.checked_parents(parents)
+        known = {node: checked_states(node, states[node]) for node in above if node in states}
+        vars(self).update(
+            nodes=tuple(above),
+            parents=MappingProxyType(above),
+            states=MappingProxyType(known),
+            arrays=MappingProxyType({}),
+        )
+
+    def _require_all(self, tables: Mapping[str, Any]) -> None:
+        for node in self.nodes:
+            if node not in tables:
+                raise ValueError(f"{node!r} has no table. Give one for every node, or none at all.")
+            if node not in self.states:
+                raise ValueError(
+                    f"The states of {node!r} are not given: pass states=[...] or a list by node."
+                )
+
+    def _set_arrays(self, arrays: Mapping[str, Any]) -> None:
+        checked = {n: checked_array(n, self.parents[n], self.states, arrays[n]) for n in self.nodes}
+        vars(self).update(arrays=MappingProxyType(checked))
+
+    def __setattr__(self, name: str, value: Any = None) -> NoReturn:
+        raise AttributeError("A BayesNet cannot be changed. Build another with BayesNet.from_arrays.")
+
+    __delattr__ = __setattr__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), ([*self.nodes, *self.edges], dict(self.arrays) or None, dict(self.states))
+
+    def __repr__(self) -> str:
+        tables = "" if self.has_tables else ", no tables"
+        return f"BayesNet({len(self.nodes)} nodes, {len(self.edges)} edges{tables})"
+
+    @property
+    def edges(self) -> tuple[tuple[str, str], ...]:
+        return tuple((parent, node) for node, parents in self.parents.items() for parent in parents)
+
+    @property
+    def has_tables(self) -> bool:
+        return bool(self.arrays)
+
+    def table(self, node: str) -> pd.DataFrame:
+        """A row for each combination of the parents' states, and a column for each state of the node."""
+        self._require_tables()
+        self._names(node)
+        parents, columns = self.parents[node], self._index([node])
+        rows = self.arrays[node].reshape(-1, len(columns))
+        return pd.DataFrame(rows, self._index(parents) if parents else None, columns, copy=True)
+
+    def _index(self, nodes: Sequence[str]) -> pd.Index:
+        if len(nodes) == 1:
+            return pd.Index(self.states[nodes[0]], name=nodes[0], tupleize_cols=False)
+        return pd.MultiIndex.from_product([self.states[node] for node in nodes], names=nodes)
+
+    def _names(self, nodes: str | Iterable[str]) -> tuple[str, ...]:
+        names = tuple(dict.fromkeys([nodes] if isinstance(nodes, str) else nodes))
+        for name in names:
+            if name not in self.parents:
+                raise unknown_node(name, self.nodes)
+        return names
+
+    def _require_tables(self) -> None:
+        if not self.has_tables:
+            raise ValueError("This network is a bare graph: give it tables, or fit it to a DataFrame.")
+
+    @classmethod
+    def read(
+        cls, path: str | PathLike[str], *, format: str | None = None, encoding: str = "utf-8"
+    ) -> BayesNet:
+        """Read BIF, XMLBIF, Hugin NET or GeNIe XDSL, gzipped or not."""
+        from ppl_models.network.files import read_network
+
+        return read_network(path, format, encoding)
+
+    def write(self, path: str | PathLike[str], *, format: str | None = None) -> None:
+        """Write BIF or XMLBIF."""
+        from ppl_models.network.files import write_network
+
+        write_network(self, path, format)
+
+    def draw(self, evidence: Mapping[str, Any] | None = None) -> Any:
+        """A picture with each node's posterior as bars, which shows itself in Jupyter."""
+        from ppl_models.network.picture import draw_network
+
+        return draw_network(self, evidence)
+
+    def _repr_svg_(self) -> str:
+        return self.draw()._repr_svg_()
+
+    @classmethod
+    def search(cls, table: pd.DataFrame, **options: Any) -> BayesNet:
+        """The bare graph that scores best on a table with a column for each node."""
+        from ppl_models.network.search import search_structure
+
+        return search_structure(table, **options)
