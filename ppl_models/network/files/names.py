@@ -1,0 +1,21 @@
+"""Names as a file will hold them."""
+
+import re
+
+from ppl_models.network.net import BayesNet
+
+
+def written_states(net: BayesNet, allowed: re.Pattern[str], rule: str) -> dict[str, list[str]]:
+    """Each node's states as text, or an error for a name that would not be read back as it was written."""
+    states = {node: [str(state) for state in net.states[node]] for node in net.nodes}
+    for node, names in states.items():
+        if not allowed.fullmatch(str(node)):
+            raise ValueError(f"Cannot write the node {node!r}. {rule}.")
+        for name in names:
+            if not allowed.fullmatch(name):
+                raise ValueError(f"Cannot write the state {name!r} of {node!r}. {rule}.")
+        if len(set(names)) < len(names):
+            raise ValueError(
+                f"Cannot write {node!r}: two of its states {net.states[node]} are the same text."
+            )
+    return states

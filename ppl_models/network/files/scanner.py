@@ -1,0 +1,74 @@
+"""Words, quoted strings and punctuation, for the formats that are not XML."""
+
+import re
+
+from ppl_models.network.files.draft import Fault
+
+
+class Syntax:
+    """Commas count as space in every format."""
+
+    def __init__(self, marks: str, comment: str, comment_start: str) -> None:
+        self.marks = frozenset(marks)
+        special = re.escape(marks + comment_start) + '"'
+        word = rf"(?:[^\s,{special}]++|(?!{comment}){comment_start})++"
+        self.token = re.compile(rf'(?:[\s,]++|{comment})*+("(?:[^"\\]|\\.)*+"|{word}|.|\Z)', re.DOTALL)
+        self.plain_words = re.compile(f"[^{special}]*")
+
+
+class Scanner:
+    def __init__(self, text: str, syntax: Syntax) -> None:
+        self._text, self._syntax = text, syntax
+        self._position = 0
+        self._counted_to, self._line = 0, 1
+
+    @property
+    def line(self) -> int:
+        """The line on which the last token ended."""
+        self._line += self._text.count("\n", self._counted_to, self._position)
+        self._counted_to = self._position
+        return self._line
+
+    def take(self) -> str:
+        """The next token, with its quotes if it has any, or "" at the end."""
+        match = self._syntax.token.match(self._text, self._position)
+        assert match is not None
+        if token := match[1]:
+            self._position = match.end()
+        return token
+
+    def skip(self, pattern: re.Pattern[str]) -> bool:
+        """Pass over the pattern, if it comes next."""
+        if match := pattern.match(self._text, self._position):
+            self._position = match.end()
+        return match is not None
+
+    def expect(self, wanted: str) -> None:
+        if (token := self.take()) != wanted:
+            raise self.unexpected(token, repr(wanted))
+
+    def name(self, token: str, wanted: str = "a name") -> str:
+        if not token or token == '"' or token in self._syntax.marks:
+            raise self.unexpected(token, wanted)
+        return re.sub(r'\\(["\\])', r"\1", token[1:-1]) if token[0] == '"' else token
+
+    def words_until(self, end: str, ignoring: str = "") -> list[str]:
+        """The names or numbers before the mark `end`, which is taken too."""
+        words: list[str] = []
+        while True:
+            # Most of a file is runs of bare words, which one split reads far faster than the token pattern.
+            run = self._syntax.plain_words.match(self._text, self._position)
+            assert run is not None
+            if self._text.startswith(end, run.end()):
+                self._position = run.end() + 1
+                return words + run[0].replace(",", " ").split()
+            while self._position <= run.end():
+                token = self.take()
+                if token == end:
+                    return words
+                if not (len(token) == 1 and token in ignoring):
+                    words.append(self.name(token, repr(end)))
+
+    def unexpected(self, token: str, wanted: str) -> Fault:
+        found = {"": "the end of the file", '"': "a quote that is never closed"}.get(token, repr(token[:40]))
+        return Fault(self.line, f"expected {wanted}, not {found}")

@@ -1,0 +1,44 @@
+"""GeNIe's XDSL."""
+
+import math
+
+import numpy as np
+
+from ppl_models.network.files.draft import Draft, Fault, unsupported
+from ppl_models.network.files.elements import Element, parse_xml
+
+
+def parse(text: str, draft: Draft) -> None:
+    root = parse_xml(text, "smile")
+    for element in root.all("dynamic"):
+        raise unsupported(element.line, "<dynamic> (a dynamic network)")
+    elements = root.one("nodes").children
+    for element in elements:
+        node = element.attribute("id")
+        if element.tag not in ("cpt", "deterministic"):
+            diagram = " (an influence diagram)" if element.tag in ("decision", "utility", "mau") else ""
+            raise unsupported(element.line, f"the {element.tag} node {node!r}{diagram}")
+        draft.add_node(element.line, node, [state.attribute("id") for state in element.all("state")])
+    for element in elements:
+        node = element.attribute("id")
+        parents = element.one("parents").text.split() if element.all("parents") else []
+        shape = draft.open_table(element.line, node, parents)
+        if element.tag == "cpt":
+            table = element.one("probabilities")
+            draft.arrays[node] = draft.shaped(table.line, node, table.text.split(), shape)
+        else:
+            draft.arrays[node] = _certain_table(element.one("resultingstates"), draft.states[node], shape)
+
+
+def _certain_table(results: Element, states: tuple[str, ...], shape: tuple[int, ...]) -> np.ndarray:
+    """A deterministic node lists the one state that each row gives."""
+    names, n_rows = results.text.split(), math.prod(shape[:-1])
+    if len(names) != n_rows:
+        raise Fault(results.line, f"expected {n_rows:,} resulting states, not {len(names):,}")
+    code_of = {state: code for code, state in enumerate(states)}
+    table = np.zeros((n_rows, len(states)))
+    for row, name in zip(table, names, strict=True):
+        if name not in code_of:
+            raise Fault(results.line, f"{name!r} is not one of the states {list(states)}")
+        row[code_of[name]] = 1
+    return table.reshape(shape)

@@ -1,0 +1,59 @@
+"""XMLBIF 0.3."""
+
+import re
+from collections.abc import Iterator
+from html import escape
+
+from ppl_models.network.files.draft import Draft, unsupported
+from ppl_models.network.files.elements import parse_xml
+from ppl_models.network.files.names import written_states
+from ppl_models.network.net import BayesNet
+
+_PORTABLE_NAME = re.compile(
+    r"[^\s\x00-\x1f\ud800-\udfff\ufffe\uffff]++(?: [^\s\x00-\x1f\ud800-\udfff\ufffe\uffff]++)*"
+)
+
+
+def parse(text: str, draft: Draft) -> None:
+    network = parse_xml(text, "bif").one("network")
+    for element in network.all("probability"):
+        raise unsupported(element.line, "<probability> (XMLBIF before version 0.3)")
+    for variable in network.all("variable"):
+        node = variable.one("name").text
+        if (kind := variable.attributes.get("type", "nature").lower()) not in (
+            "nature",
+            "chance",
+            "discrete",
+        ):
+            diagram = " (an influence diagram)" if kind in ("decision", "utility") else ""
+            raise unsupported(variable.line, f"the {kind} node {node!r}{diagram}")
+        draft.add_node(variable.line, node, [outcome.text for outcome in variable.all("outcome")])
+    for definition in network.all("definition"):
+        node, table = definition.one("for").text, definition.one("table")
+        shape = draft.open_table(definition.line, node, [given.text for given in definition.all("given")])
+        draft.arrays[node] = draft.shaped(table.line, node, table.text.split(), shape)
+
+
+def lines(net: BayesNet) -> Iterator[str]:
+    states = written_states(
+        net, _PORTABLE_NAME, "XMLBIF holds words with single spaces between them, and no control characters"
+    )
+    yield '<?xml version="1.0" encoding="UTF-8"?>\n<BIF VERSION="0.3">\n<NETWORK>\n<NAME>unknown</NAME>'
+    for node, names in states.items():
+        yield '<VARIABLE TYPE="nature">'
+        yield _leaf("NAME", node)
+        yield from (_leaf("OUTCOME", name) for name in names)
+        yield "</VARIABLE>"
+    for node, names in states.items():
+        yield "<DEFINITION>"
+        yield _leaf("FOR", node)
+        yield from (_leaf("GIVEN", parent) for parent in net.parents[node])
+        yield "  <TABLE>"
+        for row in net.arrays[node].reshape(-1, len(names)):
+            yield "    " + " ".join(map(repr, row.tolist()))
+        yield "  </TABLE>\n</DEFINITION>"
+    yield "</NETWORK>\n</BIF>"
+
+
+def _leaf(tag: str, text: str) -> str:
+    return f"  <{tag}>{escape(text, quote=False)}</{tag}>"
