@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from os import PathLike
 from types import MappingProxyType
 from typing import Any, NoReturn
@@ -10,8 +11,18 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from ppl_models.network import graph
+from inference.checks import require_count
+from inference.junction import forward
+from ppl_models.network import exact, graph, monte_carlo
+from ppl_models.network.answers import Explanation, Labels, Marginals
+from ppl_models.network.compiled import Compiled
+from ppl_models.network.evidence import Evidence, Findings
 from ppl_models.network.tables import checked_array, checked_states, typed_array, unknown_node
+
+METHODS = ("exact", *monte_carlo.ADVICE)
+DRAWS = 10_000
+
+type Nodes = str | Iterable[str]
 
 
 class BayesNet:
@@ -26,8 +37,8 @@ class BayesNet:
     ...     {"rain": [0.2, 0.8], "wet": {"yes": [0.9, 0.1], "no": [0.1, 0.9]}},
     ...     states=["yes", "no"],
     ... )
-    >>> net.parents["wet"]
-    ('rain',)
+    >>> print(net.query("rain", {"wet": "yes"})["rain"]["yes"].round(3))
+    0.692
     """
 
     nodes: tuple[str, ...]
@@ -118,17 +129,113 @@ class BayesNet:
     def table(self, node: str) -> pd.DataFrame:
         """A row for each combination of the parents' states, and a column for each state of the node."""
         self._require_tables()
-        self._names(node)
-        parents, columns = self.parents[node], self._index([node])
+        self._names([node])
+        parents, columns = self.parents[node], self._labels.index([node])
         rows = self.arrays[node].reshape(-1, len(columns))
-        return pd.DataFrame(rows, self._index(parents) if parents else None, columns, copy=True)
+        return pd.DataFrame(rows, self._labels.index(parents) if parents else None, columns, copy=True)
 
-    def _index(self, nodes: Sequence[str]) -> pd.Index:
-        if len(nodes) == 1:
-            return pd.Index(self.states[nodes[0]], name=nodes[0], tupleize_cols=False)
-        return pd.MultiIndex.from_product([self.states[node] for node in nodes], names=nodes)
+    def query(
+        self,
+        nodes: Nodes | None = None,
+        evidence: Evidence = None,
+        *,
+        do: Mapping[str, Any] | None = None,
+        method: str = "exact",
+        draws: int | None = None,
+        seed: int | np.random.Generator | None = None,
+    ) -> Marginals:
+        """The posterior of each of `nodes`, or of every node, as a Series by state.
 
-    def _names(self, nodes: str | Iterable[str]) -> tuple[str, ...]:
+        `evidence` gives a node its state, or a likelihood for each state. A DataFrame of such states, with
+        gaps, is answered as one batch, and each posterior is then a DataFrame. `do` sets nodes by
+        intervention. The methods "forward", "likelihood_weighting" and "gibbs" take `draws` and `seed`.
+        """
+        if method not in METHODS:
+            raise ValueError(f"method must be one of {', '.join(map(repr, METHODS))}, not {method!r}.")
+        names, numbers, findings = self._question(nodes, evidence, do, batch=method == "exact")
+        if method == "exact":
+            if draws is not None or seed is not None:
+                raise ValueError("draws and seed are for the sampling methods, and method is 'exact'.")
+            log_evidence, posteriors = exact.marginals(self._compiled, findings, numbers)
+            return self._labels.exact(names, posteriors, log_evidence, findings.index)
+        require_count("draws", draws := DRAWS if draws is None else draws)
+        everything, rng = range(len(names)), np.random.default_rng(seed)
+        found = monte_carlo.estimate(self._compiled, findings, numbers or everything, method, draws, rng)
+        return self._labels.estimated(names, found)
+
+    def joint(
+        self, nodes: Nodes, evidence: Evidence = None, *, do: Mapping[str, Any] | None = None
+    ) -> pd.Series:
+        """The joint posterior of `nodes`, with a level of the index for each."""
+        names, numbers, findings = self._question(self._names(nodes), evidence, do, batch=False)
+        posterior = exact.joint(self._compiled, findings, numbers or ())
+        return pd.Series(posterior.ravel(), self._labels.index(names), name="probability")
+
+    def log_probability(self, evidence: Evidence, *, do: Mapping[str, Any] | None = None) -> Any:
+        """The log probability of the evidence, -inf if it is impossible. A Series for a DataFrame."""
+        findings = self._question(None, evidence, do)[2]
+        return self._labels.by_row(exact.log_probability(self._compiled, findings), findings.index)
+
+    def probability(self, evidence: Evidence, *, do: Mapping[str, Any] | None = None) -> Any:
+        """The probability of the evidence. Below 1e-308 only `log_probability` can tell it from zero."""
+        return np.exp(self.log_probability(evidence, do=do))
+
+    def most_probable(
+        self, nodes: Nodes | None = None, evidence: Evidence = None, *, do: Mapping[str, Any] | None = None
+    ) -> Explanation:
+        """The best joint state of `nodes` with the rest summed out (marginal MAP), or of all nodes (MPE)."""
+        names, numbers, findings = self._question(nodes, evidence, do)
+        log_posterior, rows = exact.most_probable(self._compiled, findings, numbers)
+        return self._labels.explanation(names, rows[:, numbers or slice(None)], log_posterior, findings.index)
+
+    def sample(
+        self, n: int, seed: int | np.random.Generator | None = None, *, do: Mapping[str, Any] | None = None
+    ) -> pd.DataFrame:
+        """`n` independent rows, with a categorical column for each node."""
+        require_count("n", n, least=0)
+        findings, net = self._question(None, None, do)[2], self._compiled
+        states = forward.sample(net.families, net.tables(findings), n, np.random.default_rng(seed))
+        return self._labels.table(self.nodes, states)
+
+    def d_separated(self, these: Nodes, those: Nodes, given: Nodes = ()) -> bool:
+        """Whether the graph makes `these` independent of `those` once `given` are observed."""
+        first, second, observed = (set(self._names(nodes)) for nodes in (these, those, given))
+        if shared := first & second | (first | second) & observed:
+            raise ValueError(f"The three sets of nodes must not overlap, but {min(shared)!r} is in two.")
+        return graph.d_separated(self.parents, first, second, observed)
+
+    def markov_blanket(self, node: str) -> tuple[str, ...]:
+        """The node's parents, its children and their other parents."""
+        blanket = graph.markov_blanket(self.parents, *self._names([node]))
+        return tuple(other for other in self.nodes if other in blanket)
+
+    @cached_property
+    def _compiled(self) -> Compiled:
+        self._require_tables()
+        return Compiled(self.states, self.parents, self.arrays)
+
+    @cached_property
+    def _labels(self) -> Labels:
+        return Labels(self.states)
+
+    def _question(
+        self, nodes: Nodes | None, evidence: Evidence, do: Mapping[str, Any] | None, batch: bool = True
+    ) -> tuple[tuple[str, ...], list[int] | None, Findings]:
+        """The names asked about, their numbers unless that is all by default, and what is known."""
+        codebook = self._compiled.codebook
+        if not batch and isinstance(evidence, pd.DataFrame):
+            raise TypeError(
+                "Joint queries and the sampling methods take one mapping of evidence, not a DataFrame."
+            )
+        if nodes is None:
+            return self.nodes, None, codebook.findings(evidence, do)
+        if not (names := self._names(nodes)):
+            raise ValueError("Name at least one node.")
+        return names, [codebook.numbers[name] for name in names], codebook.findings(evidence, do)
+
+    def _names(self, nodes: Nodes) -> tuple[str, ...]:
+        if isinstance(nodes, pd.DataFrame) or type(nodes) is dict:
+            raise TypeError("A list of nodes is needed here. Pass evidence as evidence=...")
         names = tuple(dict.fromkeys([nodes] if isinstance(nodes, str) else nodes))
         for name in names:
             if name not in self.parents:

@@ -1,0 +1,92 @@
+"""Answers to queries, labelled with the names of nodes and states."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from inference.junction.forward import Estimate
+from ppl_models.network.tables import States
+
+
+class Marginals(dict[str, Any]):
+    """Each node's posterior: a Series by state, or for a batch a DataFrame of rows by states."""
+
+    log_evidence: Any = None
+    """The log probability of the evidence: a Series for a batch, and None under Gibbs."""
+    standard_errors: dict[str, pd.Series] | None = None
+    """Monte Carlo standard errors in the same shape, or None if the answer is exact."""
+    effective_draws: float | None = None
+
+
+class Explanation(NamedTuple):
+    states: Any
+    """A state by node, or for a batch a DataFrame."""
+    log_probability: Any
+    """Of those states, given the evidence."""
+
+    @property
+    def probability(self) -> Any:
+        return np.exp(self.log_probability)
+
+
+class Labels:
+    def __init__(self, states: States) -> None:
+        self.states = states
+        self._indexes: dict[str, pd.Index] = {}
+
+    def index(self, nodes: Sequence[str]) -> pd.Index:
+        if len(nodes) > 1:
+            return pd.MultiIndex.from_product([self._index(node) for node in nodes])
+        return self._index(nodes[0]).view()
+
+    def _index(self, node: str) -> pd.Index:
+        if node not in self._indexes:
+            self._indexes[node] = pd.Index(self.states[node], name=node, tupleize_cols=False)
+        return self._indexes[node]
+
+    def by_node(self, nodes: Sequence[str], values: np.ndarray, rows: pd.Index | None = None) -> Marginals:
+        """Split numbers whose first axis runs over the states of one node after another."""
+        answer, end = Marginals(), 0
+        for node in nodes:
+            begin, end = end, end + len(self.states[node])
+            if rows is None:
+                answer[node] = pd.Series(values[begin:end], self._index(node).view(), name=node, copy=False)
+            else:
+                answer[node] = pd.DataFrame(values[begin:end].T, rows, self.index([node]), copy=False)
+        return answer
+
+    @staticmethod
+    def by_row(log_probability: np.ndarray, rows: pd.Index | None) -> Any:
+        return float(log_probability[0]) if rows is None else pd.Series(log_probability, rows)
+
+    def exact(
+        self, nodes: Sequence[str], posteriors: np.ndarray, log_evidence: np.ndarray, rows: pd.Index | None
+    ) -> Marginals:
+        answer = self.by_node(nodes, posteriors[:, 0] if rows is None else posteriors, rows)
+        answer.log_evidence = self.by_row(log_evidence, rows)
+        return answer
+
+    def estimated(self, nodes: Sequence[str], estimate: Estimate) -> Marginals:
+        answer = self.by_node(nodes, estimate.marginals)
+        answer.standard_errors = self.by_node(nodes, estimate.standard_errors)
+        answer.effective_draws = float(estimate.effective_draws)
+        answer.log_evidence = None if np.isnan(estimate.log_probability) else float(estimate.log_probability)
+        return answer
+
+    def table(self, nodes: Sequence[str], codes: np.ndarray, rows: pd.Index | None = None) -> pd.DataFrame:
+        """Categorical columns from state numbers, nodes by rows."""
+        columns = {
+            node: pd.Categorical.from_codes(own, self._index(node).rename(None), validate=False)
+            for node, own in zip(nodes, codes, strict=True)
+        }
+        return pd.DataFrame(columns, rows, copy=False)
+
+    def explanation(
+        self, nodes: Sequence[str], codes: np.ndarray, log_probability: np.ndarray, rows: pd.Index | None
+    ) -> Explanation:
+        if rows is not None:
+            return Explanation(self.table(nodes, codes.T, rows), self.by_row(log_probability, rows))
+        states = {node: self.states[node][code] for node, code in zip(nodes, codes[0], strict=True)}
+        return Explanation(states, self.by_row(log_probability, rows))

@@ -1,0 +1,107 @@
+"""Named evidence and interventions, checked and turned into rows of state numbers."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from inference.junction.families import GAP
+from ppl_models.network.tables import States, in_state_order, unknown_node, unknown_state
+
+type Evidence = Mapping[str, Any] | pd.Series | pd.DataFrame | None
+
+
+class Findings(NamedTuple):
+    rows: np.ndarray
+    """Rows by nodes: the state that was seen or set, or a gap."""
+    likelihoods: dict[int, np.ndarray]
+    interventions: dict[int, int]
+    index: pd.Index | None
+    """The labels of the rows, if they came as a DataFrame."""
+
+    @property
+    def informed(self) -> frozenset[int]:
+        """The nodes about which any row says anything."""
+        return frozenset(np.flatnonzero((self.rows != GAP).any(axis=0)).tolist()).union(self.likelihoods)
+
+    @property
+    def given(self) -> frozenset[int]:
+        return frozenset(np.flatnonzero((self.rows != GAP).all(axis=0)).tolist())
+
+
+class Codebook:
+    """The numbers of a network's nodes and of their states."""
+
+    def __init__(self, states: States) -> None:
+        self.states = states
+        self.numbers = {node: number for number, node in enumerate(states)}
+        self.codes = {node: {state: code for code, state in enumerate(own)} for node, own in states.items()}
+        self._gaps = np.full((1, len(states)), GAP, np.int32)
+
+    def number(self, node: str) -> int:
+        if node not in self.numbers:
+            raise unknown_node(node, self.numbers)
+        return self.numbers[node]
+
+    def code(self, node: str, state: Any) -> int:
+        try:
+            return self.codes[node][state]
+        except (KeyError, TypeError):
+            raise unknown_state(node, state, self.states[node]) from None
+
+    def encode(self, table: pd.DataFrame) -> np.ndarray:
+        """Rows by nodes, with a gap for each missing cell and for each node that has no column."""
+        if table.columns.has_duplicates:
+            raise ValueError(
+                f"The table has two columns for {table.columns[table.columns.duplicated()][0]!r}."
+            )
+        rows = np.full((len(table), len(self.numbers)), GAP, np.int32)
+        for node in table.columns:
+            number = self.number(node)
+            found, values = pd.factorize(table[node])
+            # A missing cell is found at -1, which picks the gap at the end.
+            rows[:, number] = np.array([*(self.code(node, value) for value in values), GAP], np.int32)[found]
+        return rows
+
+    def likelihood(self, node: str, weights: Any) -> np.ndarray:
+        states = self.states[node]
+        weights = np.asarray(in_state_order(node, weights, states))
+        numeric = weights.shape == (len(states),) and weights.dtype.kind in "biuf"
+        if not (numeric and np.isfinite(weights).all() and weights.min() >= 0):
+            raise ValueError(
+                f"A likelihood for {node!r} must be a finite number, 0 or more, for each of its states "
+                f"{list(states)}, not {weights.tolist()}."
+            )
+        return weights.astype(np.float64)
+
+    def findings(self, evidence: Evidence, do: Mapping[str, Any] | None) -> Findings:
+        likelihoods, interventions = {}, {}
+        if isinstance(evidence, pd.DataFrame):
+            rows, index = self.encode(evidence), evidence.index
+        else:
+            rows, index = self._gaps.copy(), None
+            for node, value in items("evidence", evidence):
+                number = self.number(node)
+                if isinstance(value, str):
+                    rows[0, number] = self.code(node, value)
+                elif pd.api.types.is_list_like(value) and not (
+                    type(value) is tuple and value in self.states[node]
+                ):
+                    likelihoods[number] = self.likelihood(node, value)
+                elif pd.isna(value) is not True:
+                    rows[0, number] = self.code(node, value)
+        for node, state in items("do", do):
+            number = self.number(node)
+            if number in likelihoods or (rows[:, number] != GAP).any():
+                raise ValueError(f"{node!r} is in both evidence and do. A node that is set tells nothing.")
+            rows[:, number] = interventions[number] = self.code(node, state)
+        return Findings(rows, likelihoods, interventions, index)
+
+
+def items(name: str, by_node: Any) -> Any:
+    if by_node is None:
+        return ()
+    if not hasattr(by_node, "items"):
+        raise TypeError(f"{name} must map nodes to states, as in {{'rain': 'yes'}}, not be {by_node!r}.")
+    return by_node.items()
