@@ -57,11 +57,15 @@ def _encode_column(
     node: str, column: pd.Series, states: tuple[Any, ...] | None
 ) -> tuple[tuple[Any, ...], np.ndarray]:
     is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
+    positions: np.ndarray
+    distinct: Any
     if isinstance(cells := column.array, pd.Categorical):
         positions, distinct = cells.codes, cells.categories
     else:
+        # Text that Python holds is hashed twice as fast as a bare array, where pandas checks it less.
+        is_python_text = isinstance(cells, pd.arrays.StringArray)
         try:
-            positions, distinct = column.factorize()
+            positions, distinct = pd.factorize(np.asarray(cells) if is_python_text else column)
         except TypeError:
             raise TypeError(f"The column {node!r} holds lists or the like. A cell is one state.") from None
     values = [_plain(value) for value in distinct.tolist()]
@@ -81,8 +85,8 @@ def _encode_column(
     lost = [state for state in _READ_AS_GAPS if state in code_of and code_of[state] not in found]
     if lost and (positions == MISSING).any():
         warnings.warn(
-            f"The column {node!r} has gaps and never holds its state {lost[0]!r}. If pandas read that text as "
-            'a gap, read the file with keep_default_na=False, na_values=[""].',
+            f"The column {node!r} has gaps and never holds its state {lost[0]!r}. If pandas read that text "
+            'as a gap, read the file with keep_default_na=False, na_values=[""].',
             stacklevel=3,
         )
     return states, codes

@@ -14,10 +14,10 @@ from ppl_models.network.net import BayesNet
 
 _SYNTAX = Syntax("{}()[]|;", comment=r"//[^\n]*|/\*.*?(?:\*/|\Z)", comment_start="/")
 _PROPERTY_TEXT = re.compile(r'(?:"[^"\n]*"|[^;])*+;')
-_PORTABLE_NAME = re.compile(
-    r"(?!(?:network|variable|probability|property|type|discrete|default|table)\Z)"
-    r"(?:[A-Za-z_][A-Za-z0-9_.]*|0|[1-9][0-9]{0,8})"
-)
+# We read any name, but write only those that aGrUM reads too.
+_WORD = r"(?!(?:network|variable|probability|property|type|discrete|default|table)\Z)[A-Za-z_][\w.%-]*"
+_NODE_NAME = re.compile(_WORD, re.ASCII)
+_STATE_NAME = re.compile(rf"{_WORD}|-?\d{{1,9}}|\d+(?![eE])[A-Za-z_]\w*", re.ASCII)
 
 
 @dataclass
@@ -147,12 +147,14 @@ def _labelled_rows(block: _Block, draft: Draft) -> dict[int, list[float]]:
 
 
 def lines(net: BayesNet) -> Iterator[str]:
-    states = written_states(
-        net,
-        _PORTABLE_NAME,
-        "BIF holds whole numbers, and words of ASCII letters, digits, '_' and '.' that begin with a letter "
-        "or '_' and are not its keywords. Write XMLBIF instead",
+    rule = (
+        "A name in BIF is ASCII letters, digits and '_.%-', begins with a letter or '_', and is no keyword. "
+        "A state can also be a whole number. Write XMLBIF instead"
     )
+    states = written_states(net, _NODE_NAME, _STATE_NAME, rule)
+    for node, names in states.items():
+        if len(names) == 1:
+            raise ValueError(f"Cannot write {node!r}: BIF needs two or more states. Write XMLBIF instead.")
     yield "network unknown {\n}"
     for node, names in states.items():
         yield f"variable {node} {{\n  type discrete [ {len(names)} ] {{ {', '.join(names)} }};\n}}"

@@ -75,8 +75,8 @@ class Draft:
                 raise Fault(line, f"{name!r} is not a declared node")
         if node in self.parents:
             raise Fault(line, f"{node!r} already has a table, on line {self._table_line[node]}")
-        if (name := _repeated(family)) is not None:
-            raise Fault(line, f"the table of {node!r} names {name!r} twice")
+        if (twice := _repeated(family)) is not None:
+            raise Fault(line, f"the table of {node!r} names {twice!r} twice")
         if len(parents) > MAX_PARENTS:
             raise Fault(line, f"{node!r} has {len(parents):,} parents, and the limit is {MAX_PARENTS}")
         shape = tuple(len(self.states[name]) for name in family)
@@ -93,6 +93,7 @@ class Draft:
             raise Fault(line, f"the table of {node!r} has too {amount} values: {len(values):,}, not {size:,}")
         return np.array(values).reshape(shape)
 
+    @np.errstate(over="ignore")
     def finish(self) -> BayesNet:
         if not self.states:
             raise Fault(1, "the file declares no nodes")

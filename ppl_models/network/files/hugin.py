@@ -76,6 +76,8 @@ def _read_potential(scanner: Scanner, draft: Draft) -> None:
     if "data" in attributes:
         line, words = attributes["data"]
         weights = draft.shaped(line, node, words, shape)
+    elif attributes:
+        raise Fault(line, f"the potential of {node!r} has {', '.join(attributes)}, but no 'data'")
     else:
         weights = np.ones(shape)
     # Hugin takes a row as weights, and normalises it.

@@ -5,14 +5,16 @@ import re
 from ppl_models.network.net import BayesNet
 
 
-def written_states(net: BayesNet, allowed: re.Pattern[str], rule: str) -> dict[str, list[str]]:
+def written_states(
+    net: BayesNet, node_name: re.Pattern[str], state_name: re.Pattern[str], rule: str
+) -> dict[str, list[str]]:
     """Each node's states as text, or an error for a name that would not be read back as it was written."""
     states = {node: [str(state) for state in net.states[node]] for node in net.nodes}
     for node, names in states.items():
-        if not allowed.fullmatch(str(node)):
+        if not node_name.fullmatch(node):
             raise ValueError(f"Cannot write the node {node!r}. {rule}.")
         for name in names:
-            if not allowed.fullmatch(name):
+            if not state_name.fullmatch(name):
                 raise ValueError(f"Cannot write the state {name!r} of {node!r}. {rule}.")
         if len(set(names)) < len(names):
             raise ValueError(

@@ -9,9 +9,8 @@ from ppl_models.network.files.elements import parse_xml
 from ppl_models.network.files.names import written_states
 from ppl_models.network.net import BayesNet
 
-_PORTABLE_NAME = re.compile(
-    r"[^\s\x00-\x1f\ud800-\udfff\ufffe\uffff]++(?: [^\s\x00-\x1f\ud800-\udfff\ufffe\uffff]++)*"
-)
+_WORD = r"[^\s\x00-\x1f\ud800-\udfff\ufffe\uffff]++"
+_NAME = re.compile(f"{_WORD}(?: {_WORD})*")
 
 
 def parse(text: str, draft: Draft) -> None:
@@ -36,7 +35,7 @@ def parse(text: str, draft: Draft) -> None:
 
 def lines(net: BayesNet) -> Iterator[str]:
     states = written_states(
-        net, _PORTABLE_NAME, "XMLBIF holds words with single spaces between them, and no control characters"
+        net, _NAME, _NAME, "XMLBIF holds words with single spaces between them, and no control characters"
     )
     yield '<?xml version="1.0" encoding="UTF-8"?>\n<BIF VERSION="0.3">\n<NETWORK>\n<NAME>unknown</NAME>'
     for node, names in states.items():
