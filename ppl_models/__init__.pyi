@@ -8,3 +8,4 @@ from .methods import Gibbs as Gibbs
 from .methods import Interrupted as Interrupted
 from .storage import load as load
 from .topic_fit import TopicFit as TopicFit
+from .network import BayesNet as BayesNet

@@ -1,6 +1,5 @@
 """Data that comes with the package."""
 
-from ppl_models.datasets.bars import bar_topics, bars
-from ppl_models.datasets.speeches import state_of_the_union
+import lazy_loader
 
-__all__ = ["bar_topics", "bars", "state_of_the_union"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
