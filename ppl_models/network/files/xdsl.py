@@ -12,6 +12,8 @@ def parse(text: str, draft: Draft) -> None:
     root = parse_xml(text, "smile")
     for element in root.all("dynamic"):
         raise unsupported(element.line, "<dynamic> (a dynamic network)")
+    layouts = (layout for extensions in root.all("extensions") for layout in extensions.all("genie"))
+    is_from_agrum = any(layout.attributes.get("app", "").startswith("aGrUM") for layout in layouts)
     elements = root.one("nodes").children
     for element in elements:
         node = element.attribute("id")
@@ -22,6 +24,12 @@ def parse(text: str, draft: Draft) -> None:
     for element in elements:
         node = element.attribute("id")
         parents = element.one("parents").text.split() if element.all("parents") else []
+        if is_from_agrum and len(parents) > 1:
+            raise Fault(
+                element.line,
+                f"the rows of {node!r} are in doubt: aGrUM wrote this file, and its version 3.3 orders them "
+                "with the first parent changing fastest, unlike GeNIe. Save it as XMLBIF instead",
+            )
         shape = draft.open_table(element.line, node, parents)
         if element.tag == "cpt":
             table = element.one("probabilities")
