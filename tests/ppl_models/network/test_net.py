@@ -1,0 +1,133 @@
+import pickle
+import subprocess
+import sys
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from ppl_models.datasets.networks import asia, burglar_alarm, sprinkler
+from ppl_models.network.net import BayesNet
+from ppl_models.network.series import constructed, series
+
+EDGE, STATES = [("a", "b")], ["x", "y"]
+
+
+def assert_same(net, other):
+    assert (net.nodes, net.states, net.parents) == (other.nodes, other.states, other.parents)
+    assert net.arrays.keys() == other.arrays.keys()
+    for node in net.arrays:
+        assert_array_equal(net.arrays[node], other.arrays[node])
+
+
+def test_rows_may_be_labelled_in_any_order_nested_or_given_by_state():
+    nested = BayesNet(EDGE, {"a": [1, 0], "b": [[0.9, 0.1], [0.2, 0.8]]}, STATES)
+    labelled = BayesNet(EDGE, {"a": {"x": 1}, "b": {"y": {"y": 0.8, "x": 0.2}, "x": [0.9, 0.1]}}, STATES)
+    assert_same(nested, labelled)
+    assert nested.table("b").loc["y", "x"] == 0.2
+
+
+def test_a_network_is_rebuilt_from_its_tables_or_a_pickle():
+    net, bare = asia(), BayesNet([("b", "a"), "alone"], states={"a": [1, 2]})
+    net.query()
+    assert_same(net, BayesNet(net.edges, {node: net.table(node) for node in net.nodes}, net.states))
+    assert_same(net, pickle.loads(pickle.dumps(net)))
+    assert_same(bare, pickle.loads(pickle.dumps(bare)))
+
+
+@pytest.mark.parametrize(
+    ("row", "fault"),
+    [
+        ([-0.5, 1.5], "not a probability"),
+        ([0.5, 0.4], "sums to 0.9"),
+        ([np.nan, 1], "not a"),
+        ([1], "needs 2"),
+    ],
+)
+def test_a_bad_row_is_named(row, fault):
+    with pytest.raises(ValueError, match=f"row of 'b' for a = y.*{fault}"):
+        BayesNet(EDGE, {"a": [0.5, 0.5], "b": {"x": [0.5, 0.5], "y": row}}, STATES)
+
+
+@pytest.mark.parametrize("row", [[0.04, 0.04, 0.82, 0.10], [0.33, 0.33, 0.33]])
+def test_a_rounded_row_is_accepted_and_sums_to_one(row):
+    assert BayesNet([], {"a": row}, range(len(row))).arrays["a"].sum() == pytest.approx(1, abs=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (([("a", "b"), ("b", "c"), ("c", "a")],), "cycle: a -> b -> c -> a"),
+        (([("a", "a")],), "cycle: a -> a"),
+        ((EDGE * 2,), "repeat 'a'"),
+        (([],), "at least one node"),
+        (([(1, 2)],), "must be a string"),
+        (([("a", "b", "c")],), "pair"),
+        ((EDGE, None, ["x", "x"]), "repeat 'x'"),
+        ((EDGE, {"a": [1, 0]}, STATES), "'b' has no table"),
+        ((EDGE, {"a": [1, 0], "b": [1, 0]}), "states of 'a' are not given"),
+        ((EDGE, {"a": [1, 0], "b": [1, 0]}, STATES), r"needs \(2, 2\)"),
+        ((EDGE, {"a": [1, 0], "b": {"x": [1, 0]}}, STATES), "for a = y is missing"),
+        ((EDGE, {"a": [1, 0], "b": {"z": [1, 0]}}, STATES), "no state 'z'"),
+    ],
+)
+def test_a_bad_declaration_is_explained(arguments, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        BayesNet(*arguments)
+
+
+def test_neither_a_network_nor_its_answers_can_change_it():
+    net = sprinkler()
+    with pytest.raises(AttributeError):
+        net.nodes = ()
+    with pytest.raises(ValueError, match="read-only"):
+        net.arrays["cloudy"][0] = 1
+    answer = net.query()["cloudy"]
+    answer.index.name, answer["yes"] = "other", 7
+    again = net.query()["cloudy"]
+    assert (again.index.name, again["yes"]) == ("cloudy", pytest.approx(0.5))
+
+
+def test_a_quickly_made_series_is_an_ordinary_one():
+    parts = np.array([0.2, 0.8]), pd.Index(STATES, name="a"), "a"
+    pd.testing.assert_series_equal(pickle.loads(pickle.dumps(series(*parts))), constructed(*parts))
+
+
+def test_a_bare_graph_answers_only_about_its_arrows():
+    net = BayesNet(asia().edges)
+    assert set(net.markov_blanket("lung")) == {"smoke", "either", "tub"}
+    assert net.d_separated("tub", "smoke")
+    assert not net.d_separated("tub", "smoke", given="dysp")
+    for ask in (net.query, net.most_probable, lambda: net.sample(1), lambda: net.table("tub")):
+        with pytest.raises(ValueError, match="bare graph"):
+            ask()
+    with pytest.raises(ValueError, match="overlap"):
+        net.d_separated("tub", "smoke", "tub")
+
+
+def test_d_separation_is_independence_under_random_tables():
+    graph, rng = asia(), np.random.default_rng(0)
+    arrays = {node: rng.dirichlet([1, 1], array.shape[:-1]) for node, array in graph.arrays.items()}
+    net = BayesNet.from_arrays(graph.states, graph.parents, arrays)
+    for pair in list(combinations(net.nodes, 2)) * 3:
+        given = {node: "yes" for node in net.nodes if node not in pair and rng.random() < 0.3}
+        independent = abs(np.linalg.det(net.joint(pair, given).to_numpy().reshape(2, 2))) < 1e-13
+        assert net.d_separated(*pair, list(given)) == independent
+
+
+def test_the_embedded_networks_give_their_published_answers(shared_data):
+    calls = {"john_calls": "yes", "mary_calls": "yes"}
+    assert burglar_alarm().query("burglary", calls)["burglary"]["yes"] == pytest.approx(0.284, abs=5e-4)
+    net, published = asia(), BayesNet.read(shared_data / "networks" / "asia.bif.gz")
+    assert_allclose(net.joint(net.nodes), published.joint(net.nodes), atol=1e-15)
+
+
+def test_a_query_imports_no_heavy_library():
+    code = (
+        "import sys; from ppl_models.network.net import BayesNet;"
+        "BayesNet([], {'a': [1, 0]}, 'x y'.split()).query();"
+        "print([name for name in ('jax', 'xarray', 'arviz') if name in sys.modules])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
