@@ -4,7 +4,6 @@ Both sides keep their compiled engine, meet each set of evidence for the first t
 node's posterior. The evidence is a sixth of the nodes of a sampled row.
 """
 
-import gzip
 import inspect
 import json
 import subprocess
@@ -112,8 +111,8 @@ def all_marginals(paths: list[Path]) -> list[list[dict[str, str]]]:
     ratios, asked = [], []
     for path in paths:
         net = BayesNet.read(path)
-        slow = path.stem in (*HARD, "barley", "diabetes", "munin2", "water", "pigs")
-        asked.append(cases := evidence_sets(net, 4 if slow else 21))
+        slow = path.stem in ("barley", "diabetes", "munin2", "water", "pigs")
+        asked.append(cases := evidence_sets(net, 4 if path.stem in HARD else 10 if slow else 22))
         net = BayesNet.read(path)
         first, *rest = (timed(net.query, evidence=evidence)[0] for evidence in cases)
         ours, our_first = f"{median(rest) * 1e3:.3f}", f"{first * 1e3:.1f}"
@@ -147,7 +146,10 @@ def batches(path: Path, repeats: int) -> None:
 def run(bench: Bench) -> None:
     with tempfile.TemporaryDirectory() as folder:
         for packed in (bench.folder / "data" / "networks").glob("*.bif.gz"):
-            Path(folder, packed.stem).write_bytes(gzip.decompress(packed.read_bytes()))
+            net = BayesNet.read(packed)
+            # pyAgrum cannot read the names of some states.
+            states = {node: [f"s{i}" for i in range(len(own))] for node, own in net.states.items()}
+            BayesNet.from_arrays(states, net.parents, net.arrays).write(Path(folder, packed.stem))
         paths = sorted(Path(folder).iterdir(), key=lambda path: path.stat().st_size)
         asked = all_marginals(paths)
         print()

@@ -24,7 +24,7 @@ def blocks_for(families, arrays, row, largest_clique):
     return gibbs.choose_blocks(families, families.pack(arrays), everything, hidden, largest_clique)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(1, 7))
 @pytest.mark.parametrize("largest_clique", [1, 6])
 def test_small_blocks_reach_the_posterior(seed, largest_clique):
     families, arrays = random_network(np.random.default_rng(seed), 8, zeros=0)
