@@ -1,5 +1,6 @@
 import json
 import math
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -195,6 +196,18 @@ def test_past_the_memory_limit_the_samplers_are_named_and_small_questions_still_
         net.joint(net.nodes[:25])
     exact = net.query("3,3", {"4,4": 1})
     assert errors(ask(net, None, {"4,4": 1}, "likelihood_weighting"), exact).max() < 4.5
+
+
+@pytest.mark.parametrize("n_roots", [30, 46])
+def test_unobserved_children_do_not_make_their_parents_one_clique(n_roots):
+    roots = [f"r{i}" for i in range(n_roots)]
+    pairs = {f"{a}&{b}": (a, b) for a, b in combinations(roots, 2)}
+    both = [[[1, 0], [1, 0]], [[1, 0], [0, 1]]]
+    arrays = dict.fromkeys(roots, (0.6, 0.4)) | dict.fromkeys(pairs, both)
+    net = BayesNet.from_arrays(dict.fromkeys(arrays, (0, 1)), pairs, arrays)
+    answer = net.query(evidence={"r0&r1": 1})
+    assert_allclose([answer[node][1] for node in ("r0", "r2", "r1&r2", "r2&r3")], [1, 0.4, 0.4, 0.16])
+    assert answer.log_evidence == pytest.approx(math.log(0.16))
 
 
 @pytest.mark.parametrize("method", SAMPLERS)
