@@ -1,5 +1,6 @@
 """NUTS beside NumPyro on LDA with its topics summed out by hand, both in float64."""
 
+import threading
 import timeit
 from functools import partial
 from typing import Any
@@ -14,6 +15,7 @@ from numpyro.infer.util import initialize_model
 
 import ppl_models as zoo
 from benchmarks.harness import ALPHA, ETA, Bench, print_header, print_row, timed
+from inference.nuts.tables import TableTarget
 
 
 def by_hand(corpus: zoo.Corpus, n_topics: int, alpha: float, eta: float) -> None:
@@ -56,10 +58,8 @@ def run(bench: Bench) -> None:
     with jax.enable_x64():
         stock = initialize_model(jax.random.key(0), partial(by_hand, kos, 20, ALPHA, ETA))
         theirs = gradient_seconds(stock.potential_fn, stock.param_info.z)
-        sampler = zoo.NUTS().sampler(zoo.LDA(20, ALPHA, ETA).structure(kos))
-        ours = gradient_seconds(
-            sampler.potential, jnp.asarray(sampler.coordinates.start(np.random.default_rng(0)))
-        )
+        target = TableTarget(zoo.LDA(20, ALPHA, ETA).structure(kos), threading.Event())
+        ours = gradient_seconds(target.potential, jnp.asarray(target.start(np.random.default_rng(0))))
         print_row(
             "One gradient, KOS, K=20",
             f"{theirs * 1e3:.1f} ms",

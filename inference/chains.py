@@ -9,12 +9,13 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
-from typing import ClassVar
 
 import numpy as np
 
+from inference.problem import Observed, Problem
 from inference.progress import progress_bar
 from inference.results.record import Record
+from inference.structure import Structure
 
 type Chain = Generator[float]
 
@@ -24,18 +25,21 @@ TURN_SECONDS = 0.25
 class Sampler(ABC):
     """What a back end derives from a structure, and all its chains share."""
 
-    objective: ClassVar[str] = "lp"
+    objective = "lp"
     """The trace whose highest value marks the best chain."""
 
-    markov: ClassVar[bool] = True
-    """Whether the chains are Markov chains, and not restarts of an optimiser."""
+    kind = "markov"
+    """Or "optimiser", whose chains are restarts, or "exact"."""
 
-    def __init__(self) -> None:
-        self.stop = threading.Event()
+    def __init__(self, structure: Structure) -> None:
+        self.structure, self.stop = structure, threading.Event()
 
     @abstractmethod
     def chain(self, rng: np.random.Generator, record: Record) -> Chain:
         """One chain, whose yields sum to one. If it is closed early it records where it has got to."""
+
+    def observed(self, problem: Problem) -> Observed:
+        return problem.observed
 
     def advice(self, rounds: float) -> str | None:
         """A warning to give before each worker runs this many chains."""

@@ -24,3 +24,8 @@ def require_between(
     if not (low <= float(value) <= high if inclusive else low < float(value) < high):
         limits = f"finite and above {low}" if high == math.inf else f"between {low} and {high}"
         raise ValueError(f"{name} must be {limits}, not {value}.")
+
+
+def require_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
+    if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")

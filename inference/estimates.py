@@ -8,26 +8,37 @@ from scipy import sparse
 
 from inference.compiled import kernel
 from inference.families import compact, log_rising
-from inference.structure import Arrays, Table
+from inference.structure import Arrays, Table, Variable
+
+MOST_PENDING_PRIORS = 64
 
 
 class RunningSum:
-    """A sum of a table's means. Multiples of the prior are kept apart, so that sparse terms stay cheap."""
+    """A sum of a table's means. Multiples of its priors are kept apart, so that sparse terms stay cheap."""
 
-    def __init__(self, table: Table, order: Any) -> None:
-        self._prior = compact(table.prior)
-        self.values = np.zeros(table.shape, order=order)
-        self.prior_weights: Any = None
+    def __init__(self, shape: tuple[int, ...], order: Any) -> None:
+        self.values = np.zeros(shape, order=order)
+        self._weights: list[np.ndarray] = []
+        self._priors: list[np.ndarray] = []
+
+    def add_prior(self, prior: np.ndarray, row_weights: np.ndarray) -> None:
+        if self._priors and self._priors[-1] is prior:
+            self._weights[-1] = self._weights[-1] + row_weights
+            return
+        if len(self._priors) >= (MOST_PENDING_PRIORS if len(compact(prior)) == 1 else 1):
+            self.dense()
+        self._priors.append(prior)
+        self._weights.append(row_weights)
 
     def dense(self) -> np.ndarray:
-        if self.prior_weights is not None:
-            self.values += self.prior_weights[:, None] * self._prior
-            self.prior_weights = None
+        if self._priors:
+            self.values += np.einsum("sr,src->rc", self._weights, list(map(compact, self._priors)))
+            self._weights, self._priors = [], []
         return self.values
 
 
 class Estimate:
-    def __init__(self, table: Table, mean: np.ndarray) -> None:
+    def __init__(self, table: Any, mean: np.ndarray) -> None:
         self.table, self._mean = table, mean
 
     @property
@@ -49,6 +60,11 @@ type Estimates = dict[str, Estimate]
 
 def posterior_means(tables: tuple[Table, ...], counts: Arrays) -> Estimates:
     return {table.name: Estimate(table, table.family.mean(table.posterior(counts))) for table in tables}
+
+
+def with_values(means: Estimates, variables: tuple[Variable, ...], values: Arrays) -> Estimates:
+    """The means, and for other variables their present values."""
+    return means | {each.name: Estimate(each, np.asarray(values[each.name])) for each in variables}
 
 
 class SparseEstimate(Estimate):
@@ -87,7 +103,7 @@ class SparseEstimate(Estimate):
         counts, by_row = self._counts, self._counts.format == "csr"
         values = total.values if by_row else total.values.T
         _add_scaled(counts.indptr, counts.indices, counts.data, self._per_count, by_row, values)
-        total.prior_weights = self._per_count + (0 if total.prior_weights is None else total.prior_weights)
+        total.add_prior(self.table.prior, self._per_count)
 
 
 @kernel

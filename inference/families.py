@@ -16,6 +16,12 @@ from inference.compiled import kernel
 SMALLEST = float(np.finfo(np.float32).tiny)
 """Draws are kept above zero, so that their logarithms are finite."""
 
+ZERO = 1e-30
+"""The concentration of a cell that is ruled out. No draw ever falls in it, yet its logarithms are finite."""
+
+RULED_OUT = 1e-25
+"""A program's concentration below this, zero included, is taken for `ZERO`."""
+
 TABULATED_COUNTS = 512
 
 
@@ -40,8 +46,8 @@ class Family(ABC):
     def expected_natural(self, posterior: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
-    def log_normaliser(self, posterior: np.ndarray) -> float:
-        """The log of the prior's normalising integral, summed over rows."""
+    def log_normaliser(self, posterior: np.ndarray) -> np.ndarray:
+        """The log of each row's normalising integral."""
 
     @abstractmethod
     def log_density(self, prior: np.ndarray, table: np.ndarray) -> float: ...
@@ -65,7 +71,7 @@ class Family(ABC):
 
     def log_evidence(self, prior: np.ndarray, counts: np.ndarray) -> float:
         """The log probability of draws with these counts, the table integrated out."""
-        return self.log_normaliser(prior + counts) - self.log_normaliser(prior)
+        return float(np.sum(self.log_normaliser(prior + counts) - self.log_normaliser(prior)))
 
 
 class Dirichlet(Family):
@@ -86,8 +92,8 @@ class Dirichlet(Family):
     def expected_natural(self, posterior: np.ndarray) -> np.ndarray:
         return special.digamma(posterior) - special.digamma(posterior.sum(axis=-1, keepdims=True))
 
-    def log_normaliser(self, posterior: np.ndarray) -> float:
-        return float(special.gammaln(posterior).sum() - special.gammaln(posterior.sum(axis=-1)).sum())
+    def log_normaliser(self, posterior: np.ndarray) -> np.ndarray:
+        return special.gammaln(posterior).sum(axis=-1) - special.gammaln(posterior.sum(axis=-1))
 
     def log_evidence(self, prior: np.ndarray, counts: np.ndarray) -> float:
         prior = compact(prior)
@@ -96,7 +102,7 @@ class Dirichlet(Family):
         return log_rising(prior, counts) - log_rising(row_priors, counts.sum(axis=-1, dtype=np.float64))
 
     def log_density(self, prior: np.ndarray, table: np.ndarray) -> float:
-        return float(special.xlogy(prior - 1, table).sum()) - self.log_normaliser(prior)
+        return float(special.xlogy(prior - 1, table).sum() - self.log_normaliser(prior).sum())
 
     def mean(self, posterior: np.ndarray) -> np.ndarray:
         return posterior / posterior.sum(axis=-1, keepdims=True, dtype=np.float64).astype(posterior.dtype)
@@ -134,12 +140,14 @@ class Gamma(Family):
         shape, rate = posterior[..., 0], posterior[..., 1]
         return np.stack([special.digamma(shape) - np.log(rate), -shape / rate], axis=-1)
 
-    def log_normaliser(self, posterior: np.ndarray) -> float:
+    def log_normaliser(self, posterior: np.ndarray) -> np.ndarray:
         shape, rate = posterior[..., 0], posterior[..., 1]
-        return float(np.sum(special.gammaln(shape) - shape * np.log(rate)))
+        return special.gammaln(shape) - shape * np.log(rate)
 
     def log_density(self, prior: np.ndarray, table: np.ndarray) -> float:
-        return float(np.sum(prior * self.natural(table)) - np.log(table).sum()) - self.log_normaliser(prior)
+        return float(
+            np.sum(prior * self.natural(table)) - np.log(table).sum() - self.log_normaliser(prior).sum()
+        )
 
     def log_constant(self, value: np.ndarray) -> Any:
         return -special.gammaln(value + 1.0)
@@ -154,7 +162,17 @@ class Gamma(Family):
         return rng.poisson(table.ravel()[row])
 
 
+class Known(Dirichlet):
+    """Rows of probabilities that are given. The table's `prior` holds them."""
+
+    name = "known"
+
+    def log_evidence(self, prior: np.ndarray, counts: np.ndarray) -> float:
+        return float(np.sum(counts * np.log(prior))) if counts.any() else 0.0
+
+
 DIRICHLET = Dirichlet()
+KNOWN = Known()
 GAMMA = Gamma()
 
 
@@ -191,7 +209,7 @@ def _log_gammas(rng: np.random.Generator, shapes: np.ndarray, logs: np.ndarray) 
     """
     clock, last, log_bound = rng.standard_exponential(), 0.0, 0.0
     for i in range(len(shapes)):
-        shape = np.float64(shapes[i])
+        shape = float(np.float64(shapes[i]))
         if shape >= 1:
             logs[i] = math.log(rng.standard_gamma(shape))
             continue

@@ -1,37 +1,32 @@
-"""What given tables say about data: its likelihood, its hidden draws, and the shares of new documents."""
+"""What given tables say about data: its hidden draws, the shares of new documents, and their likelihood."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
+from scipy import sparse
 
 from inference.compiled import kernel
 from inference.lanes import pad_rows
 from inference.structure import Arrays, Structure
-from inference.summing.bags import Bags, bag_probabilities, weigh_document
+from inference.summing.bags import Bags, weigh_document
 from inference.summing.enumeration import Enumeration, at_values
-from inference.tokens import TokenPattern
 
 FOLD_IN_STEPS = 200
 FOLD_IN_TOLERANCE = 1e-5
-UNITS_TIMES_VALUES = 2**22
-
-
-def pointwise_log_likelihood(pattern: TokenPattern) -> Callable[[Arrays], np.ndarray]:
-    """A function from tables to each token's log probability, with its topic summed out."""
-    bags = pattern.bags
-    keys = np.repeat(np.arange(pattern.n_docs), np.diff(bags.indptr)) * pattern.n_words + bags.indices
-    entry = np.searchsorted(keys, pattern.doc.astype(int) * pattern.n_words + pattern.word)
-    return lambda tables: np.log(bag_probabilities(pattern, tables))[entry]
+CELLS_PER_PART = 2**22
+REFRESHED_TOKENS = 4
 
 
 def hidden_sampler(structure: Structure) -> Callable[[Arrays, np.random.Generator], Arrays]:
     """A function that draws the hidden values given the tables, a bounded part of the data at a time."""
     whole = Enumeration(structure)
-    cells = sum(draw.size * draw.n_values for draw in structure.hidden)
     # Parts can be joined end to end only if every hidden draw is a unit's own.
-    flat = all(draw.size == whole.n_units for draw in structure.hidden)
-    n_parts = -(-cells // UNITS_TIMES_VALUES) if flat else 1
-    parts = [whole.subset(units) for units in np.array_split(np.arange(whole.n_units), n_parts)]
+    n_parts = -(-whole.levels[0].n_values * whole.n_units // CELLS_PER_PART) if len(whole.levels) == 1 else 1
+    parts = [
+        Enumeration(whole.subset(units))
+        for units in np.array_split(np.arange(whole.n_units), min(n_parts, whole.n_units))
+    ]
 
     def draw(tables: Arrays, rng: np.random.Generator) -> Arrays:
         drawn = [part.draw_hidden(at_values(tables), rng) for part in parts]
@@ -40,30 +35,96 @@ def hidden_sampler(structure: Structure) -> Callable[[Arrays, np.random.Generato
     return draw
 
 
-def fold_in(pattern: TokenPattern, topics: np.ndarray) -> np.ndarray:
+def fold_in(counts: sparse.csr_array, topics: np.ndarray, prior: np.ndarray) -> np.ndarray:
     """Each document's shares with the topics held fixed: its prior plus its expected counts, normalised.
 
     The fixed point is unique, and each document reaches it alone, so its batch makes no difference.
     """
-    shares = pad_rows(pattern.shares.family.mean(pattern.shares.prior), np.float64)
-    prior, by_word = pad_rows(pattern.share_prior, np.float64), pad_rows(topics.T, np.float64)
-    _fold_in(Bags.of(pattern), shares, prior, by_word, np.empty(pattern.bags.nnz))
-    return shares[:, : pattern.n_topics]
+    prior = _checked(counts, topics, prior)
+    shares = pad_rows(prior / prior.sum(axis=1, keepdims=True), np.float64)
+    _fold_in(Bags.of(counts), shares, pad_rows(prior, np.float64), pad_rows(topics.T, np.float64))
+    return shares[:, : len(topics)]
+
+
+def document_log_likelihood(
+    counts: sparse.csr_array, topics: np.ndarray, prior: np.ndarray, particles: int, rng: np.random.Generator
+) -> np.ndarray:
+    """The log of an unbiased estimate of P(words given the length, the prior and the topics), for each document.
+
+    It goes left to right (Wallach et al. 2009) as a particle filter, whose resampling removes that method's bias.
+    """
+    prior, by_word = _checked(counts, topics, prior), np.array(topics.T, float, order="C")
+    documents = np.split(np.repeat(counts.indices, counts.data), counts.sum(axis=1).cumsum()[:-1])
+    # The probability is the same in any order, and a mixed one keeps the weights even.
+    return np.array(
+        [
+            _filter(rng.permutation(words), by_word, np.array(alpha), particles, rng)
+            for words, alpha in zip(documents, prior, strict=False)
+        ]
+    )
+
+
+def _checked(counts: sparse.csr_array, topics: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    if counts.shape[1] != topics.shape[1]:
+        raise ValueError(f"The counts have {counts.shape[1]:,} words and the topics {topics.shape[1]:,}.")
+    return np.broadcast_to(prior, (counts.shape[0], len(topics)))
 
 
 @kernel
-def _fold_in(
-    bags: Bags, by_doc: np.ndarray, prior: np.ndarray, by_word: np.ndarray, probability: np.ndarray
-) -> None:
-    pull = np.empty(by_doc.shape[1])
+def _fold_in(bags: Bags, by_doc: np.ndarray, prior: np.ndarray, by_word: np.ndarray) -> None:
+    pull, probability = np.empty(by_doc.shape[1]), np.empty(len(bags.word))
     for doc, shares in enumerate(by_doc):
-        own_prior = prior[min(doc, len(prior) - 1)]
-        mass = own_prior.sum() + bags.count[bags.starts[doc] : bags.starts[doc + 1]].sum()
+        mass = prior[doc].sum() + bags.counts[bags.starts[doc] : bags.starts[doc + 1]].sum()
         for _ in range(FOLD_IN_STEPS):
             weigh_document(bags, doc, shares, by_word, pull, probability)
             moved = 0.0
             for k in range(len(shares)):
-                share = (own_prior[k] + shares[k] * pull[k]) / mass
+                share = (prior[doc, k] + shares[k] * pull[k]) / mass
                 moved, shares[k] = moved + abs(share - shares[k]), share
             if moved < FOLD_IN_TOLERANCE:
                 break
+
+
+@kernel
+def _filter(
+    words: np.ndarray, by_word: np.ndarray, alpha: np.ndarray, particles: int, rng: np.random.Generator
+) -> float:
+    n_topics, log_likelihood = len(alpha), 0.0
+    in_doc, topic = np.zeros((particles, n_topics)), np.zeros((particles, len(words)), np.int32)
+    cumulative, weights, children = np.empty(n_topics), np.empty(particles), np.empty(particles, np.int64)
+
+    def weigh(particle: int, token: int) -> float:
+        mass = 0.0
+        for k in range(n_topics):
+            mass += (in_doc[particle, k] + alpha[k]) * by_word[words[token], k]
+            cumulative[k] = mass
+        return mass
+
+    def assign(particle: int, token: int) -> None:
+        target, chosen = rng.random() * weigh(particle, token), 0
+        for k in range(n_topics - 1):
+            chosen += cumulative[k] <= target
+        topic[particle, token] = chosen
+        in_doc[particle, chosen] += 1
+
+    for token in range(len(words)):
+        for particle in range(particles):
+            weights[particle] = weigh(particle, token)
+        mean = weights.mean()
+        log_likelihood += math.log(mean / (token + alpha.sum()))
+        # Systematic resampling, in place: a particle with no child is overwritten by one with several.
+        edges = np.minimum(np.floor(np.cumsum(weights) / mean + rng.random()), particles)
+        edges[-1], parent = particles, 0
+        children[0], children[1:] = edges[0], np.diff(edges)
+        for particle in np.flatnonzero(children == 0):
+            while children[parent] < 2:
+                parent += 1
+            children[parent] -= 1
+            in_doc[particle], topic[particle, :token] = in_doc[parent], topic[parent, :token]
+        for particle in range(particles):
+            assign(particle, token)
+            for _ in range(min(token, REFRESHED_TOKENS)):
+                earlier = int(rng.random() * token)
+                in_doc[particle, topic[particle, earlier]] -= 1
+                assign(particle, earlier)
+    return log_likelihood

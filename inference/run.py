@@ -1,4 +1,4 @@
-"""From a structure and a method to a `DataTree`."""
+"""From a problem and a method to a `DataTree`."""
 
 import inspect
 import json
@@ -18,6 +18,7 @@ from inference.chains import run_chains
 from inference.checks import require_between, require_count
 from inference.interruption import Interrupted
 from inference.methods import Method
+from inference.problem import Problem
 from inference.results.record import Plan, Record
 from inference.results.tree import build_tree
 from inference.structure import Structure
@@ -30,7 +31,7 @@ LIBRARIES = ("ppl-models", "numpyro", "jax", "numba", "numpy")
 
 
 def run(
-    structure: Structure,
+    problem: Problem,
     method: Method,
     *,
     chains: int,
@@ -48,9 +49,11 @@ def run(
     require_count("workers", workers)
     require_count("seed", seed, least=0, most=2**63 - 1)
     require_between("memory", memory, 0)
-    _check_size(structure, chains)
+    if problem.has_structure:
+        _check_size(problem.structure, chains)
 
-    sampler, plan = method.sampler(structure), Plan(structure, chains, method.draws, memory)
+    sampler = method.sampler(problem)
+    plan = Plan(sampler.structure, chains, method.n_draws, memory)
     if advice := sampler.advice(max(1, chains / workers)):
         warnings.warn(advice, stacklevel=3)
     records = [Record(plan, chain) for chain in range(chains)]
@@ -67,11 +70,11 @@ def run(
         if not records[0].stored_steps:
             raise
 
-    tree = build_tree(plan, records, sampler.objective, coords)
+    tree = build_tree(plan, records, sampler.objective, sampler.observed(problem), coords)
     tree.attrs |= {
         "method": method.name,
         "options": json.dumps(asdict(method), default=np.generic.item),
-        "markov": int(sampler.markov),
+        "kind": sampler.kind,
         "seed": seed,
         "interrupted": int(interrupted),
         "versions": json.dumps({library: version(library) for library in LIBRARIES}),

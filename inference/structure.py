@@ -2,50 +2,95 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from inference.families import Family, compact
+from inference.families import KNOWN, RULED_OUT, ZERO, Family, compact
 
 type Arrays = dict[str, np.ndarray]
+type Formula = Callable[[Mapping[str, Any], ModuleType], Any]
+"""A function of the hyperparameters' values, in NumPy or `jax.numpy`."""
 
 
 class UnsupportedProgram(ValueError):
-    """A site of a program that is not understood."""
+    """A site of a program that is not understood, or that a method cannot handle."""
 
     def __init__(self, site: str, reason: str) -> None:
-        super().__init__(f"Site {site!r} is not supported: {reason}.")
+        super().__init__(site, reason)
+
+    def __str__(self) -> str:
+        return "Site {!r} is not supported: {}.".format(*self.args)
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class Variable:
+    """An unknown that the results hold."""
+
+    name: str
+    dims: tuple[str, ...]
+    shape: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """How a table's prior follows from hyperparameters."""
+
+    prior: Formula
+    sites: frozenset[str]
+    factors: dict[str, tuple[int, ...]] | None
+    """If the prior is a constant times each site once: for each, the axes of the table that it lies along."""
+
+
+@dataclass(frozen=True, eq=False)
+class Table(Variable):
     """An unknown with a conjugate prior.
 
     `prior` has an axis for each of `rows` and a last one of pseudo-counts, the family's cells. It is a
-    broadcast view, so a prior that rows share is stored once.
+    broadcast view, so a prior that rows share is stored once. A Beta is a Dirichlet that is `binary`.
     """
 
-    name: str
     family: Family
-    dims: tuple[str, ...]
     prior: np.ndarray
+    rule: Rule | None = None
+    binary: bool = False
 
     @property
     def rows(self) -> tuple[int, ...]:
         return self.prior.shape[:-1]
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The shape of a value of the table."""
-        return self.prior.shape[: len(self.dims)]
+    @cached_property
+    def has_zeros(self) -> bool:
+        """Whether the prior rules some cells out."""
+        return bool(compact(self.prior).min() <= ZERO)
+
+    def at(self, hypers: Arrays) -> Table:
+        if self.rule is None:
+            return self
+        prior = compact(self.rule.prior(hypers, np))
+        return replace(
+            self, prior=np.broadcast_to(np.where(prior < RULED_OUT, ZERO, prior), self.prior.shape)
+        )
 
     def posterior(self, counts: Arrays) -> np.ndarray:
         """The prior plus this table's counts, in their precision and their order in memory."""
         return counts[self.name] + compact(self.prior).astype(counts[self.name].dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class Hyper(Variable):
+    """A continuous unknown that is not a table, such as a learned concentration."""
+
+    start: np.ndarray
+    transform: Any
+    """NumPyro's bijection from unconstrained space."""
+    log_density: Formula
+    conjugate: Table | None
+    """Its own prior as a table, if auxiliary counts make it conjugate."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,13 +106,22 @@ class Column:
 
 @dataclass(frozen=True, eq=False)
 class Hidden:
-    """A hidden draw that picks a row: element by element, or `via` a column, as in `z[doc]`."""
+    """A hidden draw that picks a row: element by element, or `via` a column, as in `z[doc]`.
+
+    With a `lookup`, as in `authors[doc, slot]`, the row is `lookup[key, value]` and not the value itself.
+    """
 
     draw: str
     via: Column | None = None
+    lookup: np.ndarray | None = None
+    key: Column | None = None
 
     def __str__(self) -> str:
-        return f"{self.draw}[{self.via}]" if self.via else self.draw
+        value = f"{self.draw}[{self.via}]" if self.via else self.draw
+        return f"lookup[{self.key}, {value}]" if self.key else value
+
+    def row(self, value: np.ndarray, key: Any) -> np.ndarray:
+        return value if self.lookup is None else self.lookup[key, value]
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,10 +130,12 @@ class Draw:
 
     name: str
     table: Table
-    plate: str | None
+    plate: str
     size: int
     picks: tuple[Column | Hidden, ...]
     observed: np.ndarray | None
+    clamped: np.ndarray | None = None
+    """For a hidden draw that is observed in part, its values, with -1 for the gaps."""
 
     @property
     def n_values(self) -> int:
@@ -96,24 +152,57 @@ class Draw:
         return self.observed is not None and not self.parents
 
     def rows(self, values: Mapping[str, np.ndarray]) -> tuple[np.ndarray, ...]:
-        """Each element's row of the table, given the values of the hidden draws."""
+        """Each element's row of the table, given the values of the hidden draws on their last axes."""
         return tuple(
             pick.values
             if isinstance(pick, Column)
-            else values[pick.draw][pick.via.values if pick.via else slice(None)]
+            else pick.row(
+                values[pick.draw][..., pick.via.values if pick.via else slice(None)],
+                pick.key and pick.key.values,
+            )
             for pick in self.picks
+        )
+
+    def flat_rows(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
+        return (
+            np.ravel_multi_index(self.rows(values), self.table.rows)
+            if self.picks
+            else np.zeros(self.size, int)
         )
 
     def value(self, hidden: Mapping[str, np.ndarray]) -> np.ndarray:
         return hidden[self.name] if self.observed is None else self.observed
 
+    def __str__(self) -> str:
+        row = f"[{', '.join(map(str, self.picks))}]" if self.picks else ""
+        kind = (
+            "observed"
+            if self.observed is not None
+            else "hidden"
+            if self.clamped is None
+            else "partly observed"
+        )
+        source = f"{'known ' * (self.table.family is KNOWN)}{self.table.name}{row}"
+        return f"{self.name}: {kind} {self.table.family.likelihood} from {source}, one for each {self.plate} ({self.size:,})"
+
 
 @dataclass(frozen=True, eq=False)
 class Structure:
-    """The tables and draws of a program on its data, in the program's order."""
+    """The tables and draws of a program on its data, in the program's order, and what lies above them."""
 
     tables: tuple[Table, ...]
     draws: tuple[Draw, ...]
+    hypers: tuple[Hyper, ...] = ()
+    others: tuple[Variable, ...] = ()
+    """The unknowns of a program that is not made of tables and draws."""
+    side_terms: Mapping[str, Formula] = field(default_factory=dict)
+    """The log likelihoods of observed sites that depend on hyperparameters alone."""
+    log_constant: float = 0.0
+    """The part of the draws' log density that no table enters, such as a Poisson's factorials."""
+
+    @property
+    def unknowns(self) -> tuple[Variable, ...]:
+        return (*self.hypers, *self.tables, *self.others)
 
     @property
     def hidden(self) -> tuple[Draw, ...]:
@@ -125,18 +214,18 @@ class Structure:
         return tuple(draw for draw in self.draws if not draw.is_settled)
 
     @cached_property
+    def known(self) -> tuple[Table, ...]:
+        """Tables of probabilities that the program is given."""
+        return tuple(draw.table for draw in self.draws if draw.table.family is KNOWN)
+
+    @cached_property
     def settled_counts(self) -> Arrays:
         """What the draws that need no inference add to their tables."""
         return count(tuple(draw for draw in self.draws if draw.is_settled), {})
 
-    @cached_property
-    def log_constant(self) -> float:
-        """The part of the log density that no table enters, such as a Poisson's factorials."""
-        return sum(
-            float(np.sum(draw.table.family.log_constant(draw.observed)))
-            for draw in self.draws
-            if draw.observed is not None
-        )
+    def tables_at(self, hypers: Arrays) -> tuple[Table, ...]:
+        """The tables, with the priors that these hyperparameters give them."""
+        return tuple(table.at(hypers) for table in self.tables)
 
     def with_settled(self, counts: Arrays) -> Arrays:
         """Counts for every table, from those of the unsettled draws."""
@@ -145,59 +234,61 @@ class Structure:
             table.name: counts[table.name] + settled[table.name]
             if table.name in counts and table.name in settled
             else (counts | settled).get(table.name, np.broadcast_to(0.0, table.prior.shape))
-            for table in self.tables
+            for table in (*self.tables, *self.known)
         }
 
     def log_density(self, values: Arrays) -> float:
-        """The log joint density of the data and `values` of every table and hidden draw."""
+        """The log joint density of the data and `values` of every unknown."""
         counts = self.with_settled(count(self.unsettled, values))
-        return self.log_constant + sum(
-            table.family.log_density(table.prior, values[table.name])
-            + float(np.sum(counts[table.name] * table.family.natural(values[table.name])))
-            for table in self.tables
+        above = [hyper.log_density for hyper in self.hypers] + list(self.side_terms.values())
+        return (
+            self.collapsed_log_density((), counts)
+            + sum(float(term(values, np)) for term in above)
+            + sum(
+                table.family.log_density(table.prior, values[table.name])
+                + float(np.sum(counts[table.name] * table.family.natural(values[table.name])))
+                for table in self.tables_at(values)
+            )
         )
 
-    def collapsed_log_density(self, counts: Arrays) -> float:
-        """The log probability of all draws, with the tables integrated out."""
+    def collapsed_log_density(self, tables: tuple[Table, ...], counts: Arrays) -> float:
+        """The log probability of the draws from these tables, integrated out, and from the known ones."""
         return self.log_constant + sum(
-            table.family.log_evidence(table.prior, counts[table.name]) for table in self.tables
+            table.family.log_evidence(table.prior, counts[table.name]) for table in (*tables, *self.known)
         )
-
-    def draw_tables(self, rng: np.random.Generator, counts: Arrays) -> Arrays:
-        """A draw of the tables from their posterior given these counts."""
-        return {table.name: table.family.draw_table(rng, table.posterior(counts)) for table in self.tables}
 
     def __str__(self) -> str:
-        lines = [
-            f"{table.name}: a {table.family.name} table"
-            + "".join(
-                f"{',' if axis else ' over'} {dim} ({table.shape[axis]:,})"
-                for axis, dim in enumerate(table.dims)
+        def over(variable: Variable) -> str:
+            sizes = ", ".join(
+                f"{dim} ({size:,})" for dim, size in zip(variable.dims, variable.shape, strict=True)
             )
-            for table in self.tables
-        ]
-        for draw in self.draws:
-            row = f"[{', '.join(map(str, draw.picks))}]" if draw.picks else ""
-            kind = "hidden" if draw.observed is None else "observed"
-            each = f", one for each {draw.plate} ({draw.size:,})" if draw.plate else ""
-            lines.append(
-                f"{draw.name}: {kind} {draw.table.family.likelihood} from {draw.table.name}{row}{each}"
-            )
-        return "\n".join(lines)
+            return f" over {sizes}" if sizes else ""
+
+        lines = [f"{hyper.name}: a hyperparameter{over(hyper)}" for hyper in self.hypers]
+        for table in self.tables:
+            rule = f", whose prior depends on {' and '.join(sorted(table.rule.sites))}" if table.rule else ""
+            lines.append(f"{table.name}: a {table.family.name} table{over(table)}{rule}")
+        lines += [f"{name}: observed, and depends on hyperparameters alone" for name in self.side_terms]
+        return "\n".join([*lines, *map(str, self.draws)])
+
+
+def draw_tables(tables: tuple[Table, ...], rng: np.random.Generator, counts: Arrays) -> Arrays:
+    """A draw of the tables from their posterior given these counts."""
+    return {table.name: table.family.draw_table(rng, table.posterior(counts)) for table in tables}
 
 
 def count(draws: tuple[Draw, ...], hidden: Mapping[str, np.ndarray]) -> Arrays:
     """The sufficient statistics that `draws` add to their tables, given the hidden values."""
     counts: Arrays = {}
     for draw in draws:
-        add_counts(counts, draw.table, draw.rows(hidden), draw.value(hidden), 1.0)
+        value = draw.value(hidden)
+        for cell, amount in draw.table.family.cells(value):
+            add_counts(counts, draw.table, (*draw.rows(hidden), cell), np.broadcast_to(amount, value.shape))
     return counts
 
 
-def add_counts(counts: Arrays, table: Table, rows: tuple[Any, ...], value: np.ndarray, weight: Any) -> None:
-    """Add weighted values to the rows of a table. The arguments broadcast against each other."""
-    for cell, amount in table.family.cells(value):
-        *index, amounts = np.broadcast_arrays(*rows, cell, amount * weight, value)[:-1]
-        flat = np.ravel_multi_index(index, table.prior.shape)
-        added = np.bincount(flat.ravel(), amounts.ravel(), table.prior.size).reshape(table.prior.shape)
-        counts[table.name] = counts[table.name] + added if table.name in counts else added
+def add_counts(counts: Arrays, table: Table, index: tuple[Any, ...], amounts: np.ndarray) -> None:
+    """Add amounts to cells of a table. The index and the amounts broadcast against each other."""
+    flat, amounts = np.broadcast_arrays(np.ravel_multi_index(index, table.prior.shape), amounts)
+    added = np.bincount(flat.ravel(), amounts.ravel(), table.prior.size).reshape(table.prior.shape)
+    counts[table.name] = counts[table.name] + added if table.name in counts else added

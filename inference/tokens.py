@@ -7,17 +7,32 @@ those three words for any structure of this shape.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from inference.families import DIRICHLET, compact
-from inference.structure import Column, Draw, Hidden, Structure, Table
+from inference.families import DIRICHLET, ZERO, compact
+from inference.lanes import pad_rows, padded
+from inference.structure import Arrays, Column, Draw, Hidden, Structure, Table
 
 SMOOTH_PRIOR = 0.3
+WORK_PER_CALL = 2**24
+"""About how many weights a kernel forms before it lets a run stop."""
+
+
+class Priors(NamedTuple):
+    """Concentrations in padded rows: one for each document or word, or a single row that all share."""
+
+    shares: np.ndarray
+    """Zero for a topic that a document may not use."""
+    words: np.ndarray
+    word_mass: np.ndarray
+    """Each topic's sum over all words."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,13 +46,13 @@ class TokenPattern:
     def find(cls, structure: Structure) -> TokenPattern | None:
         match structure.unsettled:
             case (
-                Draw(observed=None, picks=(Column(values=doc),)) as choice,
-                Draw(observed=np.ndarray() as word, picks=(Hidden(via=None),)) as emission,
+                Draw(observed=None, clamped=None, picks=(Column(values=doc),)) as choice,
+                Draw(observed=np.ndarray() as word, picks=(Hidden(via=None, lookup=None),)) as emission,
             ) if (
-                emission.table.family is DIRICHLET
+                choice.table.family is emission.table.family is DIRICHLET
                 and choice.table is not emission.table
                 and not {choice.table.name, emission.table.name} & structure.settled_counts.keys()
-                and len(compact(emission.table.prior)) == 1
+                and not emission.table.has_zeros
             ):
                 return cls(choice, emission, doc, word)
         return None
@@ -62,23 +77,24 @@ class TokenPattern:
     def n_words(self) -> int:
         return self.topics.shape[1]
 
-    @property
-    def share_prior(self) -> np.ndarray:
-        """Documents by topics, or one row if all documents have the same prior."""
-        return self.shares.prior[: len(compact(self.shares.prior))]
-
-    @property
-    def word_prior(self) -> np.ndarray:
-        """Each word's concentration, which is the same in every topic."""
-        return self.topics.prior[0]
-
-    def annealed_word_prior(self, warmth: float) -> np.ndarray:
-        """A smoother prior for the warm-up, which becomes the model's own as `warmth` reaches 1.
+    def priors(self, tables: Mapping[str, Table], warmth: float) -> Priors:
+        """The priors of these versions of the tables. Below a `warmth` of 1 the words' prior is smoother.
 
         A sparse prior ties each word to the topics that it starts in. Relaxing it finds better modes sooner.
         """
-        smooth = min(SMOOTH_PRIOR, 0.5 * len(self.word) / self.topics.prior.size)
-        return self.word_prior * max(1.0, smooth / self.word_prior.mean()) ** (1 - warmth)
+        shares, words = (compact(tables[table.name].prior) for table in (self.shares, self.topics))
+        least, smooth = words.min(), min(SMOOTH_PRIOR, 0.5 * len(self.word) / self.topics.prior.size)
+        words = words + least * (max(1.0, smooth / least) ** (1 - warmth) - 1)
+        mass = np.broadcast_to(words.sum(axis=1) * (self.n_words // words.shape[1]), self.n_topics)
+        rows = np.where(shares > ZERO, shares, 0), words.T
+        return Priors(
+            *(pad_rows(np.broadcast_to(each, (len(each), self.n_topics))) for each in rows),
+            np.r_[mass, np.ones(padded(self.n_topics) - self.n_topics)],
+        )
+
+    def named(self, by_doc: np.ndarray, by_word: np.ndarray) -> Arrays:
+        """Padded counts by document and by word, as views in the shapes of their tables."""
+        return {self.shares.name: by_doc[:, : self.n_topics], self.topics.name: by_word[:, : self.n_topics].T}
 
     @cached_property
     def bags(self) -> sparse.csr_array:

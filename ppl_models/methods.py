@@ -1,6 +1,6 @@
 """The names of `inference` that users need."""
 
 from inference.interruption import Interrupted
-from inference.methods import NUTS, SVI, Gibbs
+from inference.methods import CVB0, EM, NUTS, SVI, Exact, Gibbs, Laplace, VariationalEM
 
-__all__ = ["NUTS", "SVI", "Gibbs", "Interrupted"]
+__all__ = ["CVB0", "EM", "NUTS", "SVI", "Exact", "Gibbs", "Interrupted", "Laplace", "VariationalEM"]

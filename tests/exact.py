@@ -6,6 +6,8 @@ import numpy as np
 from arviz_stats.base import array_stats
 from scipy.special import gammaln, logsumexp
 
+from inference.structure import count
+
 MOST_ERRORS = 4.5
 
 
@@ -48,12 +50,15 @@ class ExactLDA:
 
 def enumerate_structure(structure):
     """Every joint value of a structure's hidden draws, as rows, and its posterior probability."""
-    from inference.structure import count
-
-    sizes = [draw.n_values for draw in structure.hidden for _ in range(draw.size)]
-    states = np.array(list(product(*map(range, sizes))))
+    clamped = [np.full(draw.size, -1) if draw.clamped is None else draw.clamped for draw in structure.hidden]
+    choices = [
+        [seen] if seen >= 0 else range(draw.n_values)
+        for draw, each in zip(structure.hidden, clamped, strict=True)
+        for seen in each
+    ]
+    states = np.array(list(product(*choices)))
     counts = (structure.with_settled(count(structure.unsettled, named(structure, state))) for state in states)
-    log_joint = np.array([structure.collapsed_log_density(each) for each in counts])
+    log_joint = np.array([structure.collapsed_log_density(structure.tables, each) for each in counts])
     return states, np.exp(log_joint - logsumexp(log_joint))
 
 

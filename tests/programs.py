@@ -2,6 +2,12 @@
 
 import numpy as np
 
+from inference.problem import Problem
+
+
+def read_structure(program, data):
+    return Problem(program, data).structure
+
 
 def mixture(ppl, doc, word, length):
     """One cluster for each document, which picks both its words and its Poisson length."""

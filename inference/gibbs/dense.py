@@ -27,6 +27,7 @@ from inference.lanes import (
     store,
 )
 from inference.structure import Arrays
+from inference.tokens import Priors
 
 WIDEST_STORED_WHOLE = 64
 """Past this width, changing two of a word's counts is quicker than storing its row."""
@@ -56,10 +57,10 @@ class DenseKernel(TokenKernel):
             return counts[:, : self.pattern.n_topics]
         return sparse.csr_array(_nonzeros(counts, len(self.topic)), (len(counts), self.pattern.n_topics))
 
-    def _sweep_documents(self, span: tuple[int, int], priors: tuple, seed: np.uint64) -> None:
+    def _sweep_documents(self, span: tuple[int, int], priors: Priors, seed: np.uint64) -> None:
         tokens = self.stream.starts, self.stream.word, self.topic
         counts = self._by_doc, self._by_word, self.totals
-        self._sweep(span, tokens, counts, priors, self._ranks, self.pattern.n_topics, self._scratch, seed)
+        self._sweep(span, tokens, counts, priors, self._ranks, self._scratch, seed)
 
 
 @kernel
@@ -98,9 +99,8 @@ def _compile_sweep(width: int) -> Any:
         span: tuple,
         tokens: tuple,
         counts: tuple,
-        priors: tuple,
+        priors: Priors,
         order: tuple,
-        n_topics: int,
         scratch: Any,
         seed: Any,
     ) -> None:
@@ -108,10 +108,12 @@ def _compile_sweep(width: int) -> Any:
         by_doc, by_word, totals = counts
         share_prior, word_prior, word_mass = priors
         rank_of, topic_at = order
+        prior_by_word, allowed = len(word_prior) > 1, np.zeros(width + 1, np.bool_)
         for doc in range(span[0], span[1]):
             for k in range(width):
                 totals[k] -= by_doc[doc, k]
-                scratch[k] = totals[k] + word_mass
+                scratch[k] = totals[k] + word_mass[k]
+                allowed[k] = share_prior[min(doc, len(share_prior) - 1), k] > 0
             elsewhere = load(scratch, 0, width)
             in_doc = load(by_doc, doc * width, width)
             alpha = load(share_prior, min(doc, len(share_prior) - 1) * width, width)
@@ -123,16 +125,17 @@ def _compile_sweep(width: int) -> Any:
                 in_doc = add_at(in_doc, old, -1)
                 in_word = add_at(load(by_word, row, width), old, -1)
 
+                eta = load(word_prior, row * prior_by_word, width)
                 share, size, fit = (
                     in_doc + alpha,
                     in_doc + elsewhere,
-                    in_word + word_prior[np.uint32(word[token])],
+                    in_word + eta,
                 )
                 weights = share / size * fit
                 store(scratch, 0, (share + 1) / (size + 1) * fit - weights)
                 gain = scratch[topic_at[np.uint32(previous)]]
                 new = choose(weights, previous, gain, uniform_at(seed, token))
-                if rarely(topic_at[np.uint32(new)] >= n_topics):
+                if rarely(not allowed[topic_at[np.uint32(new)]]):
                     new = old
 
                 if width <= WIDEST_STORED_WHOLE:

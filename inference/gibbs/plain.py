@@ -2,177 +2,278 @@
 
 A *factor* is one element of a draw. To resample a hidden value, take the factors that it enters out of
 the counts, and weigh each candidate by the probability of putting them back one by one. That is exact
-even when several of them share a row.
+even when several of them share a row. Where none can, the candidates are weighed side by side.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from inference.compiled import inlined, kernel
-from inference.families import GAMMA
-from inference.structure import Arrays, Column, Structure
+from inference.families import GAMMA, KNOWN
+from inference.structure import Arrays, Column, Draw, Structure, Table
 
-WORK_PER_CALL = 2**22
+WORK_PER_CALL = 2**24
+MOST_SIDE_BY_SIDE = 8
+"""More factors than this could make a product of probabilities underflow."""
 
 
 class _Factors(NamedTuple):
     row: np.ndarray
-    """The factor's row among all tables' rows, when every hidden parent is zero."""
+    """The factor's row among all tables' rows, before its hidden parents move it."""
     parents: np.ndarray
-    strides: np.ndarray
-    """How many rows on each parent's value moves it. Unused places hold zero."""
+    moves_from: np.ndarray
+    moves: np.ndarray
+    """From each parent's `moves_from` on: how many rows each of its values moves the factor."""
 
 
 class _Rows(NamedTuple):
     start: np.ndarray
     is_rate: np.ndarray
+    learns: np.ndarray
+    """One, or zero for a row of known probabilities."""
     prior: np.ndarray
     prior_total: np.ndarray
     counts: np.ndarray
     total: np.ndarray
 
 
+class _Variables(NamedTuple):
+    place: np.ndarray
+    n_values: np.ndarray
+    side_by_side: np.ndarray
+    starts: np.ndarray
+    factors: np.ndarray
+
+
 class PlainKernel:
     def __init__(self, structure: Structure, hidden: Arrays) -> None:
-        self._structure = structure
-        # Hidden values come first, so that their places also number the variables to resample.
-        draws = sorted(structure.unsettled, key=lambda draw: draw.observed is not None)
-        self._first = dict(
-            zip([d.name for d in draws], np.cumsum([0, *(d.size for d in draws)]), strict=False)
-        )
+        self._structure, draws = structure, structure.unsettled
+        ends = np.cumsum([draw.size for draw in draws])
+        self._own = {draw.name: slice(end - draw.size, end) for draw, end in zip(draws, ends, strict=True)}
         self._values = np.concatenate([draw.value(hidden) for draw in draws], dtype=np.int64)
-        self._n_values = np.concatenate([np.full(draw.size, draw.n_values) for draw in structure.hidden])
         self._tables = list({draw.table.name: draw.table for draw in draws}.values())
-        self._rows, first_row = self._lay_out_rows()
-        self._factors = self._lay_out_factors(draws, first_row)
-        self._entered = self._factors_by_variable()
+        n_rows = [math.prod(table.rows) for table in self._tables]
+        widths = np.repeat([table.prior.shape[-1] for table in self._tables], n_rows)
+        is_rate, learns = (
+            np.repeat(each, n_rows)
+            for each in zip(
+                *((t.family is GAMMA, 1.0 - (t.family is KNOWN)) for t in self._tables), strict=True
+            )
+        )
+        cells, rows = (np.zeros((2, size)) for size in (widths.sum(), len(widths)))
+        self._rows = _Rows(np.cumsum(widths) - widths, is_rate, learns, cells[0], rows[0], cells[1], rows[1])
+        self._first_row = dict(
+            zip([table.name for table in self._tables], np.cumsum([0, *n_rows]), strict=False)
+        )
+        self._priors_of: dict[str, Table] = {}
+        self._factors = self._lay_out_factors(draws)
+        self._variables = self._lay_out_variables(draws)
         _add_all(self._factors, self._rows, self._values)
 
-    def sweep(self, rng: np.random.Generator, warmth: float = 1.0) -> Iterator[None]:
-        starts, n_hidden = self._entered.indptr, len(self._n_values)
-        step = max(1, WORK_PER_CALL * n_hidden // (int(starts[-1]) * int(self._n_values.max())))
-        for first in range(0, n_hidden, step):
-            variables = (first, min(first + step, n_hidden), self._n_values, starts, self._entered.indices)
-            _sweep(*variables, self._factors, self._rows, self._values, rng)
+    def sweep(self, rng: np.random.Generator, tables: Mapping[str, Table], warmth: float) -> Iterator[None]:
+        for table in self._tables:
+            self._set_prior(tables.get(table.name, table))
+        variables = self._variables
+        n_variables, work = (
+            len(variables.place),
+            len(variables.factors) * int(variables.n_values.max(initial=1)),
+        )
+        step = max(1, WORK_PER_CALL * n_variables // max(work, 1))
+        for first in range(0, n_variables, step):
+            _sweep(
+                first, min(first + step, n_variables), variables, self._factors, self._rows, self._values, rng
+            )
             yield
 
     def hidden(self) -> Arrays:
-        return {d.name: self._values[self._first[d.name] :][: d.size].copy() for d in self._structure.hidden}
+        return {draw.name: self._values[self._own[draw.name]].copy() for draw in self._structure.hidden}
 
     def counts(self) -> Arrays:
-        parts = np.split(self._rows.counts, np.cumsum([table.prior.size for table in self._tables])[:-1])
-        return {
-            table.name: part.reshape(table.prior.shape)
-            for table, part in zip(self._tables, parts, strict=True)
-        }
+        return {table.name: self._cells(self._rows.counts, table) for table in self._tables}
 
-    def _lay_out_rows(self) -> tuple[_Rows, dict[str, int]]:
-        settled = self._structure.settled_counts
-        priors = [(t.prior + settled.get(t.name, 0.0)).reshape(-1, t.prior.shape[-1]) for t in self._tables]
-        n_rows = [len(prior) for prior in priors]
-        widths = np.repeat([prior.shape[1] for prior in priors], n_rows)
-        rows = _Rows(
-            start=np.cumsum(widths) - widths,
-            is_rate=np.repeat([table.family is GAMMA for table in self._tables], n_rows),
-            prior=np.concatenate([prior.ravel() for prior in priors]),
-            prior_total=np.concatenate([prior.sum(axis=1) for prior in priors]),
-            counts=np.zeros(widths.sum()),
-            total=np.zeros(len(widths)),
+    def _cells(self, cells: np.ndarray, table: Table) -> np.ndarray:
+        return cells[self._rows.start[self._first_row[table.name]] :][: table.prior.size].reshape(
+            table.prior.shape
         )
-        return rows, dict(zip([table.name for table in self._tables], np.cumsum([0, *n_rows]), strict=False))
 
-    def _lay_out_factors(self, draws: list, first_row: dict[str, int]) -> _Factors:
-        shape = (len(self._values), max(1, *(len(draw.picks) for draw in draws)))
-        factors = _Factors(np.zeros(shape[0], int), np.zeros(shape, int), np.zeros(shape, int))
+    def _set_prior(self, table: Table) -> None:
+        if self._priors_of.get(table.name) is not table:
+            self._priors_of[table.name], prior = table, self._cells(self._rows.prior, table)
+            prior[...] = table.prior + (self._structure.settled_counts.get(table.name, 0.0))
+            self._rows.prior_total[self._first_row[table.name] :][: math.prod(table.rows)] = prior.sum(
+                axis=-1
+            ).ravel()
+
+    def _lay_out_factors(self, draws: tuple[Draw, ...]) -> _Factors:
+        shape = len(self._values), max(1, *(len(draw.parents) for draw in draws))
+        row, parents, moves_from = np.zeros(shape[0], int), np.full(shape, -1), np.zeros(shape, int)
+        moves = [np.zeros(1, int)]
         for draw in draws:
-            own = slice(self._first[draw.name], self._first[draw.name] + draw.size)
-            factors.row[own] = first_row[draw.table.name]
+            own, place = self._own[draw.name], 0
+            row[own] = self._first_row[draw.table.name]
             for axis, pick in enumerate(draw.picks):
                 stride = math.prod(draw.table.rows[axis + 1 :])
                 if isinstance(pick, Column):
-                    factors.row[own] += stride * pick.values.astype(int)
-                else:
-                    element = pick.via.values if pick.via else np.arange(draw.size)
-                    factors.parents[own, axis] = self._first[pick.draw] + element
-                    factors.strides[own, axis] = stride
-        return factors
+                    row[own] += stride * pick.values.astype(int)
+                    continue
+                lookup = (
+                    np.arange(draw.table.rows[axis])[None] if pick.lookup is None else pick.lookup.astype(int)
+                )
+                parents[own, place] = self._own[pick.draw].start + (
+                    pick.via.values if pick.via else np.arange(draw.size)
+                )
+                moves_from[own, place] = sum(map(len, moves)) + (
+                    lookup.shape[1] * pick.key.values.astype(int) if pick.key else 0
+                )
+                moves.append(stride * lookup.ravel())
+                place += 1
+        return _Factors(row, parents, moves_from, np.concatenate(moves))
 
-    def _factors_by_variable(self) -> sparse.csr_array:
-        own = np.arange(len(self._n_values))
-        child, place = np.nonzero(self._factors.strides)
-        pairs = np.r_[own, self._factors.parents[child, place]], np.r_[own, child]
-        return sparse.csr_array((np.ones(len(pairs[0]), bool), pairs))
-
-
-@inlined
-def _row(factor: int, factors: _Factors, values: np.ndarray) -> int:
-    row = factors.row[factor]
-    for place in range(factors.parents.shape[1]):
-        row += factors.strides[factor, place] * values[factors.parents[factor, place]]
-    return row
-
-
-@inlined
-def _add(factor: int, sign: float, factors: _Factors, rows: _Rows, values: np.ndarray) -> None:
-    row, value = _row(factor, factors, values), values[factor]
-    if rows.is_rate[row]:
-        rows.counts[rows.start[row]] += sign * value
-        rows.counts[rows.start[row] + 1] += sign
-    else:
-        rows.counts[rows.start[row] + value] += sign
-        rows.total[row] += sign
-
-
-@inlined
-def _log_predictive(factor: int, factors: _Factors, rows: _Rows, values: np.ndarray) -> float:
-    row, value = _row(factor, factors, values), values[factor]
-    cell = rows.start[row]
-    if rows.is_rate[row]:
-        shape, rate = rows.prior[cell] + rows.counts[cell], rows.prior[cell + 1] + rows.counts[cell + 1]
-        rising = math.lgamma(shape + value) - math.lgamma(shape)
-        return rising + shape * math.log(rate) - (shape + value) * math.log(rate + 1)
-    return math.log(
-        (rows.prior[cell + value] + rows.counts[cell + value]) / (rows.prior_total[row] + rows.total[row])
-    )
+    def _lay_out_variables(self, draws: tuple[Draw, ...]) -> _Variables:
+        """The hidden values in the program's order, each with the factors that it enters."""
+        free, n_values = np.zeros(len(self._values), bool), np.zeros(len(self._values), int)
+        table = np.empty(len(self._values), int)
+        for draw in draws:
+            own = self._own[draw.name]
+            free[own] = draw.observed is None and (draw.clamped is None or draw.clamped < 0)
+            n_values[own], table[own] = draw.n_values, self._tables.index(draw.table)
+        child, place = np.nonzero(self._factors.parents >= 0)
+        every = np.arange(len(free))
+        variable, factor = np.r_[every, self._factors.parents[child, place]], np.r_[every, child]
+        ones = np.ones(len(factor), np.int32)
+        entered, uses = (sparse.csr_array((ones, (variable, each)))[free] for each in (factor, table[factor]))
+        is_rate = np.array([each.family is GAMMA for each in self._tables])[: uses.shape[1]]
+        simple = (uses.sum(axis=1) == np.diff(uses.indptr)) & (uses @ is_rate.astype(int) == 0)
+        simple &= np.diff(entered.indptr) <= MOST_SIDE_BY_SIDE
+        return _Variables(
+            np.flatnonzero(free),
+            n_values[free],
+            simple,
+            entered.indptr.astype(int),
+            entered.indices.astype(int),
+        )
 
 
 @kernel
 def _add_all(factors: _Factors, rows: _Rows, values: np.ndarray) -> None:
     for factor in range(len(values)):
-        _add(factor, 1.0, factors, rows, values)
+        row = _row(factor, -1, factors.row, factors.parents, factors.moves_from, factors.moves, values)
+        _add(row, values[factor], 1.0, rows.start, rows.is_rate, rows.counts, rows.total)
+
+
+@inlined
+def _row(
+    factor: int,
+    but: int,
+    rows: np.ndarray,
+    parents: np.ndarray,
+    moves_from: np.ndarray,
+    moves: np.ndarray,
+    values: np.ndarray,
+) -> np.uint64:
+    """A factor's row, leaving out the move that the variable `but` makes."""
+    row = rows[factor]
+    for place in range(parents.shape[1]):
+        parent = parents[factor, place]
+        if parent >= 0 and parent != but:
+            row += moves[moves_from[factor, place] + values[parent]]
+    return row
+
+
+@inlined
+def _add(
+    row: int,
+    value: int,
+    sign: float,
+    start: np.ndarray,
+    is_rate: np.ndarray,
+    counts: np.ndarray,
+    total: np.ndarray,
+) -> None:
+    if is_rate[row]:
+        counts[start[row]] += sign * value
+        counts[start[row] + 1] += sign
+    else:
+        counts[start[row] + value] += sign
+        total[row] += sign
 
 
 @kernel
 def _sweep(
     first: int,
     last: int,
-    n_values: np.ndarray,
-    starts: np.ndarray,
-    entered: np.ndarray,
+    variables: _Variables,
     factors: _Factors,
     rows: _Rows,
     values: np.ndarray,
     rng: np.random.Generator,
 ) -> None:
-    for variable in range(first, last):
-        own = entered[starts[variable] : starts[variable + 1]]
-        for factor in own:
-            _add(factor, -1.0, factors, rows, values)
-        best, best_score = 0, -np.inf
-        for candidate in range(n_values[variable]):
-            values[variable] = candidate
-            score = -math.log(rng.standard_exponential())  # The best of Gumbel-noised scores is a draw.
-            for factor in own:
-                score += _log_predictive(factor, factors, rows, values)
-                _add(factor, 1.0, factors, rows, values)
-            for factor in own:
-                _add(factor, -1.0, factors, rows, values)
-            if score > best_score:
-                best, best_score = candidate, score
-        values[variable] = best
-        for factor in own:
-            _add(factor, 1.0, factors, rows, values)
+    places, n_values, side_by_side, starts, entered = variables
+    first_rows, parents, moves_from, moves = factors
+    start, is_rate, learns, prior, prior_total, counts, total = rows
+    weights = np.empty(n_values.max())
+
+    def row_of(factor: int, but: int) -> int:
+        return _row(factor, but, first_rows, parents, moves_from, moves, values)
+
+    def add(factor: int, sign: float) -> None:
+        _add(row_of(factor, -1), values[factor], sign, start, is_rate, counts, total)
+
+    def probability(row: int, value: int) -> float:
+        at, cell = np.uint64(row), np.uint64(start[np.uint64(row)] + value)
+        return (prior[cell] + learns[at] * counts[cell]) / (prior_total[at] + learns[at] * total[at])
+
+    def log_probability(row: int, value: int) -> float:
+        if not is_rate[row]:
+            return math.log(probability(row, value))
+        cell = start[row]
+        shape, rate = prior[cell] + counts[cell], prior[cell + 1] + counts[cell + 1]
+        return (
+            math.lgamma(shape + value)
+            - math.lgamma(shape)
+            + shape * math.log(rate)
+            - (shape + value) * math.log(rate + 1)
+        )
+
+    for i in range(first, last):
+        variable, size, own = places[i], n_values[i], range(starts[i], starts[i + 1])
+        for j in own:
+            add(entered[j], -1.0)
+        if side_by_side[i]:
+            row = row_of(variable, -1)
+            for value in range(size):
+                weights[value] = probability(row, value)
+            for j in own:
+                for place in range(parents.shape[1]):
+                    if parents[entered[j], place] == variable:
+                        row, seen, at = (
+                            row_of(entered[j], variable),
+                            values[entered[j]],
+                            moves_from[entered[j], place],
+                        )
+                        for value in range(size):
+                            weights[value] *= probability(row + moves[np.uint64(at + value)], seen)
+        else:
+            peak = -np.inf
+            for value in range(size):
+                values[variable], weights[value] = value, 0.0
+                for j in own:
+                    weights[value] += log_probability(row_of(entered[j], -1), values[entered[j]])
+                    add(entered[j], 1.0)
+                for j in own:
+                    add(entered[j], -1.0)
+                peak = max(peak, weights[value])
+            for value in range(size):
+                weights[value] = math.exp(weights[value] - peak)
+        for value in range(1, size):
+            weights[value] += weights[value - 1]
+        target, chosen = rng.random() * weights[size - 1], 0
+        for value in range(size - 1):
+            chosen += weights[value] <= target
+        values[variable] = chosen
+        for j in own:
+            add(entered[j], 1.0)

@@ -1,6 +1,6 @@
 """Choose a kernel by structure, and run it as a Markov chain."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any, Protocol
 
@@ -8,24 +8,32 @@ import numpy as np
 from scipy import sparse
 
 from inference.chains import Chain, Sampler
-from inference.estimates import Estimates, SparseEstimate, posterior_means
+from inference.estimates import Estimates, SparseEstimate, posterior_means, with_values
+from inference.families import KNOWN, ZERO, compact
 from inference.gibbs.dense import DenseKernel
+from inference.gibbs.group import GroupKernel, GroupPattern
 from inference.gibbs.plain import PlainKernel
 from inference.gibbs.sparse import SparseKernel
 from inference.gibbs.stream import TokenStream
+from inference.hypers import HyperUpdates
 from inference.markov import markov_chain
 from inference.methods import Gibbs
 from inference.results.record import Record
-from inference.structure import Arrays, Structure
+from inference.structure import Arrays, Structure, Table, draw_tables
 from inference.tokens import TokenPattern
 
 MOST_DENSE_TOPICS = 160
 MOST_SPARSE_TOPICS = 2**15
+MOST_TOPICS_WITH_OWN_PRIORS = 512
+"""The sparse kernel needs a word's prior to be the same in every topic. Otherwise the dense one goes this far."""
+
+FIXED_HYPERS_UNTIL = 0.3
+"""Early in the warm-up the counts are noise, which would drive concentrations up and keep them there."""
 
 
 class Kernel(Protocol):
-    def sweep(self, rng: np.random.Generator, warmth: float) -> Iterator[None]:
-        """Resample every hidden value once. Exact when `warmth` is 1."""
+    def sweep(self, rng: np.random.Generator, tables: Mapping[str, Table], warmth: float) -> Iterator[None]:
+        """Resample every hidden value once, under these tables' priors. Exact when `warmth` is 1."""
 
     def hidden(self) -> Arrays: ...
 
@@ -39,63 +47,84 @@ class _NothingHidden:
     def __init__(self, hidden: Arrays) -> None:
         self.hidden = self.counts = dict
 
-    def sweep(self, rng: np.random.Generator, warmth: float) -> Iterator[None]:
+    def sweep(self, rng: np.random.Generator, tables: Mapping[str, Table], warmth: float) -> Iterator[None]:
         return iter(())
 
 
-def choose_kernel(structure: Structure) -> Callable[[Arrays], Kernel]:
+def choose_kernel(structure: Structure) -> partial[Kernel]:
     """The fastest kernel that suits the structure, as a function of the starting values."""
     if not structure.hidden:
-        return _NothingHidden
-    pattern = TokenPattern.find(structure)
-    if pattern and pattern.n_topics <= MOST_SPARSE_TOPICS and (stream := TokenStream(pattern)).fits_float32:
-        return partial(DenseKernel if pattern.n_topics <= MOST_DENSE_TOPICS else SparseKernel, stream)
+        return partial(_NothingHidden)
+    if groups := GroupPattern.find(structure):
+        return partial(GroupKernel, groups)
+    if (pattern := TokenPattern.find(structure)) and (stream := TokenStream(pattern)).fits_float32:
+        shared_prior = len(compact(pattern.topics.prior)) == 1
+        if pattern.n_topics <= (MOST_DENSE_TOPICS if shared_prior else MOST_TOPICS_WITH_OWN_PRIORS):
+            return partial(DenseKernel, stream)
+        if shared_prior and pattern.n_topics <= MOST_SPARSE_TOPICS:
+            return partial(SparseKernel, stream)
     return partial(PlainKernel, structure)
+
+
+def random_start(structure: Structure, rng: np.random.Generator) -> Arrays:
+    """Hidden values drawn evenly from those that their priors allow."""
+    hidden: Arrays = {}
+    for draw in structure.hidden:
+        table = draw.table
+        if table.has_zeros:
+            hidden[draw.name] = KNOWN.draw_values(rng, table.prior > ZERO, draw.flat_rows(hidden))
+        else:
+            hidden[draw.name] = rng.integers(draw.n_values, size=draw.size, dtype=np.int32)
+        if draw.clamped is not None:
+            hidden[draw.name] = np.where(draw.clamped < 0, hidden[draw.name], draw.clamped)
+    return hidden
 
 
 class GibbsSampler(Sampler):
     def __init__(self, structure: Structure, options: Gibbs) -> None:
-        super().__init__()
-        self._structure, self._options = structure, options
-        self._kernel = choose_kernel(structure)
+        super().__init__(structure)
+        self._options, self._kernel, self._hypers = options, choose_kernel(structure), HyperUpdates(structure)
 
     def chain(self, rng: np.random.Generator, record: Record) -> Chain:
-        hidden = self._structure.hidden
-        kernel = self._kernel(
-            {draw.name: rng.integers(draw.n_values, size=draw.size, dtype=np.int32) for draw in hidden}
-        )
-        options = self._options
-        yield from markov_chain(
-            _State(self._structure, kernel, rng), options.warmup, options.draws, options.thin, record
-        )
+        state = _State(self.structure, self._kernel(random_start(self.structure, rng)), self._hypers, rng)
+        yield from markov_chain(state, self._options.warmup, self._options.draws, self._options.thin, record)
 
 
 class _State:
-    def __init__(self, structure: Structure, kernel: Kernel, rng: np.random.Generator) -> None:
-        self._structure, self._kernel = structure, kernel
+    def __init__(
+        self, structure: Structure, kernel: Kernel, hypers: HyperUpdates, rng: np.random.Generator
+    ) -> None:
+        self._structure, self._kernel, self._hypers = structure, kernel, hypers
+        self._values, self._tables = hypers.start(), structure.tables
+        self._counts: dict[str, Any] | None = None
         # Two streams, so that the chain's path does not depend on how many draws are stored.
         self._rng, self._table_rng = rng.spawn(2)
 
     def step(self, warmth: float) -> Iterator[None]:
-        return self._kernel.sweep(self._rng, warmth)
+        self._counts = None
+        yield from self._kernel.sweep(self._rng, {table.name: table for table in self._tables}, warmth)
+        if self._values and warmth > FIXED_HYPERS_UNTIL:
+            self._values = self._hypers.sample(self._values, self._current_counts(), self._rng)
+            self._tables = self._structure.tables_at(self._values)
 
     def report(self) -> tuple[dict[str, float], Estimates]:
-        structure = self._structure
-        self._counts = structure.with_settled(self._kernel.counts())
+        counts = self._current_counts()
         self._sparse = {
-            t.name: SparseEstimate(t, self._counts[t.name])
-            for t in structure.tables
-            if sparse.issparse(self._counts[t.name])
+            t.name: SparseEstimate(t, counts[t.name]) for t in self._tables if sparse.issparse(counts[t.name])
         }
-        dense = tuple(table for table in structure.tables if table.name not in self._sparse)
-        log_density = structure.log_constant + sum(
-            estimate.log_evidence() for estimate in self._sparse.values()
+        dense = tuple(table for table in self._tables if table.name not in self._sparse)
+        log_density = self._structure.collapsed_log_density(dense, counts) + self._hypers.log_density(
+            self._values
         )
-        log_density += sum(
-            table.family.log_evidence(table.prior, self._counts[table.name]) for table in dense
-        )
-        return {"lp": log_density}, posterior_means(dense, self._counts) | self._sparse
+        log_density += sum(estimate.log_evidence() for estimate in self._sparse.values())
+        means = posterior_means(dense, counts) | self._sparse
+        return {"lp": log_density}, with_values(means, self._structure.hypers, self._values)
 
     def draw(self) -> Arrays:
-        counts = self._counts | {name: estimate.counts for name, estimate in self._sparse.items()}
-        return self._structure.draw_tables(self._table_rng, counts)
+        counts = self._current_counts() | {name: estimate.counts for name, estimate in self._sparse.items()}
+        return draw_tables(self._tables, self._table_rng, counts) | self._values
+
+    def _current_counts(self) -> dict[str, Any]:
+        if self._counts is None:
+            self._counts = self._structure.with_settled(self._kernel.counts())
+        return self._counts

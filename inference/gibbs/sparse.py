@@ -6,7 +6,7 @@ second has a known sum, and is seldom chosen. Each token remembers its slot in i
 is searched for; a slot that empties is left as a hole until the next sweep closes it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +27,8 @@ from inference.lanes import (
     sums_before,
     total,
 )
-from inference.structure import Arrays
+from inference.structure import Arrays, Table
+from inference.tokens import Priors
 
 u64 = np.uint64
 
@@ -38,7 +39,7 @@ class _Lists(NamedTuple):
     start: np.ndarray
     length: np.ndarray
     topic: np.ndarray
-    count: np.ndarray
+    counts: np.ndarray
 
 
 class SparseKernel(TokenKernel):
@@ -55,9 +56,9 @@ class SparseKernel(TokenKernel):
         self._slot = _fill(self._lists, stream.word, self.topic)
         self._scratch = aligned_zeros((4, padded(self.pattern.n_topics)))
 
-    def sweep(self, rng: np.random.Generator, warmth: float = 1.0) -> Iterator[None]:
+    def sweep(self, rng: np.random.Generator, tables: Mapping[str, Table], warmth: float) -> Iterator[None]:
         _close_holes(self._lists, self.stream.word, self._slot)
-        return super().sweep(rng, warmth)
+        return super().sweep(rng, tables, warmth)
 
     def counts(self) -> dict[str, Any]:
         pattern = self.pattern
@@ -67,7 +68,7 @@ class SparseKernel(TokenKernel):
         by_word = sparse.csc_array(_word_counts(self._lists), pattern.topics.shape)
         return {pattern.shares.name: by_doc, pattern.topics.name: by_word}
 
-    def _sweep_documents(self, span: tuple[int, int], priors: tuple, seed: np.uint64) -> None:
+    def _sweep_documents(self, span: tuple[int, int], priors: Priors, seed: np.uint64) -> None:
         tokens = self.stream.starts, self.stream.word, self.topic, self._slot
         _sweep(span, tokens, self._lists, self.totals, priors, self._scratch, seed)
 
@@ -163,13 +164,13 @@ def _sweep(
     tokens: tuple,
     lists: _Lists,
     totals: np.ndarray,
-    priors: tuple,
+    priors: Priors,
     scratch: np.ndarray,
     seed: np.uint64,
 ) -> None:
     starts, word, topic, slot = tokens
     start, length, topics, count = lists
-    share_prior, word_prior, word_mass = priors
+    share_prior, word_prior, word_mass = priors.shares, priors.words, priors.word_mass[0]
     in_doc, alpha, scale, running = scratch[0], scratch[1], scratch[2], scratch[3]
     nothing = load(np.zeros(BLOCK, np.float32), 0, BLOCK)
 
@@ -210,11 +211,13 @@ def _sweep(
                 sums += gather(scale, topics, at) * load(count, at, BLOCK)
                 store(running, block * BLOCK, sums)
             listed = total(sums)
-            target = uniform_at(seed, token) * (listed + word_prior[w] * np.float32(all_scales))
+            target = uniform_at(seed, token) * (
+                listed + word_prior[min(w, u64(len(word_prior) - 1)), 0] * np.float32(all_scales)
+            )
 
             if target < listed:
                 new = _search(running, n_blocks, target)
-                if rarely(count[first + u64(new)] == 0):
+                if rarely(count[first + u64(new)] * scale[topics[first + u64(new)]] == 0):
                     new = old
             else:
                 sums = nothing

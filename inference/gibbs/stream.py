@@ -1,15 +1,15 @@
 """The tokens in the order that the tuned kernels visit them, and what those kernels share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from inference.compiled import fresh_seed, kernel, uniform_at
 from inference.lanes import pad_rows
-from inference.structure import Arrays
-from inference.tokens import TokenPattern, spans
+from inference.structure import Arrays, Table
+from inference.tokens import Priors, TokenPattern, spans
 
 TOKENS_PER_CALL = 2**20
 LOOK_AHEAD = 8
@@ -30,7 +30,7 @@ class TokenStream:
     @property
     def fits_float32(self) -> bool:
         """Whether every count of a word or a document is a whole number that float32 holds."""
-        return max(self.frequency.max(), np.diff(self.starts).max()) < 2**24
+        return bool(max(self.frequency.max(), np.diff(self.starts).max()) < 2**24)
 
 
 class TokenKernel(ABC):
@@ -40,13 +40,14 @@ class TokenKernel(ABC):
         self.stream, self.pattern = stream, stream.pattern
         self.topic = hidden[self.pattern.choice.name][stream.order].astype(np.uint16)
         self.totals = pad_rows(np.bincount(self.topic, minlength=self.pattern.n_topics), np.float64)
-        self._share_prior = pad_rows(self.pattern.share_prior)
+        self._priors_for: tuple = (None, None, None)
 
-    def sweep(self, rng: np.random.Generator, warmth: float = 1.0) -> Iterator[None]:
-        word_prior = self.pattern.annealed_word_prior(warmth)
-        priors = self._share_prior, word_prior.astype(np.float32), float(word_prior.sum())
+    def sweep(self, rng: np.random.Generator, tables: Mapping[str, Table], warmth: float) -> Iterator[None]:
+        wanted = tables[self.pattern.shares.name], tables[self.pattern.topics.name], warmth
+        if wanted != self._priors_for:
+            self._priors, self._priors_for = self.pattern.priors(tables, warmth), wanted
         for span in self.stream.spans:
-            self._sweep_documents(span, priors, fresh_seed(rng))
+            self._sweep_documents(span, self._priors, fresh_seed(rng))
             yield
 
     def hidden(self) -> Arrays:
@@ -58,7 +59,7 @@ class TokenKernel(ABC):
     def counts(self) -> dict[str, Any]: ...
 
     @abstractmethod
-    def _sweep_documents(self, span: tuple[int, int], priors: tuple, seed: np.uint64) -> None: ...
+    def _sweep_documents(self, span: tuple[int, int], priors: Priors, seed: np.uint64) -> None: ...
 
 
 @kernel

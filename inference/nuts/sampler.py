@@ -1,24 +1,25 @@
 """Drive NumPyro's NUTS kernel one iteration at a time, in float64."""
 
+import threading
 import timeit
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import numpy as np
 from numpyro.infer.hmc import hmc
 
 from inference.chains import Chain, Sampler
-from inference.estimates import Estimate, Estimates
+from inference.estimates import Estimates, with_values
 from inference.markov import markov_chain
 from inference.methods import NUTS
-from inference.nuts.coordinates import Coordinates
-from inference.nuts.likelihood import LogTables, log_likelihood
+from inference.nuts.program import ProgramTarget
+from inference.nuts.tables import TableTarget
+from inference.problem import Problem
+from inference.reading.tracing import using_numpyro
 from inference.results.record import Record
 from inference.structure import Arrays, Structure
-from inference.summing.enumeration import Enumeration
-from inference.tokens import TokenPattern
 
 LONG_RUN_SECONDS = 1200
 STEPS_PER_ROOT = 8
@@ -38,28 +39,45 @@ def _double_precision() -> Iterator[None]:
         yield
 
 
+class Target(Protocol):
+    structure: Structure
+
+    def start(self, rng: np.random.Generator) -> np.ndarray: ...
+
+    def potential(self, position: Any) -> Any: ...
+
+    def values(self, position: Any) -> dict[str, Any]: ...
+
+
 class NUTSSampler(Sampler):
-    def __init__(self, structure: Structure, options: NUTS) -> None:
-        super().__init__()
-        self._options, self.coordinates = options, Coordinates(structure.tables, _even_counts(structure))
-        self.potential = _potential(self.coordinates, log_likelihood(structure, self.stop))
-        initialise, advance = hmc(self.potential, algo="NUTS")
+    def __init__(self, problem: Problem, options: NUTS) -> None:
+        stop = threading.Event()
+        self.target: Target = (
+            TableTarget(problem.structure, stop) if problem.has_structure else ProgramTarget(problem)
+        )
+        super().__init__(self.target.structure)
+        self.stop, self._options = stop, options
+        initialise, advance = hmc(self.target.potential, algo="NUTS")
 
         def with_report(state: Any) -> _Iteration:
-            return _Iteration(state, _statistics(state), self.coordinates.values(state.z))
+            return _Iteration(state, _statistics(state), self.target.values(state.z))
 
         settings = {"target_accept_prob": options.target_accept, "max_tree_depth": options.max_tree_depth}
-        self._begin = jax.jit(
+        begin: Any = jax.jit(
             lambda position, key: with_report(
                 initialise(position, options.warmup, 0.1, rng_key=key, **settings)
             )
         )
-        self._advance = jax.jit(lambda state: with_report(advance(state)))
+        # Both are traced here, once, because tracing a program needs sole use of NumPyro's handlers.
+        with using_numpyro(), _double_precision():
+            begin = begin.trace(self.target.start(np.random.default_rng(0)), jax.random.key(0))
+            following = jax.jit(lambda state: with_report(advance(state))).trace(begin.out_info.state)
+            self._begin, self._advance = begin.lower().compile(), following.lower().compile()
 
     def start(self, rng: np.random.Generator) -> _Iteration:
         with _double_precision():
             key = jax.random.key(rng.integers(2**63))
-            return jax.block_until_ready(self._begin(self.coordinates.start(rng), key))
+            return jax.block_until_ready(self._begin(self.target.start(rng), key))
 
     def advance(self, last: _Iteration) -> _Iteration:
         with _double_precision():
@@ -73,14 +91,14 @@ class NUTSSampler(Sampler):
 
     def advice(self, rounds: float) -> str | None:
         options, rng = self._options, np.random.default_rng(0)
-        self.start(rng)
+        size = self.start(rng).state.z.size
         gradient_seconds = min(timeit.repeat(lambda: self.start(rng), number=1, repeat=2))
-        gradients = min(STEPS_PER_ROOT * self.coordinates.size**0.25, 2**options.max_tree_depth)
+        gradients = min(STEPS_PER_ROOT * size**0.25, 2**options.max_tree_depth)
         seconds = gradient_seconds * gradients * (options.warmup + options.draws) * rounds
         if seconds < LONG_RUN_SECONDS:
             return None
         return (
-            f"NUTS will take about {seconds / 3600:.1f} hours on these {self.coordinates.size:,} parameters. "
+            f"NUTS will take about {seconds / 3600:.1f} hours on these {size:,} parameters. "
             'method="gibbs" samples the same posterior, and method="svi" approximates it, in a small fraction '
             "of that time. Or use less data. Ctrl-C stops the run and keeps its draws."
         )
@@ -95,24 +113,11 @@ class _State:
         yield
 
     def report(self) -> tuple[dict[str, Any], Estimates]:
-        statistics, values = (
-            {name: np.asarray(value)[()] for name, value in self._last.statistics.items()},
-            self.draw(),
-        )
-        return statistics, {
-            table.name: Estimate(table, values[table.name]) for table in self._sampler.coordinates.tables
-        }
+        statistics = {name: np.asarray(value)[()] for name, value in self._last.statistics.items()}
+        return statistics, with_values({}, self._sampler.structure.unknowns, self.draw())
 
     def draw(self) -> Arrays:
         return {name: np.asarray(value) for name, value in self._last.tables.items()}
-
-
-def _potential(coordinates: Coordinates, likelihood: Callable[[LogTables], Any]) -> Callable[[Any], Any]:
-    def potential(position: Any) -> Any:
-        logs, log_prior = coordinates.log_tables(position)
-        return -(log_prior + likelihood(logs))
-
-    return potential
 
 
 def _statistics(state: Any) -> dict[str, Any]:
@@ -126,18 +131,3 @@ def _statistics(state: Any) -> dict[str, Any]:
         "acceptance_rate": state.accept_prob,
         "step_size": state.adapt_state.step_size,
     }
-
-
-def _even_counts(structure: Structure) -> Arrays:
-    """The counts to expect if every hidden value were as likely as any other."""
-    if pattern := TokenPattern.find(structure):
-        by_doc, by_word = (pattern.bags.sum(axis=axis) / pattern.n_topics for axis in (1, 0))
-        counts = {
-            pattern.shares.name: np.broadcast_to(by_doc[:, None], pattern.shares.shape),
-            pattern.topics.name: np.broadcast_to(by_word, pattern.topics.shape),
-        }
-    else:
-        counts = Enumeration(structure).expected_counts(
-            lambda table, index: np.zeros(table.prior.shape)[index]
-        )[0]
-    return structure.with_settled(counts)

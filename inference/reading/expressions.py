@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from types import ModuleType
 from typing import Any
 
 import jax
 import numpy as np
 from jax.extend import core
+
+from inference.families import compact
+
+IN_NUMPY = {"mul": np.multiply, "add": np.add}
+"""What priors are usually made of, and so is worth doing without JAX."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,25 +36,55 @@ class Expression:
     def params(self) -> dict[str, Any]:
         return self.equation.params
 
-    def evaluate(self) -> np.ndarray:
-        """The value of an expression that depends on no latent site. Broadcasts stay views."""
+    def evaluate(self, values: Mapping[str, Any] | None = None, xp: ModuleType = np) -> Any:
+        """The value, given those of the latent sites. In NumPy, broadcasts stay views."""
+        done: dict[Expression, Any] = {}
+
+        def value_of(node: Expression) -> Any:
+            if not node.sites:
+                return node.constant
+            if node.operation == "site":
+                return (values or {})[str(node.name)]
+            if node not in done:
+                done[node] = node._apply([value_of(item) for item in node.inputs], xp)
+            return done[node]
+
+        return value_of(self)
+
+    @cached_property
+    def constant(self) -> np.ndarray:
+        """The value of an expression that depends on no latent site."""
         if self.operation == "data":
             return np.asarray(self.data)
-        inputs = [item.evaluate() for item in self.inputs]
-        if self.operation == "broadcast_in_dim":
+        with jax.ensure_compile_time_eval():
+            return self._apply([item.constant for item in self.inputs], np)
+
+    def _apply(self, inputs: list[Any], xp: ModuleType) -> Any:
+        if xp is np and self.operation == "broadcast_in_dim":
             kept = self.params["broadcast_dimensions"]
             added = tuple(axis for axis in range(len(self.shape)) if axis not in kept)
             return np.broadcast_to(np.expand_dims(inputs[0], added), self.shape)
-        if self.operation == "convert_element_type":
-            return inputs[0].astype(self.params["new_dtype"], copy=False)
+        if xp is np and self.operation == "convert_element_type":
+            return np.asarray(inputs[0]).astype(self.params["new_dtype"], copy=False)
+        if xp is np and self.operation in IN_NUMPY:
+            return np.broadcast_to(IN_NUMPY[self.operation](*map(collapsed, inputs)), self.shape)
         with jax.enable_x64():
             primitive = self.equation.primitive
-            result = primitive.bind(*inputs, **primitive.get_bind_params(self.params))
-        return np.asarray(result[self.output] if primitive.multiple_results else result)
+            result = primitive.bind(*map(jax.numpy.asarray, inputs), **primitive.get_bind_params(self.params))
+        return xp.asarray(result[self.output] if primitive.multiple_results else result)
+
+
+def collapsed(array: Any) -> np.ndarray:
+    """A compact array that broadcasts back to this one."""
+    return compact(np.asarray(array))
 
 
 def known(value: Any, name: str | None = None) -> Expression:
-    return Expression("data", np.shape(value), name=name, data=value)
+    """A leaf of data. Floats that are all equal are kept once, so that a symmetric prior is seen to be."""
+    array = np.asarray(value)
+    if array.dtype.kind == "f" and array.size and np.all(compact(array) == array.flat[0]):
+        array = np.broadcast_to(array.flat[0], array.shape)
+    return Expression("data", np.shape(value), name=name, data=array)
 
 
 def latent(site: str, shape: tuple[int, ...]) -> Expression:
@@ -72,7 +109,12 @@ def expressions(traced: core.ClosedJaxpr, arguments: Sequence[Expression]) -> li
             sites = frozenset().union(*(item.sites for item in inputs))
             outputs = [
                 Expression(
-                    equation.primitive.name, out.aval.shape, inputs, sites, equation=equation, output=i
+                    equation.primitive.name,
+                    getattr(out.aval, "shape", ()),
+                    inputs,
+                    sites,
+                    equation=equation,
+                    output=i,
                 )
                 for i, out in enumerate(equation.outvars)
             ]

@@ -1,58 +1,246 @@
-"""Recognise `table[a, b]` in a traced graph."""
+"""Follow a value back through indexing, broadcasting and reshaping to where it came from.
 
+A *place* has a coordinate for each axis of an expression. A coordinate is an integer array with an entry
+for each element of the draw being read, or `CELL` for the axis of a distribution's categories, or a `Pick`
+if a hidden draw decides it. Each operation that only moves values maps a place in its output to one in its
+input, so every spelling of `table[a, b]` ends at the same place in the same table.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from inference.families import compact
 from inference.reading.expressions import Expression
+
+CELL = object()
+FIRST = np.array(0)
 
 
 class NotALookup(Exception):
-    """The expression does more than pick rows."""
+    """The expression does more than move values."""
 
 
-def look_up(expression: Expression) -> tuple[Expression, list[Expression]]:
-    """Split `array[a, b]` into the array and the indices of its leading axes."""
-    expression = _plain(expression)
-    if expression.operation != "gather":
-        return expression, []
-    array, indices = expression.inputs
-    numbers, depth = expression.params["dimension_numbers"], indices.shape[-1]
-    leading, batch = tuple(range(depth)), len(indices.shape) - 1
-    whole_rows = (
-        numbers.start_index_map == numbers.collapsed_slice_dims == leading
-        and numbers.offset_dims == tuple(range(batch, len(expression.shape)))
-        and expression.params["slice_sizes"][depth:] == array.shape[depth:]
-        and not numbers.operand_batching_dims
+@dataclass(frozen=True, eq=False)
+class Known:
+    values: np.ndarray
+    name: str | None = None
+    counts_up: bool = False
+    """Whether the values are 0, 1, 2 and so on, so that indexing with them can be skipped."""
+
+
+@dataclass(frozen=True, eq=False)
+class Pick:
+    """Elements of a hidden draw, or the entries of rows `key` of a `lookup` that their values pick."""
+
+    site: str
+    element: Known
+    lookup: np.ndarray | None = None
+    key: Known | None = None
+
+
+type Place = tuple[Any, ...]
+
+
+def locate(expression: Expression, place: Place) -> tuple[Expression, Place]:
+    """The earliest expression that holds these values, and their place in it."""
+    while (step := STEPS.get(expression.operation)) and (earlier := step(expression, place)):
+        expression, place = earlier
+    return expression, place
+
+
+def in_range(coordinate: Any, size: int, what: str) -> Any:
+    """JAX wraps or clamps an index that is out of range, and kernels check none, so each is checked here."""
+    if isinstance(coordinate, Known):
+        return replace(
+            coordinate,
+            values=whole_numbers(
+                coordinate.values, size, f"{coordinate.name or 'The index'!r}, which numbers {what},"
+            ),
+        )
+    if isinstance(coordinate, Pick) and coordinate.lookup is not None:
+        return replace(coordinate, lookup=whole_numbers(coordinate.lookup, size, f"The numbers of {what}"))
+    return coordinate
+
+
+def whole_numbers(values: np.ndarray, limit: int, subject: str) -> np.ndarray:
+    whole = values.dtype.kind != "f" or np.all(values == np.floor(values))
+    if values.size and not (whole and values.min() >= 0 and values.max() < limit):
+        values = values.astype(float).ravel()
+        bad = values[(values != np.floor(values)) | (values < 0) | (values >= limit)][0]
+        raise ValueError(f"{subject} must be whole numbers from 0 to {limit - 1}; found {bad:.10g}.")
+    return values.astype(np.int32, copy=False)
+
+
+def index_at(expression: Expression, place: Place) -> Any:
+    """The values of an integer expression at a place, as a coordinate."""
+    source, place = locate(expression, place)
+    if source.operation == "site":
+        return Pick(str(source.name), _flat(place, source))
+    if source.sites:
+        raise NotALookup
+    open_axes = [axis for axis, coordinate in enumerate(place) if not isinstance(coordinate, Known)]
+    if not open_axes:
+        return Known(data_at(source, place), source.name)
+    axis, array = open_axes[0], np.moveaxis(source.constant, open_axes[0], -1)
+    if (
+        place[axis] is CELL
+        and len(open_axes) == 1
+        and np.array_equal(compact(array).ravel(), np.arange(array.shape[-1]))
+    ):
+        return CELL
+    if isinstance(place[axis], Pick) and place[axis].lookup is None and len(open_axes) == 1:
+        others = replace(source, shape=array.shape[:-1])
+        key = _flat(place[:axis] + place[axis + 1 :], others)
+        return replace(place[axis], lookup=array.reshape(-1, array.shape[-1]), key=key)
+    raise NotALookup
+
+
+def data_at(source: Expression, place: Place) -> np.ndarray:
+    if len(place) == 1 and place[0].counts_up and place[0].values.shape == source.shape:
+        return source.constant
+    return np.asarray(source.constant[tuple(coordinate.values for coordinate in _checked(place, source))])
+
+
+def _checked(place: Place, source: Expression) -> list[Known]:
+    if not all(isinstance(coordinate, Known) for coordinate in place):
+        raise NotALookup
+    what = f"the elements of {source.name or 'an array'!r}"
+    return [in_range(coordinate, size, what) for coordinate, size in zip(place, source.shape, strict=True)]
+
+
+def _flat(place: Place, source: Expression) -> Known:
+    checked = _checked(place, source)
+    if len(checked) == 1:
+        return checked[0]
+    flat = np.ravel_multi_index([each.values for each in checked], source.shape) if checked else FIRST
+    return Known(np.asarray(flat), ", ".join(each.name for each in checked if each.name) or None)
+
+
+def broadcast_place(place: Place, shape: tuple[int, ...], sizes: tuple[int, ...]) -> Place:
+    """The place in an array of `shape` that is broadcast, from the right, to axes of `sizes`."""
+    start = len(place) - len(shape)
+    return tuple(
+        place[start + axis] if size == sizes[start + axis] else Known(FIRST)
+        for axis, size in enumerate(shape)
     )
-    if not whole_rows:
-        raise NotALookup
-    parts = indices.inputs if indices.operation == "concatenate" and depth > 1 else (indices,)
-    if len(parts) != depth:
-        raise NotALookup
-    return _plain(array), [_index(part, size) for part, size in zip(parts, array.shape, strict=False)]
 
 
-def _plain(expression: Expression) -> Expression:
-    """Strip conversions between widths of one kind of number."""
-    while expression.operation == "convert_element_type":
-        before, after = expression.equation.invars[0].aval.dtype, expression.params["new_dtype"]
-        if before.kind != after.kind or after.itemsize < 4:
-            break
-        expression = expression.inputs[0]
-    return expression
+def _shifted(start: Any, offset: Any, whole_axis: bool, stride: int = 1) -> Any:
+    if whole_axis and isinstance(start, Known) and not start.values.any():
+        return offset
+    if isinstance(start, Known) and isinstance(offset, Known):
+        return Known(start.values + stride * offset.values, offset.name)
+    raise NotALookup
 
 
-def _index(part: Expression, size: int) -> Expression:
-    """The index as the program wrote it, before JAX added an axis and wrapped its negative values."""
-    if part.operation != "broadcast_in_dim" or part.shape != (*part.inputs[0].shape, 1):
-        raise NotALookup
-    index = _plain(part.inputs[0])
-    if index.operation == "select_n":
-        negative, original, wrapped = index.inputs
-        if _is(negative, "lt", original, 0) and _is(wrapped, "add", original, size):
-            return _plain(original)
-    return index
+def _converted(node: Expression, place: Place) -> tuple[Expression, Place] | None:
+    before, after = node.equation.invars[0].aval.dtype, node.params["new_dtype"]
+    lossless = (before.kind == after.kind and after.itemsize >= 4) or (
+        before.kind in "bu" and after.kind == "i"
+    )
+    return (node.inputs[0], place) if lossless else None
 
 
-def _is(expression: Expression, operation: str, left: Expression, right: int) -> bool:
-    if expression.operation != operation or expression.inputs[0] is not left:
-        return False
-    constant = expression.inputs[1]
-    return not constant.sites and not constant.shape and constant.evaluate() == right
+def _unwrapped(node: Expression, place: Place) -> tuple[Expression, Place] | None:
+    """JAX turns an index i into `i + size if i < 0 else i`. Negative indices are refused instead."""
+    test, index, *wrapped = node.inputs
+    is_wrap = (test.operation, [each.operation for each in wrapped]) == ("lt", ["add"])
+    if is_wrap and test.inputs[0] is index is wrapped[0].inputs[0] and not test.inputs[1].sites:
+        return None if test.inputs[1].constant.any() else (index, place)
+    return None
+
+
+def _broadcast(node: Expression, place: Place) -> tuple[Expression, Place]:
+    axes = node.params["broadcast_dimensions"]
+    kept, sizes = (tuple(each[axis] for axis in axes) for each in (place, node.shape))
+    return node.inputs[0], broadcast_place(kept, node.inputs[0].shape, sizes)
+
+
+def _reshaped(node: Expression, place: Place) -> tuple[Expression, Place] | None:
+    source = node.inputs[0]
+    if node.params.get("dimensions") is not None and node.operation == "reshape":
+        return None
+    if source.shape == node.shape:
+        return source, place
+    if [size for size in source.shape if size != 1] == [size for size in node.shape if size != 1]:
+        long = iter([coordinate for coordinate, size in zip(place, node.shape, strict=True) if size != 1])
+        return source, tuple(next(long) if size != 1 else Known(FIRST) for size in source.shape)
+    if not node.sites:
+        return None
+    return source, tuple(map(Known, np.unravel_index(_flat(place, node).values, source.shape)))
+
+
+def _transposed(node: Expression, place: Place) -> tuple[Expression, Place]:
+    return node.inputs[0], tuple(place[axis] for axis in np.argsort(node.params["permutation"]))
+
+
+def _joined(node: Expression, place: Place) -> tuple[Expression, Place] | None:
+    """JAX joins the indices of a gather along a last axis, one wide each."""
+    axis = node.params["dimension"]
+    which = place[axis]
+    if isinstance(which, Known) and not which.values.ndim and len(node.inputs) == node.shape[axis]:
+        return node.inputs[int(which.values)], (*place[:axis], Known(FIRST), *place[axis + 1 :])
+    return None
+
+
+def _window(
+    node: Expression, place: Place, starts: list[Any], strides: Any = None
+) -> tuple[Expression, Place]:
+    source = node.inputs[0]
+    sizes = zip(node.shape, source.shape, strides or [1] * len(place), strict=True)
+    return source, tuple(
+        start if length == 1 < size else _shifted(start, offset, length == size, stride)
+        for start, offset, (length, size, stride) in zip(starts, place, sizes, strict=True)
+    )
+
+
+def _sliced(node: Expression, place: Place) -> tuple[Expression, Place]:
+    return _window(
+        node,
+        place,
+        [Known(np.array(start)) for start in node.params["start_indices"]],
+        node.params["strides"],
+    )
+
+
+def _sliced_dynamically(node: Expression, place: Place) -> tuple[Expression, Place]:
+    return _window(node, place, [index_at(start, ()) for start in node.inputs[1:]])
+
+
+def _gathered(node: Expression, place: Place) -> tuple[Expression, Place]:
+    (source, indices), numbers = node.inputs, node.params["dimension_numbers"]
+    batch = tuple(coordinate for axis, coordinate in enumerate(place) if axis not in numbers.offset_dims)
+    starts = {
+        axis: index_at(indices, (*batch, Known(np.array(i))))
+        for i, axis in enumerate(numbers.start_index_map)
+    }
+    starts |= {
+        axis: batch[i]
+        for axis, i in zip(numbers.operand_batching_dims, numbers.start_indices_batching_dims, strict=True)
+    }
+    offsets, earlier = iter(place[axis] for axis in numbers.offset_dims), []
+    for axis, size in enumerate(source.shape):
+        start = starts.get(axis, Known(FIRST))
+        if axis not in (*numbers.collapsed_slice_dims, *numbers.operand_batching_dims):
+            length, offset = node.params["slice_sizes"][axis], next(offsets)
+            start = start if length == 1 < size else _shifted(start, offset, length == size)
+        earlier.append(start)
+    return source, tuple(earlier)
+
+
+STEPS: dict[str, Callable[[Expression, Place], tuple[Expression, Place] | None]] = {
+    "convert_element_type": _converted,
+    "select_n": _unwrapped,
+    "broadcast_in_dim": _broadcast,
+    "reshape": _reshaped,
+    "squeeze": _reshaped,
+    "copy": _reshaped,
+    "transpose": _transposed,
+    "concatenate": _joined,
+    "slice": _sliced,
+    "dynamic_slice": _sliced_dynamically,
+    "gather": _gathered,
+}

@@ -1,56 +1,107 @@
-"""Run a program on shapes alone, and collect its sites."""
+"""Run a NumPyro program on shapes alone, and collect its sites."""
 
-from collections.abc import Callable, Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro
-from numpyro import distributions, handlers
+from numpyro import distributions as dist
+from numpyro import handlers
 
 from inference.reading.expressions import Expression, expressions, known, latent
 from inference.structure import UnsupportedProgram
 
-type Program = Callable[..., Any]
+DRAWS = (
+    *(dist.CategoricalProbs, dist.CategoricalLogits, dist.BernoulliProbs, dist.BernoulliLogits),
+    *(dist.MultinomialProbs, dist.BinomialProbs, dist.Poisson),
+)
+
+_HANDLERS = threading.RLock()
+
+
+@contextmanager
+def using_numpyro() -> Iterator[None]:
+    """Float64 for this thread, and sole use of NumPyro's handlers, which all threads share."""
+    with _HANDLERS, jax.enable_x64():
+        yield
 
 
 @dataclass(frozen=True)
 class Site:
+    """A sample site, with its distribution taken out of any `expand`, `to_event` and `mask`."""
+
     name: str
     distribution: type
+    shape: tuple[int, ...]
+    """That of its independent elements: the value's, less the distribution's own event."""
+    event_shape: tuple[int, ...]
+    plates: dict[int, str]
+    """The plate along each axis that has one."""
+    support: Any
+    is_observed: bool
     parameters: dict[str, Expression]
-    plates: dict[str, int]
-    """The enclosing plates and their sizes, outermost axis first."""
-    batch_shape: tuple[int, ...]
-    observed: Expression | None
+    masks: list[tuple[Expression, int]]
+    """Each mask, and how many axes of `shape` come after its last."""
+    value: Expression
+    log_density: Expression | None
+
+    @property
+    def inputs(self) -> frozenset[str]:
+        """The latent sites that its distribution depends on."""
+        parts = [*self.parameters.values(), *(mask for mask, _ in self.masks), self.log_density or self.value]
+        return frozenset().union(*(part.sites for part in parts)) - {self.name}
+
+    @property
+    def dims(self) -> tuple[str, ...]:
+        return dim_names(self.name, self.plates, len(self.shape) + len(self.event_shape))
 
 
-def trace_sites(program: Program, data: Mapping[str, Any]) -> list[Site]:
-    """The sample sites of `program(numpyro, **data)`, their arguments as expressions."""
+def dim_names(site: str, plates: Mapping[int, str], n_axes: int) -> tuple[str, ...]:
+    return tuple(plates.get(axis, f"{site}_dim_{axis}") for axis in range(n_axes))
+
+
+def plates_by_axis(frames: Any, n_batch_axes: int) -> dict[int, str]:
+    return {n_batch_axes + frame.dim: frame.name for frame in frames if frame.dim is not None}
+
+
+def trace_sites(program: Callable[..., Any], data: Mapping[str, Any]) -> list[Site]:
+    """The sample sites of `program(**data)`, their arguments as expressions."""
     arrays = {name: value for name, value in sorted(data.items()) if isinstance(value, np.ndarray)}
     messages: dict[str, dict[str, Any]] = {}
+    placeholders: dict[str, jax.ShapeDtypeStruct] = {}
 
     def run(arrays: dict[str, Any], latents: dict[str, Any]) -> dict[str, Any]:
         def stand_in(message: dict[str, Any]) -> Any:
-            if message["type"] != "sample" or message["is_observed"]:
+            name, fn = message["name"], message.get("fn")
+            if message["type"] == "sample" and not message["is_observed"]:
+                value = jnp.zeros(
+                    fn.shape(message["kwargs"]["sample_shape"]), int if fn.is_discrete else float
+                )
+            elif message["type"] == "deterministic" and f"{name}_unobserved" in trace:
+                value = message["value"]  # What `obs_mask` merges is one draw that is observed in part.
+            else:
                 return None
-            fn = message["fn"]
-            return latents.get(
-                message["name"], jnp.zeros(fn.shape(), int if fn.support.is_discrete else float)
-            )
+            placeholders[name] = jax.ShapeDtypeStruct(value.shape, value.dtype)
+            return latents.get(name, value)
 
-        with handlers.trace() as trace, handlers.substitute(substitute_fn=stand_in):
-            program(numpyro, **{**data, **arrays})
+        with (
+            handlers.trace() as trace,
+            handlers.seed(rng_seed=0),
+            handlers.substitute(substitute_fn=stand_in),
+        ):
+            program(**{**data, **arrays})
         messages.update({name: message for name, message in trace.items() if _is_sampled(message)})
-        return {name: (_parameters(message["fn"]), message["value"]) for name, message in messages.items()}
+        return {name: _arguments(message) for name, message in messages.items()}
 
     # The first pass finds the latent sites' shapes, and the second makes them inputs of the graph.
-    with jax.enable_x64():
+    with using_numpyro():
         shapes = {name: jax.ShapeDtypeStruct(array.shape, array.dtype) for name, array in arrays.items()}
-        first = jax.eval_shape(run, shapes, {})
-        latents = {name: first[name][1] for name in sorted(first) if not messages[name]["is_observed"]}
+        jax.eval_shape(run, shapes, {})
+        latents = dict(sorted(placeholders.items()))
         traced, layout = jax.make_jaxpr(run, return_shape=True)(shapes, latents)
     leaves = [known(array, name) for name, array in arrays.items()]
     leaves += [latent(name, value.shape) for name, value in latents.items()]
@@ -61,22 +112,46 @@ def trace_sites(program: Program, data: Mapping[str, Any]) -> list[Site]:
 def _is_sampled(message: dict[str, Any]) -> bool:
     if message["type"] not in ("sample", "plate", "deterministic"):
         raise UnsupportedProgram(message["name"], f"it is a {message['type']}, which has no prior")
+    if message["type"] == "sample" and message["scale"] is not None:
+        raise UnsupportedProgram(message["name"], "its log density is scaled or subsampled")
     return message["type"] == "sample"
 
 
-def _unexpanded(fn: distributions.Distribution) -> distributions.Distribution:
-    return _unexpanded(fn.base_dist) if type(fn) is distributions.ExpandedDistribution else fn
+def _layers(fn: Any) -> list[Any]:
+    wrapped = type(fn) in (dist.ExpandedDistribution, dist.Independent, dist.MaskedDistribution)
+    return [fn, *_layers(fn.base_dist)] if wrapped else [fn]
 
 
-def _parameters(fn: distributions.Distribution) -> dict[str, Any]:
-    base = _unexpanded(fn)
-    return {name: vars(base)[name] for name in base.arg_constraints if name in vars(base)}
+def _masked(fn: Any) -> list[Any]:
+    return [layer for layer in _layers(fn) if type(layer) is dist.MaskedDistribution]
 
 
-def _site(message: dict[str, Any], parameters: dict[str, Expression], value: Expression) -> Site:
+def _arguments(message: dict[str, Any]) -> tuple[Any, ...]:
+    fn, value = message["fn"], message["value"]
+    base = _layers(fn)[-1]
+    parameters = {name: vars(base)[name] for name in base.arg_constraints if name in vars(base)}
+    log_density = fn.log_prob(value).sum() if type(base) not in DRAWS else None
+    return parameters, [layer._mask for layer in _masked(fn)], value, log_density
+
+
+def _site(
+    message: dict[str, Any], parameters: dict, masks: list, value: Expression, log_density: Expression | None
+) -> Site:
     name, fn = message["name"], message["fn"]
-    if message["scale"] is not None:
-        raise UnsupportedProgram(name, "its log density is scaled or subsampled")
-    plates = {frame.name: frame.size for frame in sorted(message["cond_indep_stack"], key=lambda f: f.dim)}
-    observed = value if message["is_observed"] else None
-    return Site(name, type(_unexpanded(fn)), parameters, plates, fn.batch_shape, observed)
+    base = _layers(fn)[-1]
+    whole = np.broadcast_shapes(fn.shape(), value.shape)
+    return Site(
+        name=name,
+        distribution=type(base),
+        shape=whole[: len(whole) - base.event_dim],
+        event_shape=base.event_shape,
+        plates=plates_by_axis(message["cond_indep_stack"], len(whole) - fn.event_dim),
+        support=base.support,
+        is_observed=message["is_observed"],
+        parameters=parameters,
+        masks=[
+            (mask, layer.event_dim - base.event_dim) for mask, layer in zip(masks, _masked(fn), strict=True)
+        ],
+        value=value,
+        log_density=log_density,
+    )

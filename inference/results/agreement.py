@@ -1,15 +1,19 @@
 """How far the chains of a result agree about each label, once the labels are matched."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
 ENTRIES_PER_LABEL = 2
+WATCHED_ENTRIES = 32
 
 
 def label_dims(tree: xr.DataTree) -> list[str]:
     """The dimensions whose labels were matched."""
     names = map(str, tree["chains"].data_vars)
-    return [name.removesuffix("_as_drawn") for name in names if name.endswith("_as_drawn")]
+    dims = [name.removesuffix("_as_drawn") for name in names if name.endswith("_as_drawn")]
+    return [dim for dim in dims if dim in tree["posterior_mean"].dims]
 
 
 def _described_by(tree: xr.DataTree, dim: str) -> list[str]:
@@ -20,7 +24,7 @@ def _described_by(tree: xr.DataTree, dim: str) -> list[str]:
     return [name for name, dims in tables.items() if dim in dims[:-1]] or list(tables)
 
 
-def _by_label(table: xr.DataArray, *leading: str) -> np.ndarray:
+def _by_label(table: Any, *leading: str) -> np.ndarray:
     values = table.transpose(*leading, ...).values
     return values.reshape(*values.shape[: len(leading)], -1)
 
@@ -56,4 +60,8 @@ def leading_entries(tree: xr.DataTree) -> np.ndarray:
                 _by_label(posterior[name], "chain", "draw", dim), leading[None, None], axis=3
             )
             series.append(np.moveaxis(draws.reshape(*draws.shape[:2], -1), 2, 0))
+    if not label_dims(tree):
+        # With no labels to follow, some entries of every variable are watched.
+        for draws in (_by_label(table, "chain", "draw") for table in posterior.data_vars.values()):
+            series.append(np.moveaxis(draws[..., :: max(1, draws.shape[-1] // WATCHED_ENTRIES)], 2, 0))
     return np.concatenate(series)

@@ -5,7 +5,7 @@ mostly independent noise, which would flatter a chain that has hardly moved.
 """
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from textwrap import fill
 from typing import Any
 
@@ -53,6 +53,15 @@ class Diagnosis:
     def verdict(self) -> str:
         return ", ".join(self.problems) or "converged"
 
+    def with_problem(self, problem: str, sentence: str) -> "Diagnosis":
+        """With one more finding, unless its sentence is empty."""
+        problems = (*self.problems, problem)
+        return (
+            replace(self, problems=problems, sentences=(_verdict(problems), *self.sentences[1:], sentence))
+            if sentence
+            else self
+        )
+
     def __repr__(self) -> str:
         return "\n".join(fill(sentence, 100) for sentence in self.sentences)
 
@@ -68,27 +77,25 @@ def diagnose(tree: xr.DataTree) -> Diagnosis:
     stabilities = {
         dim: stability(tree, dim).values for dim in label_dims(tree) if tree["chains"].sizes["chain"] > 1
     }
-    figures = (
-        _judge_chains(tree, stabilities, findings)
-        if tree.attrs["markov"]
-        else _judge_restarts(tree, stabilities, findings)
-    )
+    judge = {"markov": _judge_chains, "optimiser": _judge_restarts, "exact": _judge_exact}[tree.attrs["kind"]]
+    figures = judge(tree, stabilities, findings)
     if "diverging" in tree["traces"]:
         figures |= _judge_trajectories(tree, findings)
     switching = _note_switching(tree, findings)
     if tree.attrs["thinning"]:
         findings.append((None, tree.attrs["thinning"]))
     problems = tuple(dict.fromkeys(problem for problem, _ in findings if problem))
-    verdict = f"Not converged: {', '.join(problems)}." if problems else "Converged."
     least = min((float(values.min()) for values in stabilities.values()), default=None)
     return Diagnosis(
-        problems, (verdict, *(sentence for _, sentence in findings)), switching, least, **figures
+        problems, (_verdict(problems), *(sentence for _, sentence in findings)), switching, least, **figures
     )
 
 
-def _judge_chains(
-    tree: xr.DataTree, stabilities: dict[str, np.ndarray], findings: Findings
-) -> dict[str, Any]:
+def _verdict(problems: tuple[str, ...]) -> str:
+    return f"Not converged: {', '.join(problems)}." if problems else "Converged."
+
+
+def _judge_chains(tree: Any, stabilities: dict[str, np.ndarray], findings: Findings) -> dict[str, Any]:
     steps = int(tree["chains"]["steps"].min())
     if steps < LEAST_STEPS:
         findings.append(
@@ -165,12 +172,10 @@ def _unstable(stabilities: dict[str, np.ndarray]) -> str:
     )
 
 
-def _judge_restarts(
-    tree: xr.DataTree, stabilities: dict[str, np.ndarray], findings: Findings
-) -> dict[str, Any]:
+def _judge_restarts(tree: Any, stabilities: dict[str, np.ndarray], findings: Findings) -> dict[str, Any]:
     scores, settled = tree["chains"]["score"].values, tree["chains"]["settled"].values
     span = f"{scores.min():,.1f} to {scores.max():,.1f}" if len(scores) > 1 else f"{scores[0]:,.1f}"
-    objective = tree.attrs["objective"].upper()
+    objective = tree.attrs["objective"].replace("_", " ").replace("elbo", "ELBO")
     findings.append(
         (None, f"The final {objective} is {span}. Restarts are not Markov chains, and have no R-hat or ESS.")
     )
@@ -188,7 +193,13 @@ def _judge_restarts(
     return {}
 
 
-def _judge_trajectories(tree: xr.DataTree, findings: Findings) -> dict[str, Any]:
+def _judge_exact(tree: Any, stabilities: dict[str, np.ndarray], findings: Findings) -> dict[str, Any]:
+    evidence = float(tree["chains"]["score"][0])
+    findings.append((None, f"The draws are independent and exact. The log evidence is {evidence:,.4f}."))
+    return {}
+
+
+def _judge_trajectories(tree: Any, findings: Findings) -> dict[str, Any]:
     traces, limit = tree["traces"], json.loads(tree.attrs["options"])["max_tree_depth"]
     real = traces["draw"] < tree["chains"]["steps"]
     divergences = int((traces["diverging"] & real).sum())
@@ -212,7 +223,7 @@ def _judge_trajectories(tree: xr.DataTree, findings: Findings) -> dict[str, Any]
     return {"divergences": divergences, "saturated": saturated}
 
 
-def _note_switching(tree: xr.DataTree, findings: Findings) -> bool:
+def _note_switching(tree: Any, findings: Findings) -> bool:
     chains, noted = tree["chains"], len(findings)
     for dim in label_dims(tree):
         orders, switches = chains[f"{dim}_as_drawn"].values, int(chains[f"{dim}_switches"].sum())

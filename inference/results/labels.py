@@ -42,7 +42,7 @@ class Labels:
         table = tables[self.draw.table.name]
         rows = table.reshape(-1, table.shape[-1])
         if self.draw.picks and not self.draw.parents:
-            row = np.ravel_multi_index(self.draw.rows({}), table.shape[:-1])
+            row = self.draw.flat_rows({})
             use = np.bincount(row, minlength=len(rows)) @ rows
         else:
             use = rows.sum(axis=0)
@@ -70,7 +70,19 @@ def exchangeable_labels(structure: Structure) -> list[Labels]:
     for draw in structure.draws:
         own = Hidden(draw.name) if draw.observed is None else Column(draw.name, draw.observed)
         for axis, pick in enumerate([*draw.picks, own]):
-            (numbered[pick.draw] if isinstance(pick, Hidden) else pinned).add((draw.table.name, axis))
+            (numbered[pick.draw] if isinstance(pick, Hidden) and pick.lookup is None else pinned).add(
+                (draw.table.name, axis)
+            )
+
+    for draw in structure.hidden:
+        looked_up = any(
+            pick.draw == draw.name and pick.lookup is not None
+            for each in structure.draws
+            for pick in each.parents
+        )
+        if looked_up or draw.clamped is not None:
+            pinned |= numbered[draw.name]
+    pinned |= {(table.name, axis) for table in structure.known for axis in range(table.prior.ndim)}
 
     groups: list[tuple[Draw, set[Axis]]] = []
     for draw in structure.hidden:
@@ -80,16 +92,39 @@ def exchangeable_labels(structure: Structure) -> list[Labels]:
             (joined[0][0] if joined else draw, numbered[draw.name].union(*(axes for _, axes in joined)))
         )
 
+    groups = [(draw, _with_hypers(structure, axes)) for draw, axes in groups]
     labels = [
         Labels(draw, tuple(sorted(axes)), _kinds(structure, axes, draw.n_values))
         for draw, axes in groups
-        if not axes & pinned
+        if axes and not axes & pinned
     ]
     return [each for each in labels if len(set(each.kinds)) < len(each.kinds)]
 
 
+def _with_hypers(structure: Structure, axes: set[Axis]) -> set[Axis]:
+    """The axes, and those of the hyperparameters that lie along them. Empty if those may tell labels apart."""
+    found, names = set(axes), {name for name, _ in axes}
+    for hyper in structure.hypers:
+        below = {
+            table.name: table.rule
+            for table in structure.tables
+            if table.rule and hyper.name in table.rule.sites
+        }
+        if hyper.start.size == 1 or not names & below.keys():
+            continue
+        if not hyper.conjugate:
+            return set()
+        for axis in range(len(hyper.shape)):
+            along = {(name, (rule.factors or {})[hyper.name][axis]) for name, rule in below.items()}
+            if along & axes and not along <= axes:
+                return set()
+            found |= {(hyper.name, axis)} if along <= axes and hyper.shape[axis] > 1 else set()
+    return found
+
+
 def _kinds(structure: Structure, axes: set[Axis], size: int) -> np.ndarray:
-    priors = {table.name: compact(table.prior) for table in structure.tables}
+    tables = (*structure.tables, *(hyper.conjugate for hyper in structure.hypers if hyper.conjugate))
+    priors = {table.name: compact(table.prior) for table in tables}
     slices = [
         np.moveaxis(priors[name], axis, 0) for name, axis in sorted(axes) if priors[name].shape[axis] > 1
     ]

@@ -14,6 +14,7 @@ from inference.structure import Arrays, Structure, UnsupportedProgram
 from inference.summing.enumeration import Enumeration
 
 N_PROBES = 8
+MOST_PROBE_WORK = 2**22
 
 
 class Plan:
@@ -22,10 +23,10 @@ class Plan:
     def __init__(self, structure: Structure, chains: int, draws: int, memory: float) -> None:
         self.structure, self.asked = structure, draws
         self.labels = exchangeable_labels(structure)
-        cells = sum(math.prod(table.shape) for table in structure.tables)
-        bytes_per_draw = 4 * cells * chains
+        cells = sum(math.prod(table.shape) for table in structure.unknowns)
+        bytes_per_draw = max(4 * cells * chains, 1)
         self.kept = max(1, min(draws, int(memory // bytes_per_draw)))
-        self.draws = {t.name: np.empty((chains, self.kept, *t.shape), np.float32) for t in structure.tables}
+        self.draws = {t.name: np.empty((chains, self.kept, *t.shape), np.float32) for t in structure.unknowns}
         self.thinning_note = (
             f"Each chain stores {self.kept:,} of its {draws:,} draws, evenly spaced, as a draw of all chains takes "
             f"{bytes_per_draw / 1e6:,.3g} MB and the budget is memory={memory:.3g} bytes. Means and traces use every step."
@@ -52,7 +53,8 @@ def _probes(structure: Structure) -> Enumeration | None:
         return None
     n_probes = min(N_PROBES, whole.n_units)
     middles = (np.arange(n_probes) + 0.5) * whole.n_units // max(n_probes, 1)
-    return whole.subset(middles.astype(int)) if n_probes else None
+    probes = Enumeration(whole.subset(middles.astype(int)))
+    return probes if n_probes and probes.work <= MOST_PROBE_WORK else None
 
 
 class Record:
@@ -95,7 +97,9 @@ class Record:
     def average(self, means: Estimates) -> None:
         """Match one step's conditional means with the running means, and add them in."""
         if not self._sums:
-            self._sums = {name: RunningSum(mean.table, mean.memory_order) for name, mean in means.items()}
+            self._sums = {
+                name: RunningSum(mean.table.shape, mean.memory_order) for name, mean in means.items()
+            }
         elif self._plan.labels and self._n_summed % self._plan.match_every == 0:
             self._follow_labels({name: mean.dense() for name, mean in means.items()})
         for name, mean in means.items():

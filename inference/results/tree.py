@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from inference.problem import Observed
 from inference.results.record import Plan, Record
-from inference.structure import Arrays, Structure
+from inference.structure import Arrays, Table
 
 
 def build_tree(
-    plan: Plan, records: Sequence[Record], objective: str, coords: Mapping[str, Any]
+    plan: Plan, records: Sequence[Record], objective: str, observed: Observed, coords: Mapping[str, Any]
 ) -> xr.DataTree:
     """Gather the records. After an interruption, the chains are cut to the shortest that has a draw."""
     records = list(takewhile(lambda record: record.stored_steps, records))
@@ -20,7 +21,7 @@ def build_tree(
     scores = [record.score(objective) for record in records]
     best = int(np.argmax(scores))
     means = {
-        table.name: np.empty((len(records), *table.shape), np.float32) for table in plan.structure.tables
+        table.name: np.empty((len(records), *table.shape), np.float32) for table in plan.structure.unknowns
     }
     for chain, record in enumerate(records):
         record.move_means_to(_of_chain(means, chain))
@@ -33,7 +34,13 @@ def build_tree(
     }
 
     def tables(values: Arrays, *lead: str) -> dict[str, Any]:
-        return {table.name: ((*lead, *table.dims), values[table.name]) for table in plan.structure.tables}
+        # A Beta is shown as its probability of a one.
+        return {
+            each.name: ((*lead, *each.dims[:-1]), values[each.name][..., 1])
+            if isinstance(each, Table) and each.binary
+            else ((*lead, *each.dims), values[each.name])
+            for each in plan.structure.unknowns
+        }
 
     traces = {name: _stack([record.traces[name] for record in records]) for name in records[0].traces}
     stored = np.array([record.stored_steps[:n_draws] for record in records])
@@ -44,14 +51,13 @@ def build_tree(
             for name, trace in traces.items()
             if trace.ndim == 2
         },
-        "observed_data": _observed(plan.structure),
+        "observed_data": observed,
         "posterior_mean": tables(means, "chain"),
         "traces": {name: (("chain", "draw", "probe")[: trace.ndim], trace) for name, trace in traces.items()},
         "chains": chains,
     }
-    unlabelled = {draw.plate for draw in plan.structure.draws} - {
-        d for t in plan.structure.tables for d in t.dims
-    }
+    unlabelled = {dim for dims, _ in observed.values() for dim in dims}
+    unlabelled -= {dim for each in plan.structure.unknowns for dim in each.dims}
     tree = xr.DataTree.from_dict(
         {name: _labelled(group, coords, unlabelled) for name, group in groups.items()}
     )
@@ -85,14 +91,6 @@ def _stack(traces: list[list]) -> np.ndarray:
     """A trace that ended early repeats its last value; `chains.steps` has its true length."""
     length = max(map(len, traces))
     return np.array([trace + trace[-1:] * (length - len(trace)) for trace in traces])
-
-
-def _observed(structure: Structure) -> dict[str, Any]:
-    return {
-        draw.name: ((draw.plate,), draw.observed) if draw.plate else ((), draw.observed[0])
-        for draw in structure.draws
-        if draw.observed is not None
-    }
 
 
 def _labelled(variables: dict[str, Any], coords: Mapping[str, Any], unlabelled: set) -> xr.Dataset:

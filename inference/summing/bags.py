@@ -9,13 +9,10 @@ Rows of weights are padded with zeros to whole blocks.
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from inference.compiled import inlined, kernel
 from inference.lanes import BLOCK, aligned_zeros, load, pad_rows, store, total
-from inference.structure import Arrays
-from inference.tokens import TokenPattern
-
-LOOK_AHEAD = 6
 
 
 class Bags(NamedTuple):
@@ -23,12 +20,13 @@ class Bags(NamedTuple):
 
     starts: np.ndarray
     word: np.ndarray
-    count: np.ndarray
+    counts: np.ndarray
 
     @classmethod
-    def of(cls, pattern: TokenPattern) -> "Bags":
-        bags = pattern.bags
-        return cls(bags.indptr.astype(np.int64), bags.indices.astype(np.int32, copy=False), bags.data)
+    def of(cls, matrix: sparse.csr_array) -> "Bags":
+        return cls(
+            matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data.astype(np.int32)
+        )
 
 
 @inlined
@@ -45,7 +43,7 @@ def weigh_document(
         for k in range(BLOCK, width, BLOCK):
             products += load(shares, k, BLOCK) * load(by_word, row + k, BLOCK)
         probability[entry] = total(products)
-        ratio = probability.dtype.type(bags.count[entry]) / probability[entry]
+        ratio = probability.dtype.type(bags.counts[entry]) / probability[entry]
         for k in range(0, width, BLOCK):
             store(pull, k, load(pull, k, BLOCK) + ratio * load(by_word, row + k, BLOCK))
 
@@ -57,7 +55,7 @@ def pull_words(bags: Bags, doc: int, shares: np.ndarray, probability: np.ndarray
     for j in range(bags.starts[doc], bags.starts[doc + 1]):
         entry = np.uint64(j)
         row = bags.word[entry] * np.int64(width)
-        ratio = probability.dtype.type(bags.count[entry]) / probability[entry]
+        ratio = probability.dtype.type(bags.counts[entry]) / probability[entry]
         for k in range(0, width, BLOCK):
             store(pull, row + k, load(pull, row + k, BLOCK) + ratio * load(shares, k, BLOCK))
 
@@ -77,28 +75,18 @@ def _pass(
             pull_words(bags, doc, by_doc[doc], probability, word_pull)
 
 
-def log_likelihood_and_gradient(
-    bags: Bags, by_doc: np.ndarray, by_word: np.ndarray, doc_gradient: np.ndarray, word_gradient: np.ndarray
-) -> float:
-    """The words' log likelihood. Its gradients in the two tables of weights are written in place."""
-    probability = np.empty(len(bags.word), by_doc.dtype)
-    word_gradient[:] = 0
-    _pass(bags, by_doc, by_word, doc_gradient, word_gradient, probability)
-    with np.errstate(divide="ignore"):
-        return float(np.einsum("i,i", np.log(probability, out=probability), bags.count))
+def weigh_all(
+    bags: Bags, by_doc: np.ndarray, by_word: np.ndarray, word_pull: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each count's probability and each document's pull. The words' pull is added in place, unless it is empty."""
+    probability, doc_pull = np.empty(len(bags.word), by_doc.dtype), np.empty_like(by_doc)
+    _pass(bags, by_doc, by_word, doc_pull, word_pull, probability)
+    return probability, doc_pull
 
 
-def bag_probabilities(pattern: TokenPattern, tables: Arrays) -> np.ndarray:
+def bag_probabilities(counts: sparse.csr_array, shares: np.ndarray, topics: np.ndarray) -> np.ndarray:
     """The probability of each non-zero count's word in its document."""
-    by_doc = pad_rows(tables[pattern.shares.name], np.float64)
-    by_word = pad_rows(tables[pattern.topics.name].T, np.float64)
-    probability = np.empty(pattern.bags.nnz)
-    _pass(
-        Bags.of(pattern),
-        by_doc,
-        by_word,
-        np.empty_like(by_doc),
-        aligned_zeros((0, 0), np.float64),
-        probability,
-    )
-    return probability
+    if (len(shares), topics.shape[1]) != counts.shape or shares.shape[1] != len(topics):
+        raise ValueError(f"Shares {shares.shape} and topics {topics.shape} do not fit counts {counts.shape}.")
+    weights = pad_rows(shares, np.float64), pad_rows(topics.T, np.float64)
+    return weigh_all(Bags.of(counts), *weights, aligned_zeros((0, 0), np.float64))[0]

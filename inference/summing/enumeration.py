@@ -1,91 +1,169 @@
 """Exact sums over the hidden draws of any structure whose plates nest.
 
-The hidden draws of one plate form a *level*, and are enumerated jointly for each of its elements. A
-level may depend on one outer level through a column, as in `z[doc]`. Every array here has the elements
-on its first axis and an axis for each hidden draw after it.
+Every array here has the elements of a level on its first axis, and an axis for each hidden draw after it.
+A draw enters as a sparse matrix from its level's elements to the distinct cells that its data pick, so
+repeats cost nothing and a sum over a document's words is one matrix product.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
 from types import ModuleType
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
+from inference.families import KNOWN
 from inference.structure import Arrays, Column, Draw, Hidden, Structure, Table, UnsupportedProgram, add_counts
+from inference.summing.levels import Level, find_levels
 
 type Natural = Callable[[Table, tuple[Any, ...]], Any]
 """Gives a table's natural parameters at an index."""
 
-MAX_CELLS = 2**28
+MOST_CELLS = 2**28
+MOST_AXES = 31
+IMPOSSIBLE = -1e4
+"""The log weight of a value that is ruled out. It is finite, so that gradients are."""
 
 
 def at_values(tables: Arrays) -> Natural:
     return lambda table, index: table.family.natural_at(tables[table.name], index)
 
 
-@dataclass(eq=False)
-class _Level:
-    size: int
-    hidden: list[Draw] = field(default_factory=list)
-    draws: list[tuple[Draw, Column | None]] = field(default_factory=list)
-    """The draws that are summed here, each with the column that gives its element, if it is not its own."""
-    outer: _Level | None = None
-    link: Column | None = None
+def at_naturals(naturals: dict[str, Any]) -> Natural:
+    return lambda table, index: naturals[table.name][index]
+
+
+def distinct_rows(columns: list[np.ndarray], size: int) -> tuple[np.ndarray, np.ndarray]:
+    """A number for each element, alike where all columns are, and one element that has each number."""
+    codes = np.zeros(size, int)
+    for column in columns:
+        codes = pd.factorize(codes * (int(column.max(initial=0)) + 2) + column)[0]
+    examples = np.empty(codes.max(initial=-1) + 1, int)
+    examples[codes[::-1]] = np.arange(size)[::-1]
+    return codes, examples
+
+
+@dataclass(frozen=True)
+class _Term:
+    table: Table
+    index: tuple[np.ndarray, ...]
+    matrix: sparse.csr_array
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return self.matrix.shape[1:] + np.broadcast_shapes(*(each.shape for each in self.index))[1:]
+
+    @cached_property
+    def is_identity(self) -> bool:
+        n_rows, n_columns = self.matrix.shape
+        return n_rows == n_columns == self.matrix.nnz and bool(np.all(self.matrix.diagonal() == 1))
+
+    def log_weights(self, natural: Natural, xp: ModuleType) -> Any:
+        if self.table.family is KNOWN:
+            values = np.log(self.table.prior[self.index])
+        else:
+            values = natural(self.table, self.index)
+        values = xp.broadcast_to(values, self.shape)
+        if self.is_identity:
+            return values
+        flat = values.reshape(len(values), math.prod(self.shape[1:]))
+        if xp is np:
+            return (
+                (self.matrix @ flat).reshape(-1, *self.shape[1:])
+                if flat.size
+                else np.zeros((self.matrix.shape[0], *self.shape[1:]))
+            )
+        entries = self.matrix.tocoo()
+        sums = _sum_by(entries.data[:, None] * flat[entries.col], entries.row, self.matrix.shape[0], xp)
+        return sums.reshape(-1, *self.shape[1:])
+
+    def add_counts(self, counts: Arrays, posterior: np.ndarray) -> None:
+        absent = tuple(
+            axis for axis in range(1, posterior.ndim) if self.shape[axis] == 1 < posterior.shape[axis]
+        )
+        own = posterior.sum(axis=absent, keepdims=True) if absent else posterior
+        if not self.is_identity:
+            own = (self.matrix.T @ own.reshape(len(own), math.prod(own.shape[1:]))).reshape(self.shape)
+        add_counts(counts, self.table, self.index, own)
 
 
 class Enumeration:
     def __init__(self, structure: Structure) -> None:
         self.structure = structure
-        self._axes = {draw.name: axis for axis, draw in enumerate(structure.hidden, start=1)}
-        self._levels = _levels(structure)
-        self._grids = {
-            draw.name: np.arange(draw.n_values).reshape([-1 if a == axis else 1 for a in range(self._ndim)])
-            for axis, draw in enumerate(structure.hidden, start=1)
-        }
-
-    @property
-    def _ndim(self) -> int:
-        return len(self._axes) + 1
+        if len(structure.hidden) > MOST_AXES:
+            raise UnsupportedProgram(
+                structure.hidden[-1].name, f"at most {MOST_AXES} hidden sites can be summed out"
+            )
+        self.axes = {draw.name: axis for axis, draw in enumerate(structure.hidden, start=1)}
+        self.levels = find_levels(structure)
 
     @property
     def n_units(self) -> int:
         """How many parts of the data are independent given the tables."""
-        return sum(level.size for level in self._levels if level.outer is None)
+        return sum(level.size for level in self.levels if level.outer is None)
+
+    @property
+    def work(self) -> int:
+        """Roughly the multiplications in one sum."""
+        return sum(level.n_values * sum(draw.size for draw, _ in level.draws) for level in self.levels)
 
     def log_likelihood(self, natural: Natural, xp: ModuleType = np) -> Any:
         """Each unit's log probability, less the families' constants. `xp` is NumPy or `jax.numpy`."""
         return self._sum_inwards(natural, xp)[0]
 
-    def expected_counts(self, natural: Natural) -> tuple[Arrays, float]:
-        """The tables' expected counts under the hidden draws' posterior, and the log likelihood."""
+    def total_log_likelihood(self, natural: Natural, xp: ModuleType = np) -> Any:
+        return self.log_likelihood(natural, xp).sum()
+
+    def posteriors(self, natural: Natural) -> tuple[dict[Level, np.ndarray], float]:
+        """Each level's posterior, joint with its outer levels, and the log likelihood."""
         log_likelihood, conditionals = self._sum_inwards(natural, np)
-        counts: Arrays = {}
-        posteriors: dict[_Level, np.ndarray] = {}
-        for level in self._levels:
+        posteriors: dict[Level, np.ndarray] = {}
+        for level in self.levels:
             posteriors[level] = np.exp(conditionals[level])
             if level.outer and level.link:
                 posteriors[level] = posteriors[level] * posteriors[level.outer][level.link.values]
-            for draw, via in level.draws:
-                weight = posteriors[level][via.values] if via else posteriors[level]
-                add_counts(counts, draw.table, *self._rows_and_value(draw), weight)
-        return counts, float(log_likelihood.sum())
+        return posteriors, float(log_likelihood.sum())
+
+    def expected_counts(self, natural: Natural) -> tuple[Arrays, float]:
+        """The tables' expected counts under the hidden draws' posterior, and the log likelihood."""
+        posteriors, log_likelihood = self.posteriors(natural)
+        return self.counts_given(posteriors), log_likelihood
+
+    def counts_given(self, posteriors: dict[Level, np.ndarray]) -> Arrays:
+        counts: Arrays = {}
+        for level, posterior in posteriors.items():
+            for term in self._terms[level]:
+                if term.table.family is not KNOWN:
+                    term.add_counts(counts, posterior)
+        return counts
+
+    def log_weights(self, level: Level, natural: Natural, xp: ModuleType) -> Any:
+        """The log probability of a level's own draws, for each of its elements and joint values."""
+        parts = [term.log_weights(natural, xp) for term in self._terms[level]]
+        for draw in level.hidden:
+            if draw.clamped is not None:
+                seen = self._on_elements(draw.clamped)
+                parts.append(np.where((seen < 0) | (seen == self._grid(draw)), 0.0, IMPOSSIBLE))
+        return sum(parts[1:], parts[0])
 
     def draw_hidden(self, natural: Natural, rng: np.random.Generator) -> Arrays:
         """A draw of every hidden value from its posterior given the tables."""
         conditionals = self._sum_inwards(natural, np)[1]
         values: Arrays = {}
-        known: dict[_Level, Arrays] = {}
-        for level in self._levels:
+        known: dict[Level, Arrays] = {}
+        for level in self.levels:
             outer = known[level.outer] if level.outer else {}
             known[level] = {name: value[level.link.values] for name, value in outer.items() if level.link}
             weights = conditionals[level]
             for name, value in known[level].items():
-                if weights.shape[self._axes[name]] > 1:
-                    weights = np.take_along_axis(weights, self._on_elements(value), self._axes[name])
+                if weights.shape[self.axes[name]] > 1:
+                    weights = np.take_along_axis(weights, self._on_elements(value), self.axes[name])
             weights = weights.reshape(level.size, -1)
             joint = np.argmax(weights + rng.gumbel(size=weights.shape), axis=1)
             drawn = np.unravel_index(joint, [draw.n_values for draw in level.hidden])
@@ -94,12 +172,12 @@ class Enumeration:
             values |= own
         return values
 
-    def subset(self, units: np.ndarray) -> Enumeration:
-        """The same sums over some units, which are given in increasing order."""
-        kept: dict[_Level, np.ndarray] = {}
+    def subset(self, units: np.ndarray) -> Structure:
+        """The unsettled draws of some units, which are given in increasing order."""
+        kept: dict[Level, np.ndarray] = {}
         draws: dict[str, Draw] = {}
         first = 0
-        for level in self._levels:
+        for level in self.levels:
             if level.outer and level.link:
                 kept[level] = np.flatnonzero(np.isin(level.link.values, kept[level.outer]))
             else:
@@ -109,83 +187,71 @@ class Enumeration:
             for draw, via in level.draws:
                 elements = np.flatnonzero(np.isin(via.values, kept[level])) if via else kept[level]
                 draws[draw.name] = _restricted(draw, elements, parents)
-        ordered = tuple(draws[draw.name] for draw in self.structure.unsettled)
-        return Enumeration(Structure(self.structure.tables, ordered))
+        return Structure(self.structure.tables, tuple(draws[draw.name] for draw in self.structure.unsettled))
 
-    def _sum_inwards(self, natural: Natural, xp: ModuleType) -> tuple[Any, dict[_Level, Any]]:
+    def check_size(self) -> None:
+        for level in self.levels:
+            if (cells := level.n_values * level.size) > MOST_CELLS:
+                reason = f"summing it out takes {cells:,} cells, and the limit is {MOST_CELLS:,}; use Gibbs"
+                raise UnsupportedProgram(level.hidden[0].name, reason)
+
+    @cached_property
+    def _terms(self) -> dict[Level, list[_Term]]:
+        self.check_size()
+        return {
+            level: [term for draw, via in level.draws for term in self._terms_of(draw, via, level.size)]
+            for level in self.levels
+        }
+
+    def _terms_of(self, draw: Draw, via: Column | None, n_elements: int) -> list[_Term]:
+        keys = [pick if isinstance(pick, Column) else pick.key for pick in draw.picks]
+        by_name = {each.name: each for each in self.structure.hidden}
+        element, terms = via.values if via else np.arange(draw.size), []
+        for cell, amount in (
+            [(None, 1.0)] if draw.observed is None else draw.table.family.cells(draw.observed)
+        ):
+            columns = [key.values for key in keys if key] + [cell] * bool(np.ndim(cell))
+            codes, examples = distinct_rows(columns, draw.size)
+            at = [key and self._on_elements(key.values[examples]) for key in keys]
+            rows = [
+                pick.row(self._grid(by_name[pick.draw]), key) if isinstance(pick, Hidden) else key
+                for pick, key in zip(draw.picks, at, strict=True)
+            ]
+            last = (
+                self._grid(draw)
+                if cell is None
+                else self._on_elements(np.broadcast_to(cell, draw.size)[examples])
+            )
+            amounts = np.broadcast_to(amount, draw.size).astype(float)
+            matrix = sparse.csr_array((amounts, (element, codes)), (n_elements, len(examples)))
+            terms.append(_Term(draw.table, (*rows, last), matrix))
+        return terms
+
+    def _sum_inwards(self, natural: Natural, xp: ModuleType) -> tuple[Any, dict[Level, Any]]:
         """The units' log likelihoods, and each level's log posterior given its outer level."""
-        messages: dict[_Level, Any] = dict.fromkeys(self._levels, 0.0)
+        messages: dict[Level, Any] = dict.fromkeys(self.levels, 0.0)
         conditionals, units = {}, [xp.zeros(0)]
-        for level in reversed(self._levels):
-            self._check_size(level)
-            joint = messages[level]
-            for draw, via in level.draws:
-                rows, value = self._rows_and_value(draw)
-                cells = draw.table.family.cells(value)
-                term = sum(amount * natural(draw.table, (*rows, cell)) for cell, amount in cells)
-                term = xp.broadcast_to(term, (draw.size, *xp.shape(term)[1:]))
-                joint = joint + (_sum_by(term, via.values, level.size, xp) if via else term)
-            axes = tuple(self._axes[draw.name] for draw in level.hidden)
+        for level in reversed(self.levels):
+            joint = messages[level] + self.log_weights(level, natural, xp)
+            axes = tuple(self.axes[draw.name] for draw in level.hidden)
             peak = joint.max(axis=axes, keepdims=True)
             marginal = peak + xp.log(xp.exp(joint - peak).sum(axis=axes, keepdims=True))
             conditionals[level] = joint - marginal
             if level.outer and level.link:
-                messages[level.outer] += _sum_by(marginal, level.link.values, level.outer.size, xp)
+                messages[level.outer] = messages[level.outer] + _sum_by(
+                    marginal, level.link.values, level.outer.size, xp
+                )
             else:
                 units.insert(0, marginal.reshape(-1))
         return xp.concatenate(units), conditionals
 
-    def _check_size(self, level: _Level) -> None:
-        n_values = math.prod(draw.n_values for each in _outwards(level) for draw in each.hidden)
-        cells = n_values * max(draw.size for draw, _ in level.draws)
-        if cells > MAX_CELLS:
-            reason = f"summing it out takes {cells:,} cells, and the limit is {MAX_CELLS:,}; Gibbs has no such limit"
-            raise UnsupportedProgram(level.hidden[0].name, reason)
-
     def _on_elements(self, values: np.ndarray) -> np.ndarray:
-        return values.reshape(-1, *[1] * (self._ndim - 1))
+        return values.reshape(-1, *[1] * len(self.axes))
 
-    def _rows_and_value(self, draw: Draw) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
-        rows = tuple(
-            self._on_elements(pick.values) if isinstance(pick, Column) else self._grids[pick.draw]
-            for pick in draw.picks
+    def _grid(self, draw: Draw) -> np.ndarray:
+        return np.arange(draw.n_values).reshape(
+            [-1 if axis == self.axes[draw.name] else 1 for axis in range(len(self.axes) + 1)]
         )
-        return rows, self._grids[draw.name] if draw.observed is None else self._on_elements(draw.observed)
-
-
-def _outwards(level: _Level | None) -> Iterator[_Level]:
-    while level:
-        yield level
-        level = level.outer
-
-
-def _levels(structure: Structure) -> list[_Level]:
-    """The levels, each after the one that it depends on."""
-    by_plate: dict[str | None, _Level] = {}
-    of_draw: dict[str, _Level] = {}
-    for draw in structure.unsettled:
-        uses = [(of_draw[parent.draw], parent.via) for parent in draw.parents]
-        if draw.observed is None:
-            of_draw[draw.name] = by_plate.setdefault(draw.plate, _Level(draw.size))
-            of_draw[draw.name].hidden.append(draw)
-            uses.append((of_draw[draw.name], None))
-        level, via = next((use for use in uses if use[1] is None), uses[0])
-        level.draws.append((draw, via))
-        for other, link in uses:
-            if other is level and _same(link, via):
-                continue
-            if via is None and level.outer is None and link and level not in _outwards(other):
-                level.outer, level.link = other, link
-            if via is not None or level.outer is not other or not _same(link, level.link):
-                reason = (
-                    "it ties hidden draws together across elements, so they cannot be summed out; use Gibbs"
-                )
-                raise UnsupportedProgram(draw.name, reason)
-    return sorted(by_plate.values(), key=lambda level: len(list(_outwards(level))))
-
-
-def _same(one: Column | None, other: Column | None) -> bool:
-    return one is other or bool(one and other and np.array_equal(one.values, other.values))
 
 
 def _sum_by(terms: Any, group: np.ndarray, n_groups: int, xp: ModuleType) -> Any:
@@ -197,14 +263,20 @@ def _sum_by(terms: Any, group: np.ndarray, n_groups: int, xp: ModuleType) -> Any
 
 
 def _restricted(draw: Draw, elements: np.ndarray, parents: Arrays) -> Draw:
+    def part(column: Column) -> Column:
+        return Column(column.name, column.values[elements])
+
     def restrict(pick: Column | Hidden) -> Column | Hidden:
         if isinstance(pick, Column):
-            return Column(pick.name, pick.values[elements])
-        if pick.via is None:
-            return pick
-        return Hidden(
-            pick.draw, Column(pick.via.name, np.searchsorted(parents[pick.draw], pick.via.values[elements]))
+            return part(pick)
+        via = pick.via and Column(
+            pick.via.name, np.searchsorted(parents[pick.draw], pick.via.values[elements])
         )
+        return replace(pick, via=via, key=pick.key and part(pick.key))
 
-    observed = None if draw.observed is None else draw.observed[elements]
-    return replace(draw, size=len(elements), picks=tuple(map(restrict, draw.picks)), observed=observed)
+    observed, clamped = (
+        None if values is None else values[elements] for values in (draw.observed, draw.clamped)
+    )
+    return replace(
+        draw, size=len(elements), picks=tuple(map(restrict, draw.picks)), observed=observed, clamped=clamped
+    )

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ppl_models.corpus import Corpus
-from ppl_models.lda import LDA
+from ppl_models.topics.lda import LDA
 
 SIDE = 5
 

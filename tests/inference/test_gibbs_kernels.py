@@ -14,12 +14,11 @@ from inference.estimates import RunningSum, SparseEstimate
 from inference.gibbs import dense, plain, sparse
 from inference.gibbs.sampler import choose_kernel
 from inference.gibbs.stream import TokenStream
-from inference.reading import read_structure
 from inference.simulation import simulate
-from inference.structure import Structure, count
+from inference.structure import Structure, count, draw_tables
 from inference.tokens import TokenPattern
 from tests.exact import MOST_ERRORS, ExactLDA, assert_agrees, enumerate_structure, errors
-from tests.programs import PROGRAMS
+from tests.programs import PROGRAMS, read_structure
 
 TINY = zoo.Corpus.from_tokens([["a", "a", "b"], [], ["b", "c", "a"]])
 ALPHA, ETA = [0.1, 0.3, 2.5], [0.2, 0.1, 0.4]
@@ -32,8 +31,8 @@ def build(module, structure, hidden):
     return kernel(TokenStream(TokenPattern.find(structure)), hidden)
 
 
-def sweep(kernel, rng):
-    for _ in kernel.sweep(rng, 1.0):
+def sweep(kernel, structure, rng):
+    for _ in kernel.sweep(rng, {table.name: table for table in structure.tables}, 1.0):
         pass
     return np.concatenate(list(kernel.hidden().values()))
 
@@ -41,7 +40,7 @@ def sweep(kernel, rng):
 def enumeration_errors(module):
     structure, exact = zoo.LDA(3, ALPHA, ETA).structure(TINY), ExactLDA(TINY, 3, ALPHA, ETA)
     kernel, rng = build(module, structure, {"z": np.zeros(6, int)}), np.random.default_rng(0)
-    z = np.array([[sweep(kernel, rng) for _ in range(20_000)]])
+    z = np.array([[sweep(kernel, structure, rng) for _ in range(20_000)]])
     marginals = np.einsum("s,snk->nk", exact.weights, np.eye(3)[exact.z])
     return max(errors(z[..., None] == z[..., None, :], exact.together()), errors(np.eye(3)[z], marginals))
 
@@ -78,9 +77,9 @@ def geweke_errors(module, n_topics, rounds=1500):
         for _ in range(5):
             given = Structure(structure.tables, (length, z, replace(w, observed=word)))
             kernel = build(module, given, {"z": topic})
-            topic = [sweep(kernel, rng) for _ in range(2)][-1]
+            topic = [sweep(kernel, structure, rng) for _ in range(2)][-1]
             counts = given.with_settled(count(given.unsettled, {"z": topic}))
-            word = simulate(given, rng, given.draw_tables(rng, counts) | {"z": topic})["w"]
+            word = simulate(given, rng, draw_tables(given.tables, rng, counts) | {"z": topic})["w"]
         differences.append(np.subtract(statistics(topic, word), before))
     return errors([differences], 0)
 
@@ -113,8 +112,8 @@ def mutant(module, right, wrong, folder):
 MUTATIONS = {
     "dense keeps the token's own word count": (
         dense,
-        "in_word + word_prior",
-        "add_at(in_word, old, 1) + word_prior",
+        "in_word + eta",
+        "add_at(in_word, old, 1) + eta",
     ),
     "dense ignores the previous token": (dense, "previous, gain,", "previous, 0 * gain,"),
     "sparse keeps the token's own count": (
@@ -130,11 +129,11 @@ MUTATIONS = {
 def test_a_wrong_tuned_kernel_fails_both_tests(mutation, tmp_path):
     wrong = mutant(*MUTATIONS[mutation], tmp_path)
     assert enumeration_errors(wrong) > MOST_ERRORS
-    assert geweke_errors(wrong, 17) > MOST_ERRORS
+    assert geweke_errors(wrong, 17, rounds=4000 if "previous" in mutation else 1500) > MOST_ERRORS
 
 
 def test_a_wrong_plain_kernel_fails(tmp_path):
-    wrong = mutant(plain, "rows.total[row] += sign", "rows.total[row] += 0", tmp_path)
+    wrong = mutant(plain, "total[row] += sign", "total[row] += 0", tmp_path)
     assert enumeration_errors(wrong) > MOST_ERRORS
 
 
@@ -143,7 +142,7 @@ def test_plain_kernel_matches_enumeration_on_other_structures(name):
     structure, rng = read_structure(*PROGRAMS[name]), np.random.default_rng(1)
     states, weights = enumerate_structure(structure)
     kernel = choose_kernel(structure)({draw.name: np.zeros(draw.size, int) for draw in structure.hidden})
-    z = np.array([[sweep(kernel, rng) for _ in range(10_000)]])
+    z = np.array([[sweep(kernel, structure, rng) for _ in range(10_000)]])
     assert_agrees(z, weights @ states)
     assert_agrees(
         z[..., None] == z[..., None, :], np.tensordot(weights, states[..., None] == states[:, None], 1)
@@ -156,7 +155,7 @@ def test_counts_stay_those_of_the_assignments(module, n_topics):
     structure, rng = model.structure(model.simulate(1500, 1500, 8, seed=0).corpus), np.random.default_rng(0)
     kernel = build(module, structure, {"z": rng.integers(n_topics, size=structure.hidden[0].size)})
     for _ in range(3):
-        sweep(kernel, rng)
+        sweep(kernel, structure, rng)
     expected = count(structure.unsettled, kernel.hidden())
     for name, counts in kernel.counts().items():
         np.testing.assert_array_equal(scipy_sparse.coo_array(counts).toarray(), expected[name])
@@ -167,13 +166,13 @@ def test_counts_stay_those_of_the_assignments(module, n_topics):
 def test_sparse_estimates_equal_dense_ones(layout, eta):
     table, counts = zoo.LDA(2, eta=eta).structure(TINY).tables[1], np.array([[2.0, 0, 700], [0, 0, 1]])
     estimate, posterior = SparseEstimate(table, layout(counts)), table.prior + counts
-    mean, total = table.family.mean(posterior), RunningSum(table, estimate.memory_order)
+    mean, total = table.family.mean(posterior), RunningSum(table.shape, estimate.memory_order)
     for _ in range(2):
         estimate.add_to(total)
     np.testing.assert_allclose(total.dense(), 2 * mean)
     np.testing.assert_allclose(estimate.dense(), mean, rtol=1e-6)
     np.testing.assert_allclose(estimate.natural_at((np.array([[0], [1]]), np.arange(3))), np.log(mean))
-    evidence = table.family.log_normaliser(posterior) - table.family.log_normaliser(table.prior)
+    evidence = np.sum(table.family.log_normaliser(posterior) - table.family.log_normaliser(table.prior))
     assert estimate.log_evidence() == pytest.approx(evidence)
 
 

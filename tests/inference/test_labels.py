@@ -6,12 +6,12 @@ import pytest
 
 import ppl_models as zoo
 from inference.estimates import Estimate
-from inference.reading import read_structure
 from inference.results.diagnosis import diagnose
 from inference.results.labels import exchangeable_labels
 from inference.results.record import Plan, Record
 from inference.results.tree import build_tree
-from tests.programs import PROGRAMS
+from inference.structure import draw_tables
+from tests.programs import PROGRAMS, read_structure
 
 STRUCTURE = zoo.LDA(10, 1.0).structure(zoo.datasets.bars(30))
 BARS = zoo.datasets.bar_topics().to_numpy()
@@ -26,13 +26,13 @@ def recorded(state_at, chains=4, steps=200):
         for step in range(steps):
             topics, order = state_at(chain, step)
             counts = {"topic_words": 3000 * topics[order], "doc_topics": 300 * SHARES[:, order]}
-            draw = STRUCTURE.draw_tables(rng, STRUCTURE.with_settled(counts))
+            draw = draw_tables(STRUCTURE.tables, rng, STRUCTURE.with_settled(counts))
             means = {table.name: Estimate(table, draw[table.name]) for table in STRUCTURE.tables}
             record.trace({"lp": rng.normal() - 10 * np.abs(topics - BARS).sum()}, means)
             record.average(means)
             record.offer(draw.copy)
-    tree = build_tree(plan, records, "lp", {})
-    tree.attrs |= {"interrupted": 0, "markov": 1}
+    tree = build_tree(plan, records, "lp", {}, {})
+    tree.attrs |= {"interrupted": 0, "kind": "markov"}
     return tree
 
 

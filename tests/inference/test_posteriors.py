@@ -6,20 +6,17 @@ from scipy import stats
 from scipy.optimize import linear_sum_assignment
 
 import ppl_models as zoo
-from inference.nuts import likelihood
-from inference.reading import read_structure
-from inference.run import run
+from inference import likelihood
 from inference.structure import count
 from tests.exact import ExactLDA, assert_agrees, enumerate_structure, named
-from tests.programs import SUMMABLE
+from tests.programs import SUMMABLE, read_structure
 
 SAMPLERS = [zoo.Gibbs(warmup=100, draws=2500, thin=1), zoo.NUTS(warmup=300, draws=2500, target_accept=0.9)]
 TWO_DOCUMENTS = zoo.Corpus.from_tokens([["a", "a"], ["b"]])
 
 
 def infer(program, data, method, chains=2):
-    options = {"seed": 0, "workers": None, "memory": 1e9, "progress": False, "coords": {}}
-    return run(read_structure(program, data), method, chains=chains, **options)
+    return zoo.infer(program, data, method, chains=chains, seed=0)
 
 
 def log_evidence_of_lengths(lengths):
@@ -123,7 +120,7 @@ def test_the_elbo_bounds_the_evidence_of_other_structures(name, batch_size):
     structure = read_structure(*SUMMABLE[name])
     states, weights = enumerate_structure(structure)
     counts = structure.with_settled(count(structure.unsettled, named(structure, states[0])))
-    evidence = structure.collapsed_log_density(counts) - np.log(weights[0])
+    evidence = structure.collapsed_log_density(structure.tables, counts) - np.log(weights[0])
     elbo = infer(*SUMMABLE[name], zoo.SVI(batch_size, tolerance=1e-8, draws=1))["traces"]["elbo"].values
     assert np.all((evidence - 3 < elbo[:, -1]) & (elbo[:, -1] < evidence))
     assert batch_size or np.all(np.diff(elbo) > -1e-10)

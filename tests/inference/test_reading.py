@@ -8,11 +8,10 @@ from numpyro import distributions as dist
 from numpyro.infer.util import log_density
 
 import ppl_models as zoo
-from inference.reading import read_structure
 from inference.simulation import simulate
 from inference.structure import UnsupportedProgram
 from inference.tokens import TokenPattern
-from tests.programs import PROGRAMS
+from tests.programs import PROGRAMS, read_structure
 
 CORPUS = zoo.Corpus.from_tokens([["a", "b", "a"], [], ["c", "b"]])
 LDA = zoo.LDA(3, alpha=[0.5, 1, 2], eta=[1, 0.7, 3])
@@ -128,7 +127,7 @@ def test_what_only_looks_conjugate_is_refused_by_site(program, site):
         ({"word": np.array([0, 1, 0.5, 0, 0])}, "found 0.5"),
         ({"doc": np.array([0, 1, 3, 0, 0])}, "'doc', which numbers the rows of 'doc_topics'"),
         ({"length": np.array([1, -2, 3])}, "values of 'length'"),
-        ({"alpha": np.array([1, 0, 1.0])}, "concentration of 'doc_topics'"),
+        ({"alpha": np.array([1, -1, 1.0])}, "concentration of 'doc_topics'"),
         ({"eta": np.array([1, np.nan, 1.0])}, "concentration of 'topic_words'"),
     ],
 )

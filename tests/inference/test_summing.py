@@ -1,18 +1,20 @@
 """Sums over the hidden draws against brute force, and the tuned pass against the general one."""
 
+import threading
+
 import jax
 import numpy as np
 import pytest
 from scipy.special import logsumexp
 
 import ppl_models as zoo
-from inference.nuts import likelihood
-from inference.reading import read_structure
+from inference import likelihood
 from inference.simulation import simulate
 from inference.structure import UnsupportedProgram, count
 from inference.summing.enumeration import Enumeration, at_values
+from inference.summing.summation import summation
 from tests.exact import assert_agrees, enumerate_structure, named
-from tests.programs import PROGRAMS, SUMMABLE
+from tests.programs import PROGRAMS, SUMMABLE, read_structure
 
 
 @pytest.mark.parametrize("name", SUMMABLE)
@@ -34,7 +36,10 @@ def test_enumeration_equals_brute_force(name):
         [[np.concatenate([each[d.name] for d in structure.hidden]) for each in drawn]], weights @ states
     )
     last = np.array([enumeration.n_units - 1])
-    whole, part = (each.log_likelihood(at_values(tables)) for each in (enumeration, enumeration.subset(last)))
+    whole, part = (
+        each.log_likelihood(at_values(tables))
+        for each in (enumeration, Enumeration(enumeration.subset(last)))
+    )
     np.testing.assert_allclose(part, whole[last])
 
 
@@ -44,13 +49,13 @@ def test_draws_tied_across_elements_are_refused():
 
 
 @pytest.mark.parametrize("n_topics", [1, 5, 20])
-@pytest.mark.parametrize("n_words", [10, 1000], ids=["matrix product", "pass over counts"])
+@pytest.mark.parametrize("n_words", [10, 5000], ids=["matrix product", "pass over counts"])
 def test_gradient_of_the_token_likelihood_is_the_expected_counts(n_topics, n_words):
     model = zoo.LDA(n_topics, 1.0, 1.0)
     structure = model.structure(model.simulate(20, n_words, 5, seed=0).corpus)
     values = simulate(structure, np.random.default_rng(0), {})
-    logs = {table.name: np.log(values[table.name]) for table in structure.tables}
+    logs = {table.name: table.family.natural(values[table.name]) for table in structure.tables}
     with jax.enable_x64():
-        gradient = jax.grad(likelihood.log_likelihood(structure, zoo.Gibbs().sampler(structure).stop))(logs)
+        gradient = jax.grad(likelihood.log_likelihood(summation(structure), threading.Event()))(logs)
     for name, counts in Enumeration(structure).expected_counts(at_values(values))[0].items():
         np.testing.assert_allclose(gradient[name], counts, atol=1e-10)

@@ -23,7 +23,7 @@ def test_simulation_has_the_programs_moments():
 def test_simulation_repeats_with_a_seed_and_draws_the_mean_length_if_none_is_given():
     first, again, other = (zoo.LDA(2).simulate(5, 10, seed=seed) for seed in (0, 0, 1))
     assert np.array_equal(first.corpus.tokens(), again.corpus.tokens())
-    assert first.mean_length == again.mean_length != other.mean_length
+    assert first.values["mean_length"] == again.values["mean_length"] != other.values["mean_length"]
     assert zoo.LDA(2).simulate(3, 4, mean_length=1e-9, seed=0).corpus.n_tokens == 0
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import ppl_models as zoo
-from ppl_models.coherence import npmi_coherence
+from ppl_models.topics.coherence import npmi_coherence
 
 TEXTS = {
     "pets": "cat dog cat dog dog cat",

@@ -22,11 +22,10 @@ from inference.lanes import (
     store,
     total,
 )
-from inference.structure import Arrays
+from inference.structure import Arrays, Table
 from inference.summing.bags import Bags, pull_words, weigh_document
-from inference.tokens import TokenPattern, spans
+from inference.tokens import WORK_PER_CALL, Priors, TokenPattern, spans
 
-WORK_PER_CALL = 2**24
 LEAST_LOG_WEIGHT = -30.0
 LEAST_COUNT = 1e-15
 LOCAL_STEPS = 5
@@ -36,11 +35,10 @@ LOCAL_TOLERANCE = 0.01
 
 
 class TokenUpdates:
-    def __init__(self, pattern: TokenPattern, rng: np.random.Generator) -> None:
-        self._pattern, self._bags, self.n_units = pattern, Bags.of(pattern), pattern.n_docs
-        self._share_prior = pad_rows(pattern.share_prior)
-        self.work = pattern.bags.nnz * self._share_prior.shape[1]
-        self._real = pad_rows(np.ones(pattern.n_topics))
+    def __init__(self, pattern: TokenPattern, point_topics: bool, rng: np.random.Generator) -> None:
+        self._pattern, self._bags, self.n_units = pattern, Bags.of(pattern.bags), pattern.n_docs
+        self._point_topics, self._real = point_topics, pad_rows(np.ones(pattern.n_topics))
+        self.work = pattern.bags.nnz * len(self._real)
         even = self._real / pattern.n_topics
         self._by_doc = pad_rows(pattern.bags.sum(axis=1)[:, None] * even)
         noise = 0.8 + 0.4 * rng.random((pattern.n_words, len(even)), np.float32)
@@ -49,15 +47,15 @@ class TokenUpdates:
         self._probability = np.ones(pattern.bags.nnz, np.float32)
         self._cross_entropy = 0.0
 
-    def step(self, units: np.ndarray, size: float, warmth: float) -> Iterator[None]:
-        starting, word_prior = warmth < 1, self._pattern.annealed_word_prior(warmth).astype(np.float32)
-        _weigh_words(self._by_word, word_prior, self._real, starting, self._weights)
+    def step(self, tables: dict[str, Table], units: np.ndarray, size: float, warmth: float) -> Iterator[None]:
+        starting, priors = warmth < 1, self._pattern.priors(tables, warmth)
+        _weigh_words(self._by_word, priors, self._real, starting or self._point_topics, self._weights)
         work = np.r_[0, np.cumsum(self._bags.starts[units + 1] - self._bags.starts[units])]
         for first, last in spans(work, max(1, WORK_PER_CALL // len(self._real))):
+            documents = self._bags, units[first:last], self._by_doc, priors.shares
             self._cross_entropy += _fit_documents(
-                self._bags, units[first:last], self._by_doc, self._share_prior, self._weights, starting,
-                START_LOCAL_STEPS if starting else LOCAL_STEPS, self._probability, self._pull,
-            )  # fmt: skip
+                *documents, self._weights, starting, self._probability, self._pull
+            )
             yield
         scale = self.n_units / len(units)
         self._cross_entropy += _move_words(
@@ -65,57 +63,59 @@ class TokenUpdates:
         )
 
     def end_epoch(self) -> tuple[Arrays, float]:
-        entropy = np.sum(self._bags.count * np.log(self._probability), dtype=np.float64) + self._cross_entropy
-        counts = self._named(self._by_doc.copy(), self._expected.copy())
+        entropy = (
+            np.sum(self._bags.counts * np.log(self._probability), dtype=np.float64) + self._cross_entropy
+        )
+        counts = self._pattern.named(self._by_doc.copy(), self._expected.copy())
         self._expected[:], self._cross_entropy = 0, 0.0
         return counts, float(entropy)
 
     def counts(self) -> Arrays:
-        return self._named(self._by_doc, self._by_word)
-
-    def _named(self, by_doc: np.ndarray, by_word: np.ndarray) -> Arrays:
-        used = slice(self._pattern.n_topics)
-        return {self._pattern.shares.name: by_doc[:, used], self._pattern.topics.name: by_word[:, used].T}
+        return self._pattern.named(self._by_doc, self._by_word)
 
 
 @inlined
-def _log_weight(concentration: np.ndarray, starting: bool) -> np.ndarray:
+def _log_weight(concentration: np.ndarray, by_mean: bool) -> np.ndarray:
     """The start weighs by posterior means, which unlike the digamma leave small counts room to grow."""
     concentration = maximum(concentration, LEAST_COUNT)
-    return log(concentration) if starting else digamma(concentration)
+    return log(concentration) if by_mean else digamma(concentration)
 
 
 @inlined
-def _to_weights(logs: np.ndarray, first: int, width: int, real: np.ndarray) -> None:
-    """Turn a row of logs into weights whose largest is one, in place."""
-    peaks = load(logs, first, BLOCK)
+def _to_weights(logs: np.ndarray, first: int, width: int, allowed: np.ndarray) -> None:
+    """Turn a row of logs into weights, in place. The largest that is allowed is one, and the others zero."""
+    peaks = load(logs, first, BLOCK) + (load(allowed, 0, BLOCK) - 1) * 1e30
     for k in range(BLOCK, width, BLOCK):
-        peaks = maximum(peaks, load(logs, first + k, BLOCK))
+        peaks = maximum(peaks, load(logs, first + k, BLOCK) + (load(allowed, k, BLOCK) - 1) * 1e30)
     peak = largest(peaks)
     for k in range(0, width, BLOCK):
-        weights = exp(maximum(load(logs, first + k, BLOCK) - peak, LEAST_LOG_WEIGHT))
-        store(logs, first + k, weights * load(real, k, BLOCK))
+        mask = load(allowed, k, BLOCK)
+        store(
+            logs,
+            first + k,
+            mask * exp(maximum(mask * (load(logs, first + k, BLOCK) - peak), LEAST_LOG_WEIGHT)),
+        )
 
 
 @kernel
 def _weigh_words(
-    counts: np.ndarray, prior: np.ndarray, real: np.ndarray, starting: bool, weights: np.ndarray
+    counts: np.ndarray, priors: Priors, real: np.ndarray, by_mean: bool, weights: np.ndarray
 ) -> None:
-    width, sizes = len(real), np.full(len(real), prior.astype(np.float64).sum())
+    width, sizes = len(real), priors.word_mass.copy()
     for word in range(len(counts)):
         for k in range(width):
             sizes[k] += counts[word, k]
-    # A padding lane is given a huge size, so that it is never a row's peak.
     log_sizes = sizes.astype(np.float32)
     for k in range(0, width, BLOCK):
-        store(
-            log_sizes, k, _log_weight(load(log_sizes, k, BLOCK), starting) + (1 - load(real, k, BLOCK)) * 1e30
-        )
+        store(log_sizes, k, _log_weight(load(log_sizes, k, BLOCK), by_mean))
     for word in range(len(counts)):
+        row, prior_row = word * width, min(word, len(priors.words) - 1) * width
         for k in range(0, width, BLOCK):
-            logs = _log_weight(load(counts, word * width + k, BLOCK) + prior[word], starting)
-            store(weights, word * width + k, logs - load(log_sizes, k, BLOCK))
-        _to_weights(weights, word * width, width, real)
+            logs = _log_weight(
+                load(counts, row + k, BLOCK) + load(priors.words, prior_row + k, BLOCK), by_mean
+            )
+            store(weights, row + k, logs - load(log_sizes, k, BLOCK))
+        _to_weights(weights, row, width, real)
 
 
 @kernel
@@ -126,21 +126,26 @@ def _fit_documents(
     prior: np.ndarray,
     word_weights: np.ndarray,
     starting: bool,
-    steps: int,
     probability: np.ndarray,
     word_pull: np.ndarray,
 ) -> float:
     """Improve each document's counts from where they stand. Returns their cross entropy with their weights."""
     width = by_doc.shape[1]
-    shares, pull, ones = np.empty(width, np.float32), np.empty(width, np.float32), np.ones(width, np.float32)
+    shares, pull, allowed = (
+        np.empty(width, np.float32),
+        np.empty(width, np.float32),
+        np.empty(width, np.float32),
+    )
     cross_entropy = 0.0
     for doc in docs:
         row, prior_row = doc * width, min(doc, len(prior) - 1) * width
-        for _ in range(steps):
+        for k in range(width):
+            allowed[k] = prior[min(doc, len(prior) - 1), k] > 0
+        for _ in range(START_LOCAL_STEPS if starting else LOCAL_STEPS):
             for k in range(0, width, BLOCK):
                 concentration = load(by_doc, row + k, BLOCK) + load(prior, prior_row + k, BLOCK)
                 store(shares, k, _log_weight(concentration, starting))
-            _to_weights(shares, 0, width, ones)
+            _to_weights(shares, 0, width, allowed)
             weigh_document(bags, doc, shares, word_weights, pull, probability)
             moved, length = np.float32(0), np.float32(0)
             for k in range(0, width, BLOCK):
@@ -151,7 +156,7 @@ def _fit_documents(
                 break
         pull_words(bags, doc, shares, probability, word_pull)
         for k in range(0, width, BLOCK):
-            cross_entropy -= total(load(by_doc, row + k, BLOCK) * log(load(shares, k, BLOCK)))
+            cross_entropy -= total(load(by_doc, row + k, BLOCK) * log(maximum(load(shares, k, BLOCK), 1e-30)))
     return cross_entropy
 
 

@@ -1,0 +1,56 @@
+"""Pyro's SVI, with a diagonal Gaussian guide."""
+
+from functools import partial
+
+import numpy as np
+import pyro
+import torch
+from pyro import infer, poutine
+from pyro.infer.autoguide import AutoNormal, init_to_uniform
+
+from inference.chains import Chain
+from inference.engines.pyro_model import Globals, PyroSampler
+from inference.engines.shared import GuideOptimiser, learning_rate
+from inference.methods import SVI
+from inference.optimisers.loop import climb
+from inference.problem import Problem
+from inference.results.record import Record
+from inference.structure import Arrays
+
+
+class PyroSVI(PyroSampler):
+    objective, kind = "elbo", "optimiser"
+
+    def __init__(self, problem: Problem, options: SVI) -> None:
+        super().__init__(problem)
+        self.options = options
+
+    def chain(self, rng: np.random.Generator, record: Record) -> Chain:
+        options = self.options
+        yield from climb(
+            _Restart(self, rng), self.objective, options.max_epochs, options.tolerance, options.draws, record
+        )
+
+
+class _Restart(GuideOptimiser):
+    def __init__(self, sampler: PyroSVI, rng: np.random.Generator) -> None:
+        super().__init__(sampler.structure)
+        self._globals = Globals(rng)
+        rate = partial(learning_rate, decay=sampler.options.decay)
+        self._schedule = pyro.optim.LambdaLR(
+            {"optimizer": torch.optim.Adam, "optim_args": {"lr": 1.0}, "lr_lambda": rate}
+        )
+        continuous = poutine.block(sampler.model, hide=sampler.hidden) if sampler.hidden else sampler.model
+        self._guide = AutoNormal(continuous, init_loc_fn=init_to_uniform(radius=0.1))
+        loss = infer.TraceEnum_ELBO() if sampler.hidden else infer.Trace_ELBO()
+        self._svi = infer.SVI(sampler.model, self._guide, self._schedule, loss)
+
+    def step(self) -> float:
+        with self._globals.use():
+            loss = self._svi.step()
+            self._schedule.step()
+        return -loss
+
+    def sample(self) -> Arrays:
+        with self._globals.use(), torch.no_grad():
+            return {name: value.numpy() for name, value in self._guide().items()}

@@ -1,0 +1,35 @@
+"""Any NumPyro program as it stands, in NumPyro's own coordinates. It sums enumerable sites out itself."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from jax.flatten_util import ravel_pytree
+from numpyro.infer.util import initialize_model
+
+from inference.engines.numpyro_model import enumerated, variables_of
+from inference.problem import Problem
+from inference.reading.tracing import using_numpyro
+
+STARTS_TRIED = 100
+
+
+class ProgramTarget:
+    def __init__(self, problem: Problem) -> None:
+        with using_numpyro():
+            self._model = initialize_model(jax.random.key(0), enumerated(problem))
+            self._valid, self._unflatten = ravel_pytree(self._model.param_info.z)
+            self.structure = variables_of(self._model.model_trace, self.values(self._valid))
+            self._potential = jax.jit(self.potential).lower(self._valid).compile()
+
+    def start(self, rng: np.random.Generator) -> np.ndarray:
+        for _ in range(STARTS_TRIED):
+            if np.isfinite(self._potential(position := rng.uniform(-2, 2, len(self._valid)))):
+                return position
+        return np.asarray(self._valid)
+
+    def potential(self, position: Any) -> Any:
+        return self._model.potential_fn(self._unflatten(position))
+
+    def values(self, position: Any) -> dict[str, Any]:
+        return self._model.postprocess_fn(self._unflatten(position))

@@ -1,0 +1,145 @@
+"""Expectation-maximisation, plain or tempered (Hofmann 2001).
+
+MAP means the mode in the softmax basis, in proportion to counts plus concentration. The mode on the simplex
+does not exist below a concentration of one.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from inference.chains import Chain, Sampler
+from inference.estimates import Estimate, Estimates, with_values
+from inference.families import ZERO, compact
+from inference.hypers import HyperUpdates
+from inference.methods import EM
+from inference.optimisers.loop import PATIENCE, CountsOptimiser, climb
+from inference.results.record import Record
+from inference.structure import Arrays, Structure, Table
+from inference.summing.enumeration import at_naturals
+from inference.summing.summation import Summation, random_counts, summation
+
+NO_PRIOR = 1e-12
+"""The pseudo-count under maximum likelihood, which keeps the logs of unused cells finite."""
+
+HELD_OUT = 0.1
+COOLING = 0.95
+FINAL_STEPS = 3
+
+
+def without_prior(table: Table) -> Table:
+    return replace(
+        table, prior=np.broadcast_to(np.minimum(compact(table.prior), NO_PRIOR), table.prior.shape)
+    )
+
+
+def log_prior(tables: tuple[Table, ...], naturals: Arrays) -> float:
+    """The log prior density in the softmax basis, less what does not depend on the tables."""
+    return sum(float(np.sum(compact(table.prior) * naturals[table.name], dtype=float)) for table in tables)
+
+
+class EMState(CountsOptimiser):
+    def __init__(
+        self, sums: Summation, hypers: HyperUpdates, with_prior: bool, rng: np.random.Generator
+    ) -> None:
+        super().__init__(sums.structure, hypers, rng, random_counts(sums, rng))
+        self.sums, self._with_prior, self._objective = sums, with_prior, -np.inf
+        self._maximise()
+
+    def epoch(self, number: int, warmth: float) -> Iterator[None]:
+        self.step(self.sums, 1.0)
+        yield
+
+    def step(self, sums: Summation, power: float) -> None:
+        """An M-step, then an E-step on some data with its weights raised to a power."""
+        self._maximise()
+        naturals = (
+            self.naturals if power == 1 else {name: power * each for name, each in self.naturals.items()}
+        )
+        counts, log_likelihood = sums.expected_counts(at_naturals(naturals))
+        if power != 1 or sums is not self.sums:
+            log_likelihood = self.sums.total_log_likelihood(at_naturals(self.naturals))
+        settled = self.structure.settled_counts
+        self._objective = log_likelihood + self.structure.collapsed_log_density((), self.counts)
+        self._objective += sum(
+            float(np.sum(settled[name] * each)) for name, each in self.naturals.items() if name in settled
+        )
+        self._objective += log_prior(self.tables, self.naturals) if self._with_prior else 0
+        self.take(counts)
+
+    def report(self) -> tuple[float, Estimates]:
+        means = {table.name: Estimate(table, self.point[table.name]) for table in self.tables}
+        return self._objective, with_values(means, self.structure.hypers, self.values)
+
+    def draws(self, n_draws: int) -> Iterator[Callable[[], Arrays]]:
+        yield lambda: self.point | self.values
+
+    def _maximise(self) -> None:
+        tables = self.tables if self._with_prior else map(without_prior, self.tables)
+        self.point = {table.name: table.family.mean(table.posterior(self.counts)) for table in tables}
+        self.naturals = {table.name: table.family.natural(self.point[table.name]) for table in self.tables}
+        for table in self.tables:
+            if table.has_zeros:
+                self.naturals[table.name] = np.where(
+                    table.prior > ZERO, self.naturals[table.name], 20 * np.log(ZERO)
+                )
+
+
+class _Tempered(EMState):
+    """Steps while held-out units gain. Then it goes back to the best state and cools, while that helps."""
+
+    def __init__(
+        self, sums: Summation, hypers: HyperUpdates, with_prior: bool, rng: np.random.Generator
+    ) -> None:
+        super().__init__(sums, hypers, with_prior, rng)
+        held = rng.permutation(sums.n_units) < HELD_OUT * sums.n_units
+        self._training, self._validation = (
+            summation(sums.subset(np.flatnonzero(part))) for part in (~held, held)
+        )
+        self.take(random_counts(self._training, rng), learn=False)
+        self._power, self._failures, self._final_steps = 1.0, 0, 0
+        self._best, self._best_power, self._best_counts = -np.inf, 1.0, {}
+
+    def epoch(self, number: int, warmth: float) -> Iterator[None]:
+        if self._final_steps:
+            self.step(self.sums, self._best_power)
+            self._final_steps += 1
+        else:
+            self._search()
+        yield
+
+    def has_settled(self, trace: list[float], tolerance: float) -> bool:
+        return self._final_steps > FINAL_STEPS
+
+    def _search(self) -> None:
+        counts = self.counts
+        self.step(self._training, self._power)
+        score = self._validation.total_log_likelihood(at_naturals(self.naturals))
+        if score > self._best + 1e-5 * abs(score):
+            self._best, self._best_power, self._best_counts, self._failures = score, self._power, counts, 0
+        elif (failures := self._failures + 1) % (2 * PATIENCE):
+            self._failures = failures
+        else:
+            self.counts, self._power, self._failures = self._best_counts, self._power * COOLING, failures
+            self._final_steps = int(failures >= 6 * PATIENCE)
+
+
+class EMSampler(Sampler):
+    kind = "optimiser"
+
+    def __init__(self, structure: Structure, options: EM) -> None:
+        super().__init__(structure)
+        self.objective = "log_posterior" if options.estimate == "map" else "log_likelihood"
+        self._options, self._sums, self._hypers = options, summation(structure), HyperUpdates(structure)
+        if options.tempered and self._sums.n_units < 2:
+            raise ValueError(
+                "Tempering holds some hidden draws out, so it needs at least two. Use EM(tempered=False)."
+            )
+
+    def chain(self, rng: np.random.Generator, record: Record) -> Chain:
+        options = self._options
+        state = (_Tempered if options.tempered else EMState)(
+            self._sums, self._hypers, options.estimate == "map", rng
+        )
+        yield from climb(state, self.objective, options.max_epochs, options.tolerance, 1, record)

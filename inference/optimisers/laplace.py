@@ -1,0 +1,110 @@
+"""A Gaussian at the mode in the softmax basis (MacKay 1998), with its full covariance."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy import linalg, special
+
+from inference.chains import Chain, Sampler
+from inference.families import DIRICHLET, SMALLEST
+from inference.hypers import HyperUpdates
+from inference.likelihood import log_likelihood, naturals_of
+from inference.methods import Laplace
+from inference.optimisers.em import EMState
+from inference.optimisers.loop import climb
+from inference.results.record import Record
+from inference.structure import Arrays, Structure, UnsupportedProgram
+from inference.summing.summation import summation
+
+MOST_PARAMETERS = 3000
+MOST_STEPS, TOLERANCE = 10_000, 1e-11
+
+
+class LaplaceSampler(Sampler):
+    objective, kind = "log_posterior", "optimiser"
+
+    def __init__(self, structure: Structure, options: Laplace) -> None:
+        super().__init__(structure)
+        for unfit in (*structure.hypers, *(table for table in structure.tables if table.has_zeros)):
+            raise UnsupportedProgram(
+                unfit.name, "Laplace takes no hyperparameters, and no cells that are ruled out"
+            )
+        self._sizes = [math.prod(table.shape) for table in structure.tables]
+        if sum(self._sizes) > MOST_PARAMETERS:
+            raise ValueError(
+                f"Laplace inverts a dense Hessian, so it takes at most {MOST_PARAMETERS:,} parameters, "
+                f"and these tables have {sum(self._sizes):,}. Use SVI or Gibbs."
+            )
+        self._options, self.sums = options, summation(structure)
+        likelihood = log_likelihood(self.sums)
+
+        def potential(position: Any) -> Any:
+            logs, log_density = self._logs(position, jnp), 0.0
+            naturals = naturals_of(structure.tables, logs)
+            for table, part in zip(structure.tables, self._parts(position, jnp), strict=True):
+                log_density += jnp.sum(table.prior * naturals[table.name])
+                if table.family is DIRICHLET:
+                    # The softmax ignores a row's mean. A prior on that alone keeps the Hessian invertible.
+                    log_density -= jnp.sum(part.sum(axis=-1) ** 2) / 2
+            return -(log_density + likelihood(naturals))
+
+        def hessian(position: Any) -> Any:
+            product = jax.linearize(jax.grad(potential), position)[1]
+            return jax.lax.map(product, jnp.eye(len(position)), batch_size=16)
+
+        self._hessian = jax.jit(hessian)
+
+    def chain(self, rng: np.random.Generator, record: Record) -> Chain:
+        state = _AtMode(self, rng)
+        yield from climb(state, self.objective, MOST_STEPS, TOLERANCE, self._options.draws, record)
+
+    def gaussian_draws(
+        self, mode: Arrays, rng: np.random.Generator, n_draws: int
+    ) -> Iterator[Callable[[], Arrays]]:
+        logs = [(table, np.log(mode[table.name])) for table in self.structure.tables]
+        centred = [
+            log - log.mean(axis=-1, keepdims=True) if table.family is DIRICHLET else log
+            for table, log in logs
+        ]
+        centre = np.concatenate([each.ravel() for each in centred])
+        with jax.enable_x64():
+            curvatures, directions = linalg.eigh(np.asarray(self._hessian(centre)))
+        if curvatures[0] <= 0:
+            raise ValueError(
+                "EM stopped at a saddle of the posterior, where no Gaussian fits. Try another seed."
+            )
+
+        def draw(noise: np.ndarray) -> Arrays:
+            position = centre + directions @ (noise / np.sqrt(curvatures))
+            return {name: np.maximum(np.exp(log), SMALLEST) for name, log in self._logs(position, np).items()}
+
+        for _ in range(n_draws):
+            yield partial(draw, rng.standard_normal(len(centre)))
+
+    def _parts(self, position: Any, xp: Any) -> list[Any]:
+        parts = xp.split(position, np.cumsum(self._sizes)[:-1])
+        return [part.reshape(table.shape) for table, part in zip(self.structure.tables, parts, strict=True)]
+
+    def _logs(self, position: Any, xp: Any) -> dict[str, Any]:
+        log_softmax = special.log_softmax if xp is np else jax.nn.log_softmax
+        return {
+            table.name: log_softmax(part, axis=-1) if table.family is DIRICHLET else part
+            for table, part in zip(self.structure.tables, self._parts(position, xp), strict=True)
+        }
+
+
+class _AtMode(EMState):
+    def __init__(self, sampler: LaplaceSampler, rng: np.random.Generator) -> None:
+        super().__init__(sampler.sums, HyperUpdates(sampler.structure), True, rng)
+        self._sampler = sampler
+
+    def draws(self, n_draws: int) -> Iterator[Callable[[], Arrays]]:
+        """A run that is stopped short of its mode gives only the point that it has reached."""
+        if self._sampler.stop.is_set():
+            return super().draws(1)
+        return self._sampler.gaussian_draws(self.point, self.rng, n_draws)

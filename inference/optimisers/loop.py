@@ -1,0 +1,108 @@
+"""The loop that every optimiser runs, with its stopping rule."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from inference.chains import Chain
+from inference.estimates import Estimates, posterior_means, with_values
+from inference.hypers import HyperUpdates
+from inference.results.record import Record
+from inference.structure import Arrays, Structure, draw_tables
+
+PATIENCE = 3
+"""The stopping rule averages the change over this many epochs, as minibatches make it noisy."""
+
+STARTING_WORK = 2e8
+"""A start takes as many epochs as this buys, from 10 to 300: the slower it cools, the better its optimum."""
+
+
+def starting_epochs(work: float) -> int:
+    return int(np.clip(STARTING_WORK / max(work, 1), 10, 300))
+
+
+class Optimiser(ABC):
+    n_starting = 0
+    """Epochs before the first that is traced."""
+
+    @abstractmethod
+    def epoch(self, number: int, warmth: float) -> Iterator[None]:
+        """One pass over the data, pausing now and then. The start's have negative numbers and a warmth below 1."""
+
+    @abstractmethod
+    def report(self) -> tuple[float, Estimates]:
+        """The objective and the means after the last whole epoch. Valid before the first too."""
+
+    @abstractmethod
+    def draws(self, n_draws: int) -> Iterator[Callable[[], Arrays]]:
+        """For each draw, a function that makes it."""
+
+    def has_settled(self, trace: list[float], tolerance: float) -> bool:
+        return len(trace) > PATIENCE and abs(trace[-1] - trace[-1 - PATIENCE]) <= PATIENCE * tolerance * abs(
+            trace[-1]
+        )
+
+
+class CountsOptimiser(Optimiser):
+    """One whose state is the tables' expected counts, and the hyperparameters' values."""
+
+    def __init__(
+        self, structure: Structure, hypers: HyperUpdates, rng: np.random.Generator, counts: Arrays
+    ) -> None:
+        self.structure, self.hypers, self.rng = structure, hypers, rng
+        self.values, self.tables, self.counts = (
+            hypers.start(),
+            structure.tables,
+            structure.with_settled(counts),
+        )
+
+    def take(self, counts: Arrays, learn: bool = True) -> None:
+        """Move to an epoch's counts, and the hyperparameters towards the best for them."""
+        self.counts = self.structure.with_settled(counts)
+        if self.values and learn:
+            self.values = self.hypers.improve(self.values, self.counts)
+            self.tables = self.structure.tables_at(self.values)
+
+    def means(self) -> Estimates:
+        return with_values(posterior_means(self.tables, self.counts), self.structure.hypers, self.values)
+
+    def draws(self, n_draws: int) -> Iterator[Callable[[], Arrays]]:
+        for values in self.hypers.spread(self.values, self.counts, self.rng, n_draws):
+            yield (
+                lambda values=values: (
+                    values | draw_tables(self.structure.tables_at(values), self.rng, self.counts)
+                )
+            )  # type: ignore[misc]
+
+
+def climb(
+    state: Optimiser, objective: str, max_epochs: int, tolerance: float, n_draws: int, record: Record
+) -> Chain:
+    def observe() -> Estimates:
+        value, means = state.report()
+        record.trace({objective: value}, means)
+        return means
+
+    record.settled, done = False, 0.0
+    try:
+        for number in range(-state.n_starting, max_epochs):
+            for _ in state.epoch(number, 1 + min(number, 0) / max(state.n_starting, 1)):
+                yield 0.0
+            if number >= 0:
+                means = observe()
+                record.settled = state.has_settled(record.traces[objective], tolerance)
+                if record.settled:
+                    break
+            # How many epochs it will take is not known, so the bar closes in on its end.
+            gain = 0.3 / state.n_starting if number < 0 else 0.05 * (0.8 - done)
+            done += gain
+            yield gain
+        record.average(means)
+        for draw in state.draws(n_draws):
+            record.offer(draw)
+            yield (1 - done) / n_draws
+    except GeneratorExit:
+        if not record.stored_steps:
+            record.average(observe())
+            record.store(next(state.draws(1))())

@@ -1,0 +1,105 @@
+"""A program with its data: what a method is given."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
+from typing import Any
+
+import jax
+import numpy as np
+import numpyro
+
+from inference.reading.sites import assemble
+from inference.reading.tracing import Site, trace_sites
+from inference.structure import Structure, UnsupportedProgram
+
+type Observed = dict[str, tuple[tuple[str, ...], np.ndarray]]
+"""Each observed site's dimensions and values."""
+
+
+class Problem:
+    """`program` is a NumPyro or a Pyro function, or a portable one whose first parameter is `ppl`."""
+
+    def __init__(self, program: Callable[..., Any], data: Mapping[str, Any]) -> None:
+        if not callable(program) or not isinstance(data, Mapping):
+            raise TypeError("Give a program, which is a function, and its data as a dict of its arguments.")
+        self.program, self.data = program, {name: _as_argument(value) for name, value in data.items()}
+        signature = inspect.signature(program)
+        self.is_portable = next(iter(signature.parameters), None) == "ppl"
+        try:
+            signature.bind(*[numpyro] * self.is_portable, **data)
+        except TypeError as error:
+            raise TypeError(f"The data do not fit the program's parameters {signature}: {error}.") from None
+
+    def on(self, library: Any) -> Callable[..., Any]:
+        """The program as a function of its data alone."""
+        return partial(self.program, library) if self.is_portable else self.program
+
+    @cached_property
+    def is_pyro(self) -> bool:
+        """Whether the function refers to Pyro, and so cannot run on NumPyro."""
+        if self.is_portable or not inspect.isfunction(self.program):
+            return False
+        used = inspect.getclosurevars(self.program)
+        homes = (inspect.getmodule(value) for value in (*used.globals.values(), *used.nonlocals.values()))
+        return any(home and home.__name__.partition(".")[0] == "pyro" for home in homes)
+
+    @property
+    def pyro_only(self) -> TypeError:
+        return TypeError(
+            'A Pyro function runs under SVI(engine="pyro") and NUTS(engine="pyro"). For the other methods, '
+            "give it a first parameter `ppl`, and call `ppl.sample`, `ppl.plate` and `ppl.distributions`."
+        )
+
+    @cached_property
+    def sites(self) -> list[Site]:
+        if self.is_pyro:
+            raise self.pyro_only
+        try:
+            sites = trace_sites(self.on(numpyro), self.data)
+        except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
+            reason = "it needs its arrays' values to run, as `if`, `int()` and NumPy functions do, so it cannot be read"
+            raise UnsupportedProgram(getattr(self.program, "__name__", "program"), reason) from error
+        if not sites:
+            raise ValueError("The program has no sample site.")
+        return sites
+
+    @cached_property
+    def structure(self) -> Structure:
+        """Raises `UnsupportedProgram` if the program is not made of tables and draws."""
+        return assemble(self.sites)
+
+    @cached_property
+    def has_structure(self) -> bool:
+        try:
+            return not self.is_pyro and self.structure is not None
+        except UnsupportedProgram:
+            return False
+
+    @property
+    def observed(self) -> Observed:
+        try:
+            sites = self.sites
+        except UnsupportedProgram:
+            return {}
+        return {
+            site.name.removesuffix("_observed") if site.masks else site.name: (
+                site.dims,
+                np.broadcast_to(site.value.constant, site.shape + site.event_shape),
+            )
+            for site in sites
+            if site.is_observed
+            and not site.value.sites
+            and site.distribution is not numpyro.distributions.Unit
+        }
+
+
+def _as_argument(value: Any) -> Any:
+    """Lists of numbers, and the arrays of pandas, JAX and torch, become NumPy arrays."""
+    if isinstance(value, list) or (hasattr(value, "__array__") and np.ndim(value)):
+        try:
+            array = np.asarray(value.detach().numpy() if hasattr(value, "detach") else value)
+        except ValueError:
+            return value
+        return array if array.dtype.kind in "biuf" else value
+    return value

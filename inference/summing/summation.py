@@ -1,0 +1,122 @@
+"""The quickest exact way to sum a structure's hidden draws out."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from inference.families import DIRICHLET, ZERO, compact
+from inference.lanes import aligned_zeros, pad_rows
+from inference.structure import Arrays, Column, Draw, Hidden, Structure
+from inference.summing.bags import Bags, weigh_all
+from inference.summing.enumeration import Enumeration, Natural, at_naturals, distinct_rows
+
+EVERYTHING = slice(None), slice(None)
+
+
+class BagSummation:
+    """For a level in which one observed draw, the *word*, depends on one hidden draw, the *topic*.
+
+    Elements that agree in all other data form a *document*. What else they draw is enumerated once for each
+    document, which gives its weight for each topic, and the pass over the non-zero counts does the rest.
+    """
+
+    def __init__(self, whole: Enumeration, emission: Draw) -> None:
+        self.structure, self.n_units, self.subset = whole.structure, whole.n_units, whole.subset
+        self._emission = emission
+        others = tuple(draw for draw in self.structure.unsettled if draw is not emission)
+        columns = [pick if isinstance(pick, Column) else pick.key for draw in others for pick in draw.picks]
+        data = [each.values for each in columns if each] + [
+            v for d in others for v in (d.observed, d.clamped) if v is not None
+        ]
+        doc, examples = distinct_rows(data, emission.size)
+        self._side = Enumeration(Enumeration(Structure(self.structure.tables, others)).subset(examples))
+        self._side.check_size()
+        topic_axis = self._side.axes[emission.parents[0].draw]
+        self._other_axes = tuple(axis for axis in self._side.axes.values() if axis != topic_axis)
+        pairs = np.ones(emission.size, np.int32), (doc, emission.observed)
+        self._counts = sparse.csr_array(pairs, (len(examples), emission.n_values))
+        self._bags = Bags.of(self._counts)
+        self._margins = self._counts.sum(axis=1), self._counts.sum(axis=0)
+
+    @property
+    def work(self) -> int:
+        return self._counts.nnz * self._emission.table.shape[0] + 10 * self._side.work
+
+    @property
+    def dense_cells(self) -> int:
+        return self._counts.shape[0] * self._counts.shape[1]
+
+    def total_log_likelihood(self, natural: Natural, xp: ModuleType = np) -> Any:
+        """Under `jax.numpy` it is a dense matrix product, which suits only a small problem."""
+        if xp is np:
+            return self._pass(natural, with_words=False)[0]
+        joint = xp.exp(self._side.log_weights(self._side.levels[0], natural, xp))
+        probabilities = joint.sum(axis=self._other_axes) @ xp.exp(natural(self._emission.table, EVERYTHING))
+        # An absent word may have probability zero.
+        return xp.sum(self._dense * xp.log(probabilities + (self._dense == 0)))
+
+    def expected_counts(self, natural: Natural) -> tuple[Arrays, float]:
+        log_likelihood, by_doc, by_word = self._pass(natural, with_words=True)
+        counts, name = self._side.counts_given({self._side.levels[0]: by_doc}), self._emission.table.name
+        return counts | {name: counts[name] + by_word if name in counts else by_word}, log_likelihood
+
+    @cached_property
+    def _dense(self) -> np.ndarray:
+        return self._counts.toarray().astype(float)
+
+    def _pass(self, natural: Natural, with_words: bool) -> tuple[float, np.ndarray, np.ndarray]:
+        joint, doc_peaks = _scaled(self._side.log_weights(self._side.levels[0], natural, np))
+        words, word_peaks = _scaled(natural(self._emission.table, EVERYTHING).T)
+        n_topics = words.shape[1]
+        by_doc = pad_rows(joint.sum(axis=self._other_axes) if self._other_axes else joint, np.float64)
+        by_word = pad_rows(words, np.float64)
+        word_pull = aligned_zeros(by_word.shape if with_words else (0, 0), np.float64)
+        probability, doc_pull = weigh_all(self._bags, by_doc, by_word, word_pull)
+        log_likelihood = np.einsum("i,i", np.log(probability, out=probability), self._bags.counts)
+        log_likelihood += sum(
+            np.einsum("i,i", *pair) for pair in zip(self._margins, (doc_peaks, word_peaks), strict=True)
+        )
+        joint *= np.expand_dims(doc_pull[:, :n_topics], self._other_axes)
+        if with_words:
+            words *= word_pull[:, :n_topics]
+        return float(log_likelihood), joint, words.T
+
+
+def _scaled(logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Weights whose largest in each row is one, and the logs of what they were divided by."""
+    peaks = logs.max(axis=tuple(range(1, logs.ndim)), keepdims=True)
+    weights = np.subtract(logs, peaks, order="C", dtype=float)
+    # The floor keeps a product of two weights from underflowing.
+    return np.exp(np.maximum(weights, -330, out=weights), out=weights), peaks.ravel()
+
+
+type Summation = Enumeration | BagSummation
+
+
+def summation(structure: Structure) -> Summation:
+    whole = Enumeration(structure)
+    if len(whole.levels) == 1 and not any(via for _, via in whole.levels[0].draws):
+        for draw in reversed(structure.unsettled):
+            match draw:
+                case Draw(observed=np.ndarray(), picks=(Hidden(lookup=None),)) if (
+                    draw.table.family is DIRICHLET
+                ):
+                    others = tuple(each for each in structure.unsettled if each is not draw)
+                    if len(Enumeration(Structure(structure.tables, others)).levels) == 1:
+                        return BagSummation(whole, draw)
+    whole.check_size()
+    return whole
+
+
+def random_counts(sums: Summation, rng: np.random.Generator, noise: float = 0.5) -> Arrays:
+    """The counts to expect under random tables that respect the priors' zeros: a start."""
+    naturals = {}
+    for table in sums.structure.tables:
+        spread = rng.uniform(-noise, noise, table.prior.shape) * (table.family is DIRICHLET)
+        naturals[table.name] = spread + np.where(compact(table.prior) > ZERO, 0, 10 * np.log(ZERO))
+    return sums.expected_counts(at_naturals(naturals))[0]

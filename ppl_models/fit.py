@@ -1,0 +1,65 @@
+"""What every fit has: its model, its `DataTree`, a diagnosis and a file."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from inference.interruption import Interrupted
+from inference.structure import Arrays
+from ppl_models import storage
+from ppl_models.programs import diagnose, infer
+
+if TYPE_CHECKING:
+    from inference.results.diagnosis import Diagnosis
+
+
+class Fit(ABC):
+    """The result of `model.fit`, whatever the method. `idata` is the `xarray.DataTree` that ArviZ takes."""
+
+    def __init__(self, model: Any, idata: xr.DataTree) -> None:
+        self.model, self.idata = model, idata
+        idata.attrs["model"] = type(model).__name__
+
+    def __repr__(self) -> str:
+        sizes, attrs = self.idata["posterior"].sizes, self.idata.attrs
+        run = f"{attrs['method']}: {sizes['chain']} x {sizes['draw']:,} draws in {attrs['seconds']:.1f} s"
+        return f"<{attrs['model']} {self._subject()} by {run}>\n{attrs['thinning']}".rstrip()
+
+    def diagnose(self) -> Diagnosis:
+        """Whether the run can be trusted, in a few sentences and the figures behind them."""
+        return diagnose(self.idata)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model, its data and `idata` to one netCDF file, which `load` and ArviZ read."""
+        storage.save(self.idata, self._saved_groups(), path)
+
+    @abstractmethod
+    def _subject(self) -> str:
+        """Its size and what it was fitted to, in a few words."""
+
+    @abstractmethod
+    def _saved_groups(self) -> dict[str, xr.Dataset]:
+        """What the model's `restore` needs beside `idata`."""
+
+    def _values(self, group: str, *index: int) -> Arrays:
+        """Every variable of a group, at a chain and perhaps a draw."""
+        return {
+            str(name): np.asarray(table.values[index], float)
+            for name, table in self.idata[group].data_vars.items()
+        }
+
+
+def infer_into[F](make_fit: Callable[[xr.DataTree], F], *arguments: Any, **options: Any) -> F:
+    """`infer`, with its tree made into a fit, even that of an interrupted run."""
+    try:
+        tree = infer(*arguments, **options)
+    except Interrupted as stopped:
+        stopped.fit = make_fit(stopped.fit)
+        raise
+    return make_fit(tree)

@@ -1,0 +1,62 @@
+"""Users' own programs, and the one way that every model is run."""
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import xarray as xr
+
+from inference.methods import Method, as_method
+from inference.problem import Problem
+from inference.run import run
+
+if TYPE_CHECKING:
+    from inference.explanation import Explanation
+    from inference.results.diagnosis import Diagnosis
+
+
+def infer(
+    program: Callable[..., Any],
+    data: Mapping[str, Any] | None = None,
+    method: str | Method = "gibbs",
+    *,
+    chains: int = 4,
+    seed: int | None = None,
+    workers: int | None = None,
+    memory: float = 1e9,
+    progress: bool = True,
+    coords: Mapping[str, Any] | None = None,
+) -> xr.DataTree:
+    """Infer a program's unknowns. Ctrl-C raises `Interrupted`, whose `fit` has the draws so far.
+
+    Args:
+        program: A NumPyro or Pyro function, or a portable one whose first parameter is `ppl`.
+        data: Its arguments.
+        method: A name such as "gibbs", "svi" or "nuts", or options such as `Gibbs(warmup=1000)`.
+        chains: Independent chains, or restarts of an optimiser.
+        seed: Fixes the draws, whatever `workers` is. Without one, a fresh seed is made and recorded.
+        workers: Threads to run the chains on. All cores by default.
+        memory: Bytes for the stored draws. Past it they are thinned, down to one for each chain.
+        progress: Whether to show a bar in a terminal or a notebook.
+        coords: Labels for the dimensions, by name.
+    """
+    options = {"chains": chains, "seed": seed, "workers": workers, "memory": memory, "progress": progress}
+    return run(
+        Problem(program, {} if data is None else data), as_method(method), coords=coords or {}, **options
+    )  # type: ignore[arg-type]
+
+
+def explain(program: Any, data: Any = None) -> "Explanation":
+    """What is collapsed and which conditionals are derived, for a program and its data or a model and its own."""
+    from inference.explanation import explain
+
+    is_model = hasattr(program, "structure")
+    return explain(
+        program.structure(data) if is_model else Problem(program, {} if data is None else data).structure
+    )
+
+
+def diagnose(idata: xr.DataTree) -> "Diagnosis":
+    """Whether a result of `infer` can be trusted, in a few sentences and the figures behind them."""
+    from inference.results.diagnosis import diagnose
+
+    return diagnose(idata)

@@ -1,0 +1,1 @@
+"""Models of documents: a file for each, and what their fits share."""

@@ -1,0 +1,174 @@
+"""Latent Dirichlet allocation with a Poisson length (Blei, Ng and Jordan 2003)."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import pandas as pd
+
+from inference.checks import require_between, require_choice, require_count
+from inference.families import ZERO
+from inference.predictive import document_log_likelihood
+from ppl_models.corpus import Corpus
+from ppl_models.topics.fit import TopicFit
+from ppl_models.topics.held_out import known_words
+from ppl_models.topics.model import MOST_TOPICS, TopicModel
+from ppl_models.topics.priors import (
+    as_seed_words,
+    distinct_names,
+    named_in,
+    seed_matrix,
+    settle_concentrations,
+    spread,
+)
+
+
+def lda(ppl: Any, doc: Any, word: Any, length: Any, alpha: Any, eta: Any) -> None:
+    """`ppl` is NumPyro or Pyro. `doc` and `word` have an entry for each token."""
+    dist = ppl.distributions
+    mean_length = ppl.sample("mean_length", dist.Gamma(1.0, 0.01))
+    with ppl.plate("topic", len(alpha)):
+        topic_words = ppl.sample("topic_words", dist.Dirichlet(eta))
+    with ppl.plate("doc", len(length)):
+        ppl.sample("length", dist.Poisson(mean_length), obs=length)
+        doc_topics = ppl.sample("doc_topics", dist.Dirichlet(alpha))
+    with ppl.plate("token", len(doc)):
+        z = ppl.sample("z", dist.Categorical(doc_topics[doc]), infer={"enumerate": "parallel"})
+        ppl.sample("w", dist.Categorical(topic_words[z]), obs=word)
+
+
+def extended_lda(
+    ppl: Any, doc: Any, word: Any, length: Any, alpha: Any, eta: Any, seeds: Any, allowed: Any, options: tuple
+) -> None:
+    """LDA with any of its options. A concentration that is to be learned is passed as ones."""
+    dist = ppl.distributions
+    mean_length = ppl.sample("mean_length", dist.Gamma(1.0, 0.01))
+    lengths = dist.Poisson(mean_length)
+    if "negative_binomial" in options:
+        dispersion = ppl.sample("dispersion", dist.Gamma(1.0, 0.1))
+        lengths = dist.GammaPoisson(dispersion, dispersion / mean_length)
+    if "alpha" in options:
+        alpha = ppl.sample("alpha", dist.Exponential(10 * alpha).to_event(1))
+    if "eta" in options:
+        eta = ppl.sample("eta", dist.Exponential(20.0)) * eta
+    with ppl.plate("topic", len(alpha)):
+        topic_words = ppl.sample("topic_words", dist.Dirichlet(eta if seeds is None else eta + seeds))
+    with ppl.plate("doc", len(length)):
+        ppl.sample("length", lengths, obs=length)
+        doc_topics = ppl.sample("doc_topics", dist.Dirichlet(alpha if allowed is None else alpha * allowed))
+    with ppl.plate("token", len(doc)):
+        z = ppl.sample("z", dist.Categorical(doc_topics[doc]), infer={"enumerate": "parallel"})
+        ppl.sample("w", dist.Categorical(topic_words[z]), obs=word)
+
+
+class LDAFit(TopicFit):
+    model: "LDA"
+
+    def summary(self, n_words: int = 8) -> pd.DataFrame:
+        summary = super().summary(n_words)
+        if self.model.labels is not None:
+            summary.insert(
+                0, "label", pd.Series(distinct_names(self.corpus, self.model.labels, "label"), dtype=object)
+            )
+        return summary
+
+    def document_log_likelihood(
+        self, documents: Any, particles: int = 100, seed: int | None = 0
+    ) -> pd.Series:
+        """log P(words given the length, alpha and the topics) for each new document, its shares integrated out.
+
+        The estimate of P is unbiased, and more `particles` steady it. Unknown words are left out.
+        """
+        require_count("particles", particles, most=10**6)
+        (corpus, n_unknown), means = known_words(self.corpus, documents), self._means()
+        prior, rng = self.model.share_prior(corpus, self.corpus, means), np.random.default_rng(seed)
+        values = pd.Series(
+            document_log_likelihood(corpus.counts, means["topic_words"], prior, particles, rng), corpus.ids
+        )
+        values.attrs["unknown_tokens"] = n_unknown
+        return values.rename("log_likelihood")
+
+
+@dataclass(frozen=True)
+class LDA(TopicModel):
+    """Each document has a length and its own shares of the topics. Each token takes a topic, then a word.
+
+    In the paper's symbols `mean_length` is xi, `doc_topics` is theta and `topic_words` is beta.
+
+    Attributes:
+        n_topics: The number of topics, K.
+        alpha: The concentration of a document's shares, for each topic: one number, K of them, or "learn"
+            to infer one for each topic.
+        eta: The concentration of a topic, for each word: one number, one for each word of the vocabulary in
+            its order, or "learn" to infer one for all.
+        seed_words: Words for each of the first topics, or a dict of them by topic number.
+        seed_weight: The pseudo-count that a seed word has in its topic.
+        labels: A metadata column with a label, or a list of them, for each document. The labels, sorted, own
+            the first topics, and the rest are open to all. A document with no label may use any topic.
+        length: "poisson", or "negative_binomial" with a `dispersion` that is inferred.
+    """
+
+    n_topics: int
+    alpha: float | Sequence[float] | Literal["learn"] = 0.1
+    eta: float | Sequence[float] | Literal["learn"] = 0.05
+    seed_words: Any = ()
+    seed_weight: float = 50.0
+    labels: Any = None
+    length: Literal["poisson", "negative_binomial"] = "poisson"
+
+    fit_type: ClassVar = LDAFit
+
+    def __post_init__(self) -> None:
+        require_count("n_topics", self.n_topics, most=MOST_TOPICS)
+        require_between("seed_weight", self.seed_weight, 0, 1e6)
+        require_choice("length", self.length, ("poisson", "negative_binomial"))
+        settle_concentrations(self, "alpha", "eta", learnable=True)
+        object.__setattr__(self, "seed_words", as_seed_words(self.seed_words, self.n_topics))
+        spread("alpha", self.alpha, self.n_topics, "topics")
+
+    @property
+    def program(self) -> Callable[..., None]:
+        return extended_lda if self._options or self.seed_words or self.labels is not None else lda
+
+    def arguments(self, corpus: Corpus, training: Corpus) -> dict[str, Any]:
+        alpha, eta = (1.0 if each == "learn" else each for each in (self.alpha, self.eta))
+        arguments: dict[str, Any] = {
+            "length": corpus.lengths,
+            "alpha": spread("alpha", alpha, self.n_topics, "topics"),
+            "eta": spread("eta", eta, len(corpus.vocabulary), "words"),
+        }
+        if self.program is lda:
+            return arguments
+        seeds = (
+            self.seed_weight * seed_matrix(self.seed_words, self.n_topics, corpus.vocabulary)
+            if self.seed_words
+            else None
+        )
+        allowed = None if self.labels is None else self._allowed(corpus, training)
+        return arguments | {"seeds": seeds, "allowed": allowed, "options": self._options}
+
+    @property
+    def _options(self) -> tuple[str, ...]:
+        learned = tuple(name for name in ("alpha", "eta") if getattr(self, name) == "learn")
+        return learned + (self.length,) * (self.length != "poisson")
+
+    def _allowed(self, corpus: Corpus, training: Corpus) -> np.ndarray | None:
+        """Documents by topics: one, or a concentration so small that it rules the topic out."""
+        labels = distinct_names(training, self.labels, "label")
+        if len(labels) > self.n_topics:
+            raise ValueError(
+                f"{self.labels!r} has {len(labels):,} labels, so n_topics must be at least that."
+            )
+        if self.labels not in corpus.metadata:
+            return None
+        named = named_in(corpus, self.labels)
+        topic = labels.get_indexer(pd.Index(named.tolist()))
+        if np.any(topic < 0):
+            raise ValueError(
+                f"The label {named[topic < 0].iloc[0]!r} was not in training, which had {labels.tolist()}."
+            )
+        allowed = np.ones((len(corpus), self.n_topics))
+        allowed[named.index, : len(labels)] = ZERO
+        allowed[named.index, topic] = 1
+        return allowed

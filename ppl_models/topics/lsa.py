@@ -1,0 +1,98 @@
+"""Latent semantic analysis (Deerwester et al. 1990): not generative, and the baseline that pLSA improves on."""
+
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.sparse.linalg import svds
+
+from inference.checks import require_count
+from ppl_models import storage
+from ppl_models.corpus import Corpus
+from ppl_models.corpus.storage import from_dataset, to_dataset
+from ppl_models.topics.held_out import best_documents, known_words, one_query
+from ppl_models.topics.model import require_tokens
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LSAFit:
+    """The counts are about U S V'. Documents lie at U S."""
+
+    corpus: Corpus
+    singular_values: pd.Series
+    components: pd.DataFrame
+    """V': components by words."""
+
+    def __repr__(self) -> str:
+        return f"<LSA with {len(self.components)} components, fitted to {len(self.corpus):,} documents>"
+
+    @property
+    def doc_vectors(self) -> pd.DataFrame:
+        return self.transform(self.corpus)
+
+    def transform(self, documents: Any) -> pd.DataFrame:
+        """New documents' places. Unknown words are left out, and counted in `attrs["unknown_tokens"]`."""
+        known, n_unknown = known_words(self.corpus, documents)
+        places = pd.DataFrame(known.counts @ self.components.to_numpy().T, known.ids, self.components.index)
+        places.attrs["unknown_tokens"] = n_unknown
+        return places
+
+    def rank(self, query: Any, n: int = 10) -> pd.DataFrame:
+        """The `n` documents nearest by cosine to a query, a text or a list of words, with their metadata."""
+        place, places = (
+            self.transform(one_query(self.corpus, query)).to_numpy()[0],
+            self.doc_vectors.to_numpy(),
+        )
+        # What lies outside the components has only rounding for a direction.
+        lengths = np.maximum(np.linalg.norm(places, axis=1), 1e-6) * max(float(np.linalg.norm(place)), 1e-6)
+        return best_documents(self.corpus, places @ place / lengths, "cosine", n)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        variables = {
+            "singular_values": ("component", self.singular_values),
+            "components": (("component", "word"), self.components),
+        }
+        groups = {"svd": xr.Dataset(variables), "corpus": to_dataset(self.corpus)}
+        storage.save(xr.DataTree(xr.Dataset(attrs={"model": "LSA"})), groups, path)
+
+
+@dataclass(frozen=True)
+class LSA:
+    """The truncated singular value decomposition of the counts."""
+
+    n_components: int
+
+    def __post_init__(self) -> None:
+        require_count("n_components", self.n_components)
+
+    def fit(self, corpus: Corpus) -> LSAFit:
+        require_tokens(corpus)
+        counts, wanted = corpus.counts.astype(float), self.n_components
+        require_count("n_components", wanted, most=min(counts.shape))
+        # ARPACK cannot give every singular value.
+        _, values, rows = (
+            svds(counts, wanted, rng=0)
+            if wanted < min(counts.shape)
+            else np.linalg.svd(counts.toarray(), False)
+        )
+        order = np.argsort(-values)
+        signs = np.sign(np.take_along_axis(rows, np.abs(rows).argmax(axis=1)[:, None], axis=1))
+        return _labelled(corpus, values[order], (signs * rows)[order])
+
+    @classmethod
+    def restore(cls, tree: Any) -> LSAFit:
+        """The fit in a tree that `save` wrote."""
+        corpus = from_dataset(tree["corpus"].to_dataset())
+        return _labelled(corpus, tree["svd"]["singular_values"].values, tree["svd"]["components"].values)
+
+
+def _labelled(corpus: Corpus, values: np.ndarray, rows: np.ndarray) -> LSAFit:
+    numbers = pd.RangeIndex(len(values), name="component")
+    return LSAFit(
+        corpus,
+        pd.Series(values, numbers, name="singular_value"),
+        pd.DataFrame(rows, numbers, corpus.vocabulary),
+    )

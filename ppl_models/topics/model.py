@@ -1,0 +1,137 @@
+"""What every model of documents can do: be read on a corpus, be fitted, and simulate."""
+
+from __future__ import annotations
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from inference.methods import Gibbs, Method
+from inference.predictive import fold_in
+from inference.problem import Problem
+from inference.structure import Arrays, Structure
+from inference.summing.bags import bag_probabilities
+from ppl_models.corpus import Corpus
+from ppl_models.corpus.storage import from_dataset
+from ppl_models.fit import infer_into
+from ppl_models.topics.fit import TopicFit
+from ppl_models.topics.simulation import Simulation, simulate_corpus
+
+MOST_TOPICS = 2**15
+
+
+@dataclass(frozen=True)
+class TopicModel(ABC):
+    """A subclass gives a `program` and its `arguments`. The other hooks suit any program shaped like LDA's.
+
+    In the hooks, `values` holds one value of each of the program's unknowns.
+    """
+
+    default_method: ClassVar[Method] = Gibbs()
+    fit_type: ClassVar[type[TopicFit]] = TopicFit
+
+    @property
+    @abstractmethod
+    def program(self) -> Callable[..., None]: ...
+
+    @abstractmethod
+    def arguments(self, corpus: Corpus, training: Corpus) -> dict[str, Any]:
+        """The program's arguments beside `doc` and `word`. `training` fixes the names of labels and authors."""
+
+    def coords(self, corpus: Corpus) -> dict[str, Any]:
+        return {"doc": corpus.ids, "word": corpus.vocabulary}
+
+    def data(self, corpus: Corpus) -> dict[str, Any]:
+        """All the program's arguments: `model.program(numpyro, **model.data(corpus))` runs it."""
+        require_tokens(corpus)
+        doc, word = corpus.tokens()
+        return {"doc": doc, "word": word, **self.arguments(corpus, corpus)}
+
+    def structure(self, corpus: Corpus) -> Structure:
+        """The tables and draws that the back ends work from. It prints in words."""
+        return Problem(self.program, self.data(corpus)).structure
+
+    def fit(self, corpus: Corpus, method: str | Method | None = None, **options: Any) -> Any:
+        """Infer the tables, by default with Gibbs. The options, such as `chains` and `seed`, are `infer`'s."""
+        data, method = self.data(corpus), self.default_method if method is None else method
+        make_fit = partial(self.fit_type, self, corpus)
+        return infer_into(make_fit, self.program, data, method, coords=self.coords(corpus), **options)
+
+    def simulate(
+        self,
+        n_docs: int,
+        vocabulary: int | Iterable[str] | None = None,
+        mean_length: float | None = None,
+        *,
+        topics: Any = None,
+        metadata: Any = None,
+        seed: int | None = None,
+    ) -> Simulation:
+        """Run the program forwards. `mean_length` and `topics` come from their priors unless given.
+
+        Args:
+            vocabulary: The words, or how many. By default the columns of `topics`.
+            topics: Topics by words, with rows that sum to one.
+            metadata: Columns that the model reads, such as authors or labels.
+        """
+        return simulate_corpus(
+            self, n_docs, vocabulary, mean_length, topics, metadata, np.random.default_rng(seed)
+        )
+
+    @classmethod
+    def restore(cls, tree: xr.DataTree) -> TopicFit:
+        """The fit in a tree that `save` wrote."""
+        model = cls(**json.loads(tree.attrs["priors"]))
+        return cls.fit_type(model, from_dataset(tree["corpus"].to_dataset()), tree.drop_nodes("corpus"))
+
+    def shares(self, corpus: Corpus, values: Arrays) -> np.ndarray:
+        """The training documents' topic shares."""
+        return values["doc_topics"]
+
+    def new_shares(self, corpus: Corpus, training: Corpus, values: Arrays) -> np.ndarray:
+        """The shares that the next token of each new document would be drawn from."""
+        return fold_in(corpus.counts, values["topic_words"], self.share_prior(corpus, training, values))
+
+    def share_prior(self, corpus: Corpus, training: Corpus, values: Arrays) -> np.ndarray:
+        """The concentrations of new documents' shares, read from the program with a stand-in token."""
+        token = np.zeros(1, np.int32)
+        structure = Problem(
+            self.program, {"doc": token, "word": token, **self.arguments(corpus, training)}
+        ).structure
+        return next(table for table in structure.tables if table.name == "doc_topics").at(values).prior
+
+    def token_weights(self, shares: np.ndarray, word_probabilities: np.ndarray) -> np.ndarray:
+        """What a token's topic is in proportion to, given its document's shares and its word's column."""
+        return shares * word_probabilities
+
+    def pointwise(self, corpus: Corpus) -> tuple[pd.Index, Callable[[Arrays], np.ndarray]]:
+        """The units that are independent given the tables, and a function that gives their log likelihoods."""
+        counts, (doc, word) = corpus.counts, corpus.tokens()
+        row, column = counts.tocoo().coords
+        entry = np.searchsorted(
+            row.astype(int) * counts.shape[1] + column, doc.astype(int) * counts.shape[1] + word
+        )
+
+        def log_likelihood(values: Arrays) -> np.ndarray:
+            return np.log(bag_probabilities(counts, self.shares(corpus, values), values["topic_words"]))[
+                entry
+            ]
+
+        return pd.RangeIndex(len(doc), name="token"), log_likelihood
+
+
+def require_tokens(corpus: Any) -> None:
+    if not isinstance(corpus, Corpus):
+        raise TypeError(
+            f"Expected a Corpus, not a {type(corpus).__name__}. Make one with Corpus.from_texts, "
+            "from_tokens, from_counts or read."
+        )
+    if not corpus.n_tokens:
+        raise ValueError(f"The corpus has no tokens at all in its {len(corpus):,} documents.")
