@@ -15,7 +15,7 @@ HOPELESS = 2.0**44
 CROWDED = 44
 """A node of more neighbours is not worth scoring."""
 MOST_TRIALS = 24
-ENTRIES_PER_STEP = 3000
+ENTRIES_PER_STEP = 24_000
 """Propagating about this many entries takes as long as choosing one node to eliminate."""
 
 
@@ -100,11 +100,11 @@ def eliminate(
         for other in (changed | graph.pop(node)) - {node}:
             scores[other] = score(other)
             heapq.heappush(queue, scores[other])
-    return cliques
+    return {node: near & cliques.keys() for node, near in cliques.items()} if hold else cliques
 
 
-def best_cliques(graph: Graph, sizes: Sequence[int], last: Collection[int] = ()) -> Cliques | None:
-    """The smallest of several eliminations. The search goes on while it costs less than a query would."""
+def best_cliques(graph: Graph, sizes: Sequence[int], last: Collection[int] = (), uses: int = 1) -> Cliques | None:
+    """The smallest of several eliminations. The search goes on while it costs less than its `uses` would."""
     best, least = None, math.inf
     for trial in range(MOST_TRIALS):
         heuristic = (weighted_fill, fill, weight)[trial % 3]
@@ -113,6 +113,6 @@ def best_cliques(graph: Graph, sizes: Sequence[int], last: Collection[int] = ())
         if cliques is not None and (total := sum(entries(sizes, *c) for c in cliques.items())) < least:
             best, least = cliques, total
         beyond_help = least > 2**36 and (best is None or trial >= 2)
-        if beyond_help or least <= (trial + 1) * ENTRIES_PER_STEP * len(graph):
+        if beyond_help or least * uses <= (trial + 1) * ENTRIES_PER_STEP * len(graph):
             break
     return best

@@ -47,7 +47,8 @@ class Families:
                 raise ValueError(f"The parents of node {family[-1]} must be distinct other nodes.")
         self.order = list(TopologicalSorter({f[-1]: f[:-1] for f in self.members}).static_order())
         self.shapes = [tuple(self.sizes[member] for member in family) for family in self.members]
-        strides, entries = [], []
+        strides: list[int] = []
+        entries = []
         for shape in self.shapes:
             steps = [1]
             for size in reversed(shape):

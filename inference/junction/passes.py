@@ -13,69 +13,11 @@ from numba import uint64
 
 from inference.compiled import inlined, kernel
 from inference.junction.families import GAP, Axes, fine_uniform_at
-from inference.junction.transfer import ADD, COPY, LEAST_INNER, MULTIPLY, SUM_OUT, list_offsets, transfer
+from inference.junction.layout import Block, Layout, separator_start
+from inference.junction.plan import NO_NODE, Plan
+from inference.junction.transfer import ADD, COPY, LEAST_INNER, MULTIPLY, SUM_OUT, in_place, list_offsets, sum_run, transfer
 
-TINY = 1e-250
 SKIPPED = -1
-
-
-class Plan(NamedTuple):
-    """A tree of factors, children before parents. The leaves are tables, and the root's scope is empty.
-
-    Every other factor is the clique in which `node` is summed out. Its scope is that node and then its
-    separator.
-    """
-
-    node: np.ndarray
-    is_table: np.ndarray
-    parent: np.ndarray
-    is_first_child: np.ndarray
-    first: np.ndarray
-    scope: np.ndarray
-
-
-class Layout(NamedTuple):
-    """Places in the work array, per lane. It begins with room for one message, where tables are laid too."""
-
-    live: np.ndarray
-    start: np.ndarray
-    n_states: np.ndarray
-    n_separator: np.ndarray
-    n_offsets: int
-
-
-class Block(NamedTuple):
-    """The rows that are being answered together, as nodes by lanes, and the room to do it in."""
-
-    states: np.ndarray
-    work: np.ndarray
-    step: np.ndarray
-    offsets: np.ndarray
-    shift: np.ndarray
-
-
-@kernel
-def lay_out(plan: Plan, live: np.ndarray) -> tuple[int, np.ndarray, np.ndarray, np.ndarray, int]:
-    """The length of work per lane, then the fields of a `Layout`. A clique is followed by its totals."""
-    n_factors = len(plan.node)
-    n_states, n_separator = np.ones(n_factors, np.int64), np.ones(n_factors, np.int64)
-    start = np.zeros(n_factors, np.int64)
-    n_offsets = 1
-    for factor in range(n_factors - 1):
-        begin = plan.first[factor]
-        if not plan.is_table[factor]:
-            n_states[factor] = live[plan.node[factor]]
-            begin += 1
-        for axis in range(begin, plan.first[factor + 1]):
-            n_separator[factor] *= live[plan.scope[axis]]
-        size = n_states[factor] * n_separator[factor]
-        n_offsets = max(n_offsets, size if plan.is_table[factor] else size // LEAST_INNER)
-    length = n_separator.max()
-    for factor in range(n_factors):
-        if not plan.is_table[factor]:
-            start[factor] = length
-            length += (n_states[factor] + 1) * n_separator[factor]
-    return length, start, n_states, n_separator, n_offsets + LEAST_INNER * live.max()
 
 
 @inlined
@@ -88,7 +30,7 @@ def exchange(operation: int, plan: Plan, layout: Layout, block: Block, factor: i
         layout.start[parent] * lanes,
         plan.scope[plan.first[parent] : plan.first[parent + 1]],
         np.int64(message),
-        plan.scope[plan.first[factor] + (0 if plan.is_table[factor] else 1) : plan.first[factor + 1]],
+        plan.scope[separator_start(plan, factor) : plan.first[factor + 1]],
         layout.live,
         lanes,
         block.step,
@@ -158,7 +100,7 @@ def sum_states(work: Any, clique: int, n_states: int, width: int) -> int:
     return clique + n_states * width
 
 
-@kernel
+@in_place
 def reduce_logs(work: np.ndarray, clique: int, n_states: int, width: int, maximise: bool) -> None:
     """Leave the log message at the start of `work`, and the clique and its totals as plain numbers."""
     for i in range(width):
@@ -173,7 +115,7 @@ def reduce_logs(work: np.ndarray, clique: int, n_states: int, width: int, maximi
         work[i] = most if maximise else most + np.log(total)
 
 
-@kernel
+@in_place
 def collect(
     axes: Axes,
     plan: Plan,
@@ -197,9 +139,10 @@ def collect(
             if in_logs:
                 for i in range(size * lanes):
                     work[i] = np.log(work[i])
+        elif n_states == 1:
+            message = clique
         else:
-            if n_states > 1:
-                rule_out(block, plan.node[factor], clique, n_states, size, -np.inf if in_logs else 0.0)
+            rule_out(block, plan.node[factor], clique, n_states, size, -np.inf if in_logs else 0.0)
             if in_logs:
                 reduce_logs(work, clique, n_states, size * lanes, factor >= maximise_from)
             else:
@@ -219,21 +162,7 @@ def add_counts(counts: Any, block: Block, size: int, lanes_differ: bool) -> None
             counts[offsets[i] + shift[0]] += sum_run(work, i * lanes, lanes)
 
 
-@inlined
-def sum_run(work: Any, begin: int, length: int) -> float:
-    """Four running sums, so that each addition need not wait for the last."""
-    a = b = c = d = 0.0
-    for i in range(begin, begin + length - 3, 4):
-        a += work[uint64(i)]
-        b += work[uint64(i + 1)]
-        c += work[uint64(i + 2)]
-        d += work[uint64(i + 3)]
-    for i in range(begin + length - length % 4, begin + length):
-        a += work[uint64(i)]
-    return (a + b) + (c + d)
-
-
-@kernel
+@in_place
 def distribute(
     axes: Axes, plan: Plan, layout: Layout, block: Block, needed: np.ndarray, counts: np.ndarray
 ) -> None:
@@ -244,13 +173,16 @@ def distribute(
             continue
         size = layout.n_separator[factor]
         width = uint64(size * lanes)
+        # With nothing summed out of a clique, its posterior is that of its separator.
+        clique = uint64(layout.start[factor] * lanes)
+        message = clique if layout.n_states[factor] == 1 else uint64(0)
         for i in range(width):
-            work[i] = 0.0
-        exchange(SUM_OUT, plan, layout, block, factor, 0)
+            work[message + i] = 0.0
+        exchange(SUM_OUT, plan, layout, block, factor, message)
         if plan.is_table[factor]:
             add_counts(counts, block, size, locate_table(axes, plan, layout, block, factor))
+        if layout.n_states[factor] == 1:
             continue
-        clique = uint64(layout.start[factor] * lanes)
         totals = clique + uint64(layout.n_states[factor]) * width
         for i in range(width):
             work[i] = work[i] / work[totals + i] if work[totals + i] > 0 else 0.0
@@ -260,7 +192,7 @@ def distribute(
                 work[at + i] *= work[i]
 
 
-@kernel
+@in_place
 def read_marginals(
     plan: Plan, layout: Layout, block: Block, place: np.ndarray, marginals: np.ndarray, first_row: int
 ) -> None:
@@ -284,7 +216,7 @@ def read_marginals(
                     marginals[begin + state, uint64(first_row) + lane] += work[uint64(at + i * lanes) + lane]
 
 
-@kernel
+@in_place
 def trace_back(
     plan: Plan,
     layout: Layout,
@@ -297,7 +229,7 @@ def trace_back(
     """Fill the gaps from the root down to `last_factor`, each with a draw or with its best state."""
     lanes, work, states, shift = block.states.shape[1], block.work, block.states, block.shift
     for factor in range(len(plan.node) - 2, last_factor - 1, -1):
-        if plan.is_table[factor]:
+        if plan.is_table[factor] or plan.node[factor] == NO_NODE:
             continue
         node, n_states, width = plan.node[factor], layout.n_states[factor], layout.n_separator[factor] * lanes
         for lane in range(lanes):
@@ -315,7 +247,7 @@ def trace_back(
                 for state in range(1, n_states):
                     if work[at + state * width] > work[at + chosen * width]:
                         chosen = state
-            else:
+            elif n_states > 1:
                 uniform = fine_uniform_at(seed, (first_row + lane) * len(states) + node)
                 target, below = uniform * work[at + n_states * width], 0.0
                 for state in range(n_states - 1):
@@ -324,58 +256,3 @@ def trace_back(
             states[node, lane] = chosen
 
 
-@kernel
-def propagate(
-    axes: Axes,
-    plan: Plan,
-    layout: Layout,
-    values: np.ndarray,
-    rows: np.ndarray,
-    work: np.ndarray,
-    most_lanes: int,
-    weights: np.ndarray,
-    counts: np.ndarray,
-    place: np.ndarray,
-    marginals: np.ndarray,
-    filled: np.ndarray,
-    maximise_from: int,
-    seed: np.uint64,
-) -> np.ndarray:
-    """Each row's log probability. `counts`, `marginals` and `filled` are worked out unless they are empty."""
-    n_rows, n_nodes = rows.shape
-    root, maximise = len(plan.node) - 1, maximise_from < len(plan.node)
-    needed = np.full(root + 1, len(counts) > 0)
-    if len(marginals):
-        for factor in range(root):
-            needed[factor] |= layout.n_states[factor] > 1 and place[plan.node[factor]] != SKIPPED
-            needed[plan.parent[factor]] |= needed[factor]
-    step, offsets = np.empty(n_nodes, np.int64), np.empty(layout.n_offsets, np.int64)
-    log_probability = np.empty(n_rows)
-    for first_row in range(0, n_rows, most_lanes):
-        lanes = min(most_lanes, n_rows - first_row)
-        states = np.empty((n_nodes, lanes), np.int32)
-        for lane in range(lanes):
-            for node in range(n_nodes):
-                states[node, lane] = rows[first_row + lane, node]
-        block = Block(states, work, step, offsets, np.empty(lanes, np.int64))
-        at_root = work[layout.start[root] * lanes :][:lanes]
-        in_logs = maximise
-        collect(axes, plan, layout, block, values, in_logs, maximise_from)
-        if not in_logs and at_root.min() < TINY:
-            in_logs = not in_logs
-            collect(axes, plan, layout, block, values, in_logs, maximise_from)
-        for lane in range(lanes):
-            log_probability[first_row + lane] = at_root[lane] if in_logs else np.log(at_root[lane])
-            possible = log_probability[first_row + lane] > -np.inf
-            at_root[lane] = possible * (weights[first_row + lane] if len(weights) else 1.0)
-        if len(filled):
-            trace_back(plan, layout, block, maximise_from if maximise else 0, maximise, seed, first_row)
-            for lane in range(lanes):
-                row = first_row + lane
-                for node in range(n_nodes):
-                    filled[row, node] = states[node, lane] if at_root[lane] else rows[row, node]
-        elif needed[root] or len(marginals):
-            distribute(axes, plan, layout, block, needed, counts)
-            if len(marginals):
-                read_marginals(plan, layout, block, place, marginals, first_row)
-    return log_probability

@@ -4,8 +4,10 @@ Both lie in one work array, C-ordered with their nodes in the order of eliminati
 of lanes: one for each row of a batch. Indices are unsigned, or Numba's wrap-around stops vectorisation.
 """
 
+from collections.abc import Callable
 from typing import Any
 
+import numba
 import numpy as np
 from numba import uint64
 
@@ -18,6 +20,11 @@ LEAST_RUN = 8
 """A shorter contiguous run is quicker to look up entry by entry."""
 LEAST_INNER = 64
 """Offsets are the sum of an outer and an inner list, so that neither is as long as the clique."""
+
+
+def in_place(function: Callable[..., Any]) -> Any:
+    """A kernel that allocates nothing, and so counts no references: on small cliques that is half the time."""
+    return numba.njit(function, cache=True, nogil=True, error_model="numpy", _nrt=False)
 
 
 @inlined
@@ -36,34 +43,59 @@ def list_offsets(scope: Any, begin: int, end: int, live: Any, step: Any, offsets
 
 
 @inlined
-def apply(operation: int, work: Any, clique: Any, factor: Any) -> None:
-    if operation == COPY:
-        work[clique] = work[factor]
-    elif operation == MULTIPLY:
-        work[clique] *= work[factor]
-    elif operation == ADD:
-        work[clique] += work[factor]
-    else:
-        work[factor] += work[clique]
+def sum_run(work: Any, begin: int, length: int) -> float:
+    """Four running sums, so that each addition need not wait for the last."""
+    a = b = c = d = 0.0
+    for i in range(begin, begin + length - 3, 4):
+        a += work[uint64(i)]
+        b += work[uint64(i + 1)]
+        c += work[uint64(i + 2)]
+        d += work[uint64(i + 3)]
+    for i in range(begin + length - length % 4, begin + length):
+        a += work[uint64(i)]
+    return (a + b) + (c + d)
 
 
 @inlined
-def walk(operation: int, work: Any, clique: int, factor: int, outer: Any, inner: Any, run: int) -> None:
+def combined(operation: int, old: float, new: float) -> float:
+    return new if operation == COPY else old * new if operation == MULTIPLY else old + new
+
+
+@inlined
+def apply(operation: int, work: Any, clique: Any, factor: Any) -> None:
+    if operation == SUM_OUT:
+        work[factor] += work[clique]
+    else:
+        work[clique] = combined(operation, work[clique], work[factor])
+
+
+@inlined
+def walk(
+    operation: int, work: Any, clique: int, factor: int, outer: Any, inner: Any, run: int, shared: bool
+) -> None:
+    """Along each run of the clique the factor runs too if `shared`, and otherwise stands still."""
     at = uint64(clique)
     for far in outer:
         if run == 1:
             for i in range(uint64(len(inner))):
                 apply(operation, work, at + i, uint64(factor + far + inner[i]))
             at += uint64(len(inner))
-        else:
-            for near in inner:
-                source = uint64(factor + far + near)
+            continue
+        for near in inner:
+            source = uint64(factor + far + near)
+            if shared:
                 for i in range(uint64(run)):
                     apply(operation, work, at + i, source + i)
-                at += uint64(run)
+            elif operation == SUM_OUT:
+                work[source] += sum_run(work, np.int64(at), run)
+            else:
+                value = work[source]
+                for i in range(uint64(run)):
+                    work[at + i] = combined(operation, work[at + i], value)
+            at += uint64(run)
 
 
-@kernel
+@in_place
 def transfer(
     operation: int,
     work: np.ndarray,
@@ -84,10 +116,14 @@ def transfer(
         step[factor_scope[axis]] = stride
         stride *= live[factor_scope[axis]]
 
-    end, run = len(clique_scope), lanes
-    while end and (step[clique_scope[end - 1]] or live[clique_scope[end - 1]] == 1):
-        end -= 1
-        run *= live[clique_scope[end]]
+    end, run, shared = len(clique_scope), lanes, True
+    while end:
+        node = clique_scope[end - 1]
+        if run == 1:
+            shared = step[node] > 0
+        elif live[node] > 1 and shared != (step[node] > 0):
+            break
+        end, run = end - 1, run * live[node]
     if run < LEAST_RUN and lanes == 1:
         end, run = len(clique_scope), 1
     middle, n_inner = end, 1
@@ -100,10 +136,10 @@ def transfer(
 
     # A constant operation in each branch gives each its own loop.
     if operation == COPY:
-        walk(COPY, work, clique, factor, outer, inner, run)
+        walk(COPY, work, clique, factor, outer, inner, run, shared)
     elif operation == MULTIPLY:
-        walk(MULTIPLY, work, clique, factor, outer, inner, run)
+        walk(MULTIPLY, work, clique, factor, outer, inner, run, shared)
     elif operation == ADD:
-        walk(ADD, work, clique, factor, outer, inner, run)
+        walk(ADD, work, clique, factor, outer, inner, run, shared)
     else:
-        walk(SUM_OUT, work, clique, factor, outer, inner, run)
+        walk(SUM_OUT, work, clique, factor, outer, inner, run, shared)

@@ -12,13 +12,18 @@ import numpy as np
 from inference.compiled import fresh_seed
 from inference.junction.elimination import Cliques, best_cliques, joined
 from inference.junction.families import Families, Tables, starts
-from inference.junction.passes import SKIPPED, Layout, Plan, lay_out, propagate
+from inference.junction.passes import SKIPPED
+from inference.junction.layout import Layout, lay_out
+from inference.junction.batches import propagate
+from inference.junction.plan import make_plan
 
 MEMORY_LIMIT = 1_500_000_000
 """The bytes that one call may work in."""
 CACHED_ENTRIES = 2**19
 """Rows are taken as many at a time as keep the work array about this long."""
 LEAST_LANES, MOST_LANES = 8, 64
+GENERAL_USES = 8
+"""A tree of all the nodes is kept for many queries, so it is worth a longer search."""
 
 NO_NUMBERS, NO_PLACES, NO_SEED = np.empty(0), np.empty(0, np.int64), np.uint64(0)
 NO_MARGINALS, NO_ROWS = np.empty((0, 0)), np.empty((0, 0), np.int32)
@@ -44,32 +49,9 @@ class Batch(NamedTuple):
     entries: int
     """The length of the work array for one row, which is also a measure of its time."""
 
-
-def make_plan(families: Families, nodes: Collection[int], cliques: Cliques) -> Plan:
-    rank = {node: i for i, node in enumerate(cliques)}
-    root = len(rank)
-    tables: list[list[tuple[int, bool, list[int]]]] = [[] for _ in range(root + 1)]
-    for node in sorted(nodes):
-        scope = sorted((member for member in families.members[node] if member in rank), key=rank.__getitem__)
-        tables[rank[scope[0]] if scope else root].append((node, True, scope))
-    factors, homes, position = [], [], []
-    for home, (node, near) in enumerate([*cliques.items(), (0, set())]):
-        separator = sorted(near, key=rank.__getitem__)
-        factors += [*tables[home], (node, False, [node, *separator] if home < root else [])]
-        homes += [home] * len(tables[home]) + [rank[separator[0]] if separator else root]
-        position.append(len(factors) - 1)
-    parent = np.array(position, np.int64)[homes]
-    is_first_child = np.zeros(len(factors), bool)
-    is_first_child[np.unique(parent, return_index=True)[1]] = True
-    owners, is_table, scopes = zip(*factors, strict=True)
-    return Plan(
-        np.array(owners, np.int64),
-        np.array(is_table),
-        parent,
-        is_first_child,
-        starts([len(scope) for scope in scopes]),
-        np.array([node for scope in scopes for node in scope], np.int64),
-    )
+    @property
+    def n_bytes(self) -> int:
+        return 8 * (self.entries + self.layout.n_offsets)
 
 
 class JunctionTree:
@@ -90,6 +72,7 @@ class JunctionTree:
         together: bool = False,
         cliques: Cliques | None = None,
     ) -> None:
+        uses = GENERAL_USES if nodes is None else 1
         nodes = range(len(families)) if nodes is None else nodes
         if not nodes or not 0 <= min(nodes) <= max(nodes) < len(families):
             raise ValueError(f"A tree needs some of the nodes 0 to {len(families) - 1}.")
@@ -98,12 +81,13 @@ class JunctionTree:
         free = set(nodes).difference(given)
         if cliques is None:
             graph = joined([*groups, last] if together else groups, free)
-            cliques = best_cliques(graph, families.sizes, frozenset(last))
+            cliques = best_cliques(graph, families.sizes, frozenset(last), uses)
         if cliques is None:
             raise too_large("more than 100,000")
         self.families, self.free, self.together = families, frozenset(cliques), together
         self.last = [node for node in cliques if node in last]
         self.given = np.array(sorted(members - self.free), np.int64)
+        self.left_out = np.array(sorted(set(range(len(families))) - self.free), np.int64)
         self.plan = make_plan(families, nodes, cliques)
 
     def prepare(self, rows: np.ndarray | Batch) -> Batch:
@@ -156,10 +140,8 @@ class JunctionTree:
             begins = starts(sizes[list(nodes)])
             place, n_states = np.full(len(sizes), SKIPPED), begins[-1]
             place[list(nodes)] = begins[:-1]
-        if len(self.free) < len(sizes):
-            unanswered = set(np.flatnonzero((place != SKIPPED) & (batch.layout.live > 1))) - self.free
-            if unanswered:
-                raise ValueError(f"This tree leaves out node {min(unanswered)}.")
+        if len(self.left_out) and ((place != SKIPPED) & (batch.layout.live > 1))[self.left_out].any():
+            raise ValueError("This tree leaves out a node that is asked about.")
         marginals = np.zeros((n_states, len(batch.rows)))
         return self._run(tables, batch, place=place, marginals=marginals)[0], marginals
 
@@ -194,7 +176,7 @@ class JunctionTree:
         seed: np.uint64 = NO_SEED,
     ) -> tuple[np.ndarray, np.ndarray]:
         self.families.check_tables(tables)
-        if (needed := 8 * (batch.entries + batch.layout.n_offsets)) > MEMORY_LIMIT:
+        if (needed := batch.n_bytes) > MEMORY_LIMIT:
             raise too_large(f"{needed / 1e9:,.1f}")
         lanes = min(max(CACHED_ENTRIES // batch.entries // 8 * 8, LEAST_LANES), MOST_LANES)
         lanes = max(1, min(lanes, len(batch.rows), MEMORY_LIMIT // 8 // needed))

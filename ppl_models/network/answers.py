@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from inference.junction.forward import Estimate
+from ppl_models.network.series import series
 from ppl_models.network.tables import States
 
 
@@ -52,7 +53,7 @@ class Labels:
         for node in nodes:
             begin, end = end, end + len(self.states[node])
             if rows is None:
-                answer[node] = pd.Series(values[begin:end], self._index(node).view(), name=node, copy=False)
+                answer[node] = series(values[begin:end], self._index(node).view(), node)
             else:
                 answer[node] = pd.DataFrame(values[begin:end].T, rows, self.index([node]), copy=False)
         return answer

@@ -6,14 +6,14 @@ from functools import cached_property, lru_cache, partial
 import numpy as np
 
 from inference.junction.families import Families, Tables
-from inference.junction.tree import Batch, JunctionTree, TooLarge
+from inference.junction.tree import MEMORY_LIMIT, Batch, JunctionTree, TooLarge
 from ppl_models.network.evidence import Codebook, Findings
 from ppl_models.network.graph import Parents
 from ppl_models.network.tables import States
 
 ENTRIES_PER_NODE = 30_000
 """A tree of its own pays for a query that would cost more than this for each node that it involves."""
-KEPT_TREES = 32
+KEPT_TREES = 256
 
 
 def require_possible(log_probability: np.ndarray, findings: Findings) -> None:
@@ -52,10 +52,30 @@ class Compiled:
         if general and cost <= ENTRIES_PER_NODE:
             return general
         nodes = self.relevant(findings, wanted)
-        if general and cost <= ENTRIES_PER_NODE * len(nodes):
+        nothing_to_drop = len(nodes) == len(self.families) and not findings.given
+        if general and (nothing_to_drop or cost <= ENTRIES_PER_NODE * len(nodes)):
             return general
         special = self.special_tree(nodes, findings.given).prepare(findings.rows)
         return general if general and general.entries < special.entries else special
+
+    def pieces(
+        self, findings: Findings, wanted: Iterable[int], budget: float
+    ) -> list[tuple[list[int], Batch]] | None:
+        """A tree for the ancestry of each lowest wanted node, if together they cost less than `budget`.
+
+        Unobserved children do not link their parents, so these can be far smaller than one tree for all.
+        """
+        waiting, given, pieces = set(wanted), findings.given, []
+        for node in reversed(self.families.order):
+            if node in waiting:
+                nodes = self.relevant(findings, [node])
+                batch = self.special_tree(nodes, given).prepare(findings.rows)
+                budget -= batch.entries * len(findings.rows) + ENTRIES_PER_NODE * len(nodes)
+                if budget < 0 or batch.n_bytes > MEMORY_LIMIT:
+                    return None
+                pieces.append((sorted(waiting & nodes), batch))
+                waiting -= nodes
+        return pieces
 
     def relevant(self, findings: Findings, wanted: Iterable[int] | None) -> frozenset[int]:
         if wanted is None:

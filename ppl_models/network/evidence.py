@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from inference.junction.families import GAP
+from ppl_models.network import frames
 from ppl_models.network.tables import States, in_state_order, unknown_node, unknown_state
 
 type Evidence = Mapping[str, Any] | pd.Series | pd.DataFrame | None
@@ -52,17 +53,9 @@ class Codebook:
 
     def encode(self, table: pd.DataFrame) -> np.ndarray:
         """Rows by nodes, with a gap for each missing cell and for each node that has no column."""
-        if table.columns.has_duplicates:
-            raise ValueError(
-                f"The table has two columns for {table.columns[table.columns.duplicated()][0]!r}."
-            )
-        rows = np.full((len(table), len(self.numbers)), GAP, np.int32)
         for node in table.columns:
-            number = self.number(node)
-            found, values = pd.factorize(table[node])
-            # A missing cell is found at -1, which picks the gap at the end.
-            rows[:, number] = np.array([*(self.code(node, value) for value in values), GAP], np.int32)[found]
-        return rows
+            self.number(node)
+        return frames.encode(table, self.states, self.states).codes
 
     def likelihood(self, node: str, weights: Any) -> np.ndarray:
         states = self.states[node]

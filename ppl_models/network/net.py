@@ -224,9 +224,7 @@ class BayesNet:
         """The names asked about, their numbers unless that is all by default, and what is known."""
         codebook = self._compiled.codebook
         if not batch and isinstance(evidence, pd.DataFrame):
-            raise TypeError(
-                "Joint queries and the sampling methods take one mapping of evidence, not a DataFrame."
-            )
+            raise TypeError("Joint and sampled queries take one mapping of evidence, not a DataFrame.")
         if nodes is None:
             return self.nodes, None, codebook.findings(evidence, do)
         if not (names := self._names(nodes)):
