@@ -11,6 +11,7 @@ KERNELS = {
     "DenseKernel": "the vector kernel for the token pattern",
     "SparseKernel": "the sparse kernel for the token pattern",
     "GroupKernel": "the kernel for the group pattern",
+    "RowKernel": "the kernel for the row pattern, which draws a row's hidden cells as one block",
     "PlainKernel": "the plain kernel",
 }
 LEGEND = "n counts the other draws in a cell, prior is that cell's concentration, and * sums over a row."
@@ -33,9 +34,8 @@ class Explanation:
 def explain(structure: Structure) -> Explanation:
     notes = [f"Integrated out: {', '.join(table.name for table in structure.tables) or 'nothing'}."]
     for hyper in structure.hypers:
-        notes.append(
-            f"{hyper.name} is sampled {'through auxiliary counts' if hyper.conjugate else 'by slice sampling'}."
-        )
+        how = "through auxiliary counts" if hyper.conjugate else "by slice sampling"
+        notes.append(f"{hyper.name} is sampled {how}.")
     if not structure.hidden:
         notes.append("No draw is hidden, so each table's posterior is its prior plus its counts.")
     else:
@@ -66,7 +66,7 @@ def _factor(draw: Draw, sampled: Draw) -> tuple[str, str]:
     own = [pick for pick in draw.parents if pick.draw == sampled.name]
     row = [
         (f"lookup[{pick.key}, k]" if pick.key else "k") if pick in own else str(pick) for pick in draw.picks
-    ]  # type: ignore[union-attr]
+    ]
     value, table = "k" if draw is sampled else draw.name, draw.table.name
 
     def entry(symbol: str, *cell: str) -> tuple[str, str]:

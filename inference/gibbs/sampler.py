@@ -13,19 +13,21 @@ from inference.families import KNOWN, ZERO, compact
 from inference.gibbs.dense import DenseKernel
 from inference.gibbs.group import GroupKernel, GroupPattern
 from inference.gibbs.plain import PlainKernel
+from inference.gibbs.rows import RowKernel, RowStream
 from inference.gibbs.sparse import SparseKernel
 from inference.gibbs.stream import TokenStream
 from inference.hypers import HyperUpdates
 from inference.markov import markov_chain
 from inference.methods import Gibbs
 from inference.results.record import Record
-from inference.structure import Arrays, Structure, Table, draw_tables
+from inference.structure import Arrays, Structure, Table, UnsupportedProgram, draw_tables
+from inference.summing.rows import RowPattern
 from inference.tokens import TokenPattern
 
 MOST_DENSE_TOPICS = 160
 MOST_SPARSE_TOPICS = 2**15
 MOST_TOPICS_WITH_OWN_PRIORS = 512
-"""The sparse kernel needs a word's prior to be the same in every topic. Otherwise the dense one goes this far."""
+"""The sparse kernel needs a word's prior to be alike in all topics. If not, the dense one goes this far."""
 
 FIXED_HYPERS_UNTIL = 0.3
 """Early in the warm-up the counts are noise, which would drive concentrations up and keep them there."""
@@ -51,7 +53,7 @@ class _NothingHidden:
         return iter(())
 
 
-def choose_kernel(structure: Structure) -> partial[Kernel]:
+def choose_kernel(structure: Structure) -> partial[Any]:
     """The fastest kernel that suits the structure, as a function of the starting values."""
     if not structure.hidden:
         return partial(_NothingHidden)
@@ -63,6 +65,13 @@ def choose_kernel(structure: Structure) -> partial[Kernel]:
             return partial(DenseKernel, stream)
         if shared_prior and pattern.n_topics <= MOST_SPARSE_TOPICS:
             return partial(SparseKernel, stream)
+    if rows := RowPattern.find(structure):
+        try:
+            return partial(RowKernel, RowStream(rows))
+        except UnsupportedProgram:
+            # One value at a time needs no tree, but zeros can trap it.
+            if any(draw.table.has_zeros for draw in rows.draws):
+                raise
     return partial(PlainKernel, structure)
 
 

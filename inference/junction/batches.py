@@ -1,17 +1,12 @@
 """The passes, run over a batch of rows a block at a time."""
 
-from typing import Any, NamedTuple
-
 import numpy as np
-from numba import uint64
 
-from inference.compiled import inlined, kernel
-from inference.junction.families import GAP, Axes, fine_uniform_at
-from inference.junction.plan import NO_NODE, Plan
-from inference.junction.transfer import ADD, COPY, LEAST_INNER, MULTIPLY, SUM_OUT, list_offsets, sum_run, transfer
-
-from inference.junction.layout import Block, Layout, separator_start
+from inference.compiled import kernel
+from inference.junction.families import Axes
+from inference.junction.layout import Block, Layout
 from inference.junction.passes import SKIPPED, collect, distribute, read_marginals, trace_back
+from inference.junction.plan import Plan
 
 TINY = 1e-250
 """A probability below which underflow might have mattered."""

@@ -103,7 +103,9 @@ def eliminate(
     return {node: near & cliques.keys() for node, near in cliques.items()} if hold else cliques
 
 
-def best_cliques(graph: Graph, sizes: Sequence[int], last: Collection[int] = (), uses: int = 1) -> Cliques | None:
+def best_cliques(
+    graph: Graph, sizes: Sequence[int], last: Collection[int] = (), uses: int = 1
+) -> Cliques | None:
     """The smallest of several eliminations. The search goes on while it costs less than its `uses` would."""
     best, least = None, math.inf
     for trial in range(MOST_TRIALS):

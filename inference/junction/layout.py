@@ -1,14 +1,15 @@
 """Where the cliques of a tree lie in the work array, once the evidence has cut them down."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba import uint64
 
 from inference.compiled import inlined, kernel
-from inference.junction.families import GAP, Axes, fine_uniform_at
 from inference.junction.plan import NO_NODE, Plan
-from inference.junction.transfer import ADD, COPY, LEAST_INNER, MULTIPLY, SUM_OUT, list_offsets, sum_run, transfer
+from inference.junction.transfer import (
+    LEAST_INNER,
+)
+
 
 class Layout(NamedTuple):
     """Places in the work array, per lane. It begins with room for one message, where tables are laid too."""
@@ -56,5 +57,3 @@ def lay_out(plan: Plan, live: np.ndarray) -> tuple[int, np.ndarray, np.ndarray, 
             start[factor] = length
             length += (n_states[factor] + (n_states[factor] > 1)) * n_separator[factor]
     return length, start, n_states, n_separator, n_offsets + LEAST_INNER * live.max()
-
-

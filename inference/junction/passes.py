@@ -6,16 +6,25 @@ tiny could it matter, and then the pass is made again in logs. Either way each c
 to its node's distribution given its separator, which is all that the way back needs.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numba import uint64
 
-from inference.compiled import inlined, kernel
+from inference.compiled import inlined
 from inference.junction.families import GAP, Axes, fine_uniform_at
 from inference.junction.layout import Block, Layout, separator_start
 from inference.junction.plan import NO_NODE, Plan
-from inference.junction.transfer import ADD, COPY, LEAST_INNER, MULTIPLY, SUM_OUT, in_place, list_offsets, sum_run, transfer
+from inference.junction.transfer import (
+    ADD,
+    COPY,
+    MULTIPLY,
+    SUM_OUT,
+    in_place,
+    list_offsets,
+    sum_run,
+    transfer,
+)
 
 SKIPPED = -1
 
@@ -254,5 +263,3 @@ def trace_back(
                     below += work[at + state * width]
                     chosen += below <= target
             states[node, lane] = chosen
-
-

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from inference.compiled import fresh_seed
+from inference.junction.batches import propagate
 from inference.junction.elimination import Cliques, best_cliques, joined
 from inference.junction.families import Families, Tables, starts
-from inference.junction.passes import SKIPPED
 from inference.junction.layout import Layout, lay_out
-from inference.junction.batches import propagate
+from inference.junction.passes import SKIPPED
 from inference.junction.plan import make_plan
 
 MEMORY_LIMIT = 1_500_000_000
@@ -35,8 +35,8 @@ class TooLarge(MemoryError):
 
 def too_large(amount: str) -> TooLarge:
     return TooLarge(
-        f"Exact inference would need {amount} GB, and the limit is {MEMORY_LIMIT / 1e9:g} GB. Ask about fewer "
-        "nodes, or query by sampling: method='likelihood_weighting', 'gibbs' or 'forward'."
+        f"Exact inference would need {amount} GB, and the limit is {MEMORY_LIMIT / 1e9:g} GB. Ask about "
+        "fewer nodes, or query by sampling: method='likelihood_weighting', 'gibbs' or 'forward'."
     )
 
 
@@ -85,6 +85,7 @@ class JunctionTree:
         if cliques is None:
             raise too_large("more than 100,000")
         self.families, self.free, self.together = families, frozenset(cliques), together
+        self.cliques = cliques
         self.last = [node for node in cliques if node in last]
         self.given = np.array(sorted(members - self.free), np.int64)
         self.left_out = np.array(sorted(set(range(len(families))) - self.free), np.int64)

@@ -12,6 +12,7 @@ from inference.estimates import Estimates, RunningSum
 from inference.results.labels import exchangeable_labels
 from inference.structure import Arrays, Structure, UnsupportedProgram
 from inference.summing.enumeration import Enumeration
+from inference.summing.rows import RowPattern, RowSummation
 
 N_PROBES = 8
 MOST_PROBE_WORK = 2**22
@@ -28,8 +29,9 @@ class Plan:
         self.kept = max(1, min(draws, int(memory // bytes_per_draw)))
         self.draws = {t.name: np.empty((chains, self.kept, *t.shape), np.float32) for t in structure.unknowns}
         self.thinning_note = (
-            f"Each chain stores {self.kept:,} of its {draws:,} draws, evenly spaced, as a draw of all chains takes "
-            f"{bytes_per_draw / 1e6:,.3g} MB and the budget is memory={memory:.3g} bytes. Means and traces use every step."
+            f"Each chain stores {self.kept:,} of its {draws:,} draws, evenly spaced, as a draw of all "
+            f"chains takes {bytes_per_draw / 1e6:,.3g} MB and the budget is memory={memory:.3g} bytes. "
+            "Means and traces use every step."
             if self.kept < draws
             else ""
         )
@@ -40,21 +42,26 @@ class Plan:
 
 
 def _steps_between_matches(structure: Structure, cells: int, n_labels: int) -> int:
-    """Small data is matched at every step. On large data labels barely move, and it gets a twentieth of the time."""
+    """Every step on small data. On large data labels barely move, and matching gets 5% of the time."""
     step_cost = max(sum(draw.size for draw in structure.hidden), 400_000)
     return math.ceil(cells * (n_labels + 40) / (5 * step_cost))
 
 
-def _probes(structure: Structure) -> Enumeration | None:
+def _probes(structure: Structure) -> Enumeration | RowSummation | None:
     """A few fixed parts of the data, whose probability does not depend on labels."""
     try:
-        whole = Enumeration(structure)
+        whole = _by_unit(structure)
     except UnsupportedProgram:
         return None
     n_probes = min(N_PROBES, whole.n_units)
     middles = (np.arange(n_probes) + 0.5) * whole.n_units // max(n_probes, 1)
-    probes = Enumeration(whole.subset(middles.astype(int)))
+    probes = _by_unit(whole.subset(middles.astype(int)))
     return probes if n_probes and probes.work <= MOST_PROBE_WORK else None
+
+
+def _by_unit(structure: Structure) -> Enumeration | RowSummation:
+    rows = RowPattern.find(structure)
+    return RowSummation(structure, rows) if rows else Enumeration(structure)
 
 
 class Record:

@@ -33,7 +33,7 @@ class Bags(NamedTuple):
 def weigh_document(
     bags: Bags, doc: int, shares: np.ndarray, by_word: np.ndarray, pull: np.ndarray, probability: np.ndarray
 ) -> None:
-    """Fill each count's `probability`, and the `pull` that times `shares` is the document's expected counts."""
+    """Fill each count's `probability`, and the `pull` that times `shares` is the expected counts."""
     width = len(shares)
     pull[:] = 0
     for j in range(bags.starts[doc], bags.starts[doc + 1]):
@@ -78,7 +78,7 @@ def _pass(
 def weigh_all(
     bags: Bags, by_doc: np.ndarray, by_word: np.ndarray, word_pull: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each count's probability and each document's pull. The words' pull is added in place, unless it is empty."""
+    """Each count's probability and each document's pull. Any words' pull is added in place."""
     probability, doc_pull = np.empty(len(bags.word), by_doc.dtype), np.empty_like(by_doc)
     _pass(bags, by_doc, by_word, doc_pull, word_pull, probability)
     return probability, doc_pull

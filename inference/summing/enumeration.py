@@ -186,7 +186,7 @@ class Enumeration:
             parents = {draw.name: elements for other, elements in kept.items() for draw in other.hidden}
             for draw, via in level.draws:
                 elements = np.flatnonzero(np.isin(via.values, kept[level])) if via else kept[level]
-                draws[draw.name] = _restricted(draw, elements, parents)
+                draws[draw.name] = restricted(draw, elements, parents)
         return Structure(self.structure.tables, tuple(draws[draw.name] for draw in self.structure.unsettled))
 
     def check_size(self) -> None:
@@ -207,13 +207,12 @@ class Enumeration:
         keys = [pick if isinstance(pick, Column) else pick.key for pick in draw.picks]
         by_name = {each.name: each for each in self.structure.hidden}
         element, terms = via.values if via else np.arange(draw.size), []
-        for cell, amount in (
-            [(None, 1.0)] if draw.observed is None else draw.table.family.cells(draw.observed)
-        ):
+        cells: list[Any] = [(None, 1.0)] if draw.observed is None else draw.table.family.cells(draw.observed)
+        for cell, amount in cells:
             columns = [key.values for key in keys if key] + [cell] * bool(np.ndim(cell))
             codes, examples = distinct_rows(columns, draw.size)
             at = [key and self._on_elements(key.values[examples]) for key in keys]
-            rows = [
+            rows: list[Any] = [
                 pick.row(self._grid(by_name[pick.draw]), key) if isinstance(pick, Hidden) else key
                 for pick, key in zip(draw.picks, at, strict=True)
             ]
@@ -262,7 +261,7 @@ def _sum_by(terms: Any, group: np.ndarray, n_groups: int, xp: ModuleType) -> Any
     return sums
 
 
-def _restricted(draw: Draw, elements: np.ndarray, parents: Arrays) -> Draw:
+def restricted(draw: Draw, elements: np.ndarray, parents: Arrays) -> Draw:
     def part(column: Column) -> Column:
         return Column(column.name, column.values[elements])
 

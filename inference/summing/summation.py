@@ -14,6 +14,7 @@ from inference.lanes import aligned_zeros, pad_rows
 from inference.structure import Arrays, Column, Draw, Hidden, Structure
 from inference.summing.bags import Bags, weigh_all
 from inference.summing.enumeration import Enumeration, Natural, at_naturals, distinct_rows
+from inference.summing.rows import RowPattern, RowSummation
 
 EVERYTHING = slice(None), slice(None)
 
@@ -95,10 +96,12 @@ def _scaled(logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.exp(np.maximum(weights, -330, out=weights), out=weights), peaks.ravel()
 
 
-type Summation = Enumeration | BagSummation
+type Summation = Enumeration | BagSummation | RowSummation
 
 
 def summation(structure: Structure) -> Summation:
+    if rows := RowPattern.find(structure):
+        return RowSummation(structure, rows)
     whole = Enumeration(structure)
     if len(whole.levels) == 1 and not any(via for _, via in whole.levels[0].draws):
         for draw in reversed(structure.unsettled):

@@ -83,14 +83,15 @@ class Compiled:
         # A tree needs one node even when nothing is asked of it.
         return self.families.ancestry(findings.informed.union(wanted) or self.families.order[:1])
 
-    def tables(self, findings: Findings) -> Tables:
-        """The tables with the interventions made and the likelihoods multiplied in."""
-        return self.weighted(self.intervened(findings), findings.likelihoods)
+    def tables(self, findings: Findings, tables: Tables | None = None) -> Tables:
+        """These tables or its own, with the interventions made and the likelihoods multiplied in."""
+        return self.weighted(self.intervened(findings, tables), findings.likelihoods)
 
-    def intervened(self, findings: Findings) -> Tables:
+    def intervened(self, findings: Findings, tables: Tables | None = None) -> Tables:
+        tables = tables or self.own_tables
         if not findings.interventions:
-            return self.own_tables
-        values = self.own_tables.values.copy()
+            return tables
+        values = tables.values.copy()
         for node, state in findings.interventions.items():
             self.families.table(values, node)[:] = self.certainty(node, state)
         return Tables(values)

@@ -18,7 +18,7 @@ class Findings(NamedTuple):
     """Rows by nodes: the state that was seen or set, or a gap."""
     likelihoods: dict[int, np.ndarray]
     interventions: dict[int, int]
-    index: pd.Index | None
+    index: pd.Index | None  # type: ignore[assignment]
     """The labels of the rows, if they came as a DataFrame."""
 
     @property

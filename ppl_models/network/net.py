@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from types import MappingProxyType
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
 from inference.checks import require_count
 from inference.junction import forward
-from ppl_models.network import exact, graph, monte_carlo
+from ppl_models.network import exact, graph, learning, monte_carlo, program
 from ppl_models.network.answers import Explanation, Labels, Marginals
 from ppl_models.network.compiled import Compiled
 from ppl_models.network.evidence import Evidence, Findings
 from ppl_models.network.tables import checked_array, checked_states, typed_array, unknown_node
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from inference.methods import Method
+    from inference.structure import Structure
+    from ppl_models.network.fit import NetworkFit
 
 METHODS = ("exact", *monte_carlo.ADVICE)
 DRAWS = 10_000
@@ -208,6 +215,46 @@ class BayesNet:
         """The node's parents, its children and their other parents."""
         blanket = graph.markov_blanket(self.parents, *self._names([node]))
         return tuple(other for other in self.nodes if other in blanket)
+
+    @property
+    def program(self) -> Callable[..., None]:
+        return program.belief_network
+
+    def data(self, table: pd.DataFrame, **prior: Any) -> dict[str, Any]:
+        """The program's arguments: `net.program(numpyro, **net.data(table))` runs it."""
+        return learning.prepare(self, table, **prior).arguments()
+
+    def structure(self, table: pd.DataFrame, **prior: Any) -> Structure:
+        """The tables and draws that the back ends work from. It prints in words."""
+        from inference.problem import Problem
+
+        return Problem(self.program, self.data(table, **prior)).structure
+
+    def fit(
+        self,
+        table: pd.DataFrame,
+        method: str | Method | None = None,
+        *,
+        prior: learning.Prior = 1.0,
+        equivalent_sample_size: float | None = None,
+        **options: Any,
+    ) -> NetworkFit:
+        """Infer the tables: by default exactly if the rows are complete, and otherwise with Gibbs.
+
+        A node with no column is hidden. Of the network's own tables only the zeros count, and they stay.
+        `prior` is every entry's Dirichlet concentration, concentrations by node, or "bdeu", which spreads
+        `equivalent_sample_size` (1 by default) over each table. The options, such as `seed`, are `infer`'s.
+        """
+        from ppl_models.network.fit import fit_network
+
+        return fit_network(learning.prepare(self, table, prior, equivalent_sample_size), method, **options)
+
+    @classmethod
+    def restore(cls, tree: xr.DataTree) -> NetworkFit:
+        """The fit in a tree that `save` wrote."""
+        from ppl_models.network import fit, results
+
+        return fit.NetworkFit(results.restore_training(tree), tree.drop_nodes("network"))
 
     @cached_property
     def _compiled(self) -> Compiled:

@@ -1,0 +1,88 @@
+"""A network's `DataTree`: its states as coordinates, and what a file needs to rebuild the network."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ppl_models.network.learning import Training
+from ppl_models.network.net import BayesNet
+from ppl_models.network.program import site_names
+
+TABLE_GROUPS = ("posterior", "posterior_mean")
+
+
+def label(tree: xr.DataTree, training: Training) -> xr.DataTree:
+    """Give each node one dimension of its states, write the zeros as zeros, and the gaps as -1."""
+    graph, names = training.graph, site_names(training.graph.nodes)
+    coords = {f"{name}_state": _coordinate(graph.states[node]) for node, name in names.items()}
+    for group in TABLE_GROUPS:
+        old, tables = tree[group].to_dataset(), {}
+        lead = [dim for dim in ("chain", "draw") if dim in old.dims]
+        for node, name in names.items():
+            values = old[f"{name}_table"].values
+            values[..., training.priors[node] == 0] = 0
+            dims = [f"{names[member]}_state" for member in (*graph.parents[node], node)]
+            tables[f"{name}_table"] = (*lead, *dims), values
+        tree[group] = xr.Dataset(tables, coords | {dim: old[dim].values for dim in lead})
+    cells = zip(names.values(), training.codes.T, strict=True)
+    tree["observed_data"] = xr.Dataset({name: ("row", column) for name, column in cells})
+    return tree
+
+
+def _coordinate(states: Sequence[Any]) -> np.ndarray:
+    """States of mixed or other kinds become text, as netCDF needs."""
+    if {type(state) for state in states} in ({str}, {int}, {float}, {bool}):
+        return np.array(states)
+    texts = [str(state) for state in states]
+    return np.array(texts if len(set(texts)) == len(texts) else [repr(state) for state in states])
+
+
+def saved_groups(training: Training) -> dict[str, xr.Dataset]:
+    graph, index = training.graph, training.row_labels
+    network = {
+        "parents": dict(graph.parents),
+        "states": dict(graph.states),
+        "index": None if index.equals(pd.RangeIndex(len(index))) else index.tolist(),
+    }
+    prior = np.concatenate([training.priors[node].ravel() for node in graph.nodes])
+    return {"network": xr.Dataset({"prior": ("entry", prior), "json": json.dumps(network, default=_plain)})}
+
+
+def restore_training(tree: xr.DataTree) -> Training:
+    saved = json.loads(tree["network"]["json"].item())
+    states = {node: [_restored(state) for state in own] for node, own in saved["states"].items()}
+    graph = BayesNet.from_arrays(states, saved["parents"], None)
+    flat, priors = np.asarray(tree["network/prior"]), {}
+    for node in graph.nodes:
+        shape = [len(states[member]) for member in (*graph.parents[node], node)]
+        own, flat = np.split(flat, [np.prod(shape)])
+        priors[node] = own.reshape(shape)
+    codes = np.stack(
+        [np.asarray(tree["observed_data"][name]) for name in site_names(graph.nodes).values()], axis=1
+    )
+    index = pd.Index(list(map(_restored, saved["index"]))) if saved["index"] else pd.RangeIndex(len(codes))
+    return Training(graph, priors, codes, index)
+
+
+def _plain(value: Any) -> Any:
+    """What JSON lacks. A kind that is not known here is kept as its text."""
+    if isinstance(value, pd.Interval):
+        return {"interval": [value.left, value.right, value.closed]}
+    if isinstance(value, pd.Timestamp):
+        return {"timestamp": value.isoformat()}
+    return value.item() if isinstance(value, np.generic) else str(value)
+
+
+def _restored(value: Any) -> Any:
+    match value:
+        case {"interval": parts}:
+            return pd.Interval(*map(_restored, parts))
+        case {"timestamp": text}:
+            return pd.Timestamp(text)
+        case list():
+            return tuple(map(_restored, value))
+    return value
