@@ -4,7 +4,19 @@ from pathlib import Path
 
 from benchmarks.harness import Bench, hardware
 
-NAMES = ["gibbs_throughput", "gibbs_race", "svi_race", "nuts", "memory", "priors"]
+NAMES = [
+    *(
+        "gibbs_throughput",
+        "gibbs_race",
+        "svi_race",
+        "nuts",
+        "memory",
+        "priors",
+        "text_zoo",
+        "model_comparison",
+    ),
+    *("network_queries", "network_search", "network_learning", "classification"),
+]
 
 parser = argparse.ArgumentParser(
     prog="python -m benchmarks", description="Print the tables of docs/performance.md."

@@ -1,10 +1,12 @@
 """Data, timing and tables for the benchmarks."""
 
+import multiprocessing
 import os
 import platform
 import runpy
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
@@ -69,6 +71,21 @@ def fit_and_score(model: Any, split: Split, method: Any, seed: int, chains: int 
     """Time the public call, and score its first chain's topics."""
     seconds, fit = timed(model.fit, split.train, method, chains=chains, seed=seed, progress=False)
     return Outcome(seconds, split.score(fit.idata["posterior_mean"]["topic_words"].values[0]))
+
+
+def peak_memory(work: Callable[..., Any], *args: Any) -> tuple[Any, float]:
+    """The result of some work in a new process, and that process's peak in GB."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(_with_peak, work, *args).result()
+
+
+def _with_peak(work: Callable[..., Any], *args: Any) -> tuple[Any, float]:
+    result = work(*args)
+    # Unlike getrusage, this peak does not inherit the parent's.
+    peak = next(
+        line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith("VmHWM")
+    )
+    return result, int(peak.split()[1]) * 1024 / 1e9
 
 
 def print_header(*names: str) -> None:

@@ -35,14 +35,23 @@ def hidden_sampler(structure: Structure) -> Callable[[Arrays, np.random.Generato
     return draw
 
 
-def fold_in(counts: sparse.csr_array, topics: np.ndarray, prior: np.ndarray) -> np.ndarray:
+def fold_in(
+    counts: sparse.csr_array, topics: np.ndarray, prior: np.ndarray, power: float = 1.0
+) -> np.ndarray:
     """Each document's shares with the topics held fixed: its prior plus its expected counts, normalised.
 
-    The fixed point is unique, and each document reaches it alone, so its batch makes no difference.
+    The fixed point is unique, and each document reaches it alone, so its batch makes no difference. A
+    `power` below one tempers the weights.
     """
     prior = _checked(counts, topics, prior)
     shares = pad_rows(prior / prior.sum(axis=1, keepdims=True), np.float64)
-    _fold_in(Bags.of(counts), shares, pad_rows(prior, np.float64), pad_rows(topics.T, np.float64))
+    _fold_in(
+        Bags.of(counts),
+        shares,
+        pad_rows(prior, np.float64),
+        pad_rows(topics.T**power, np.float64),
+        float(power),
+    )
     return shares[:, : len(topics)]
 
 
@@ -71,15 +80,16 @@ def _checked(counts: sparse.csr_array, topics: np.ndarray, prior: np.ndarray) ->
 
 
 @kernel
-def _fold_in(bags: Bags, by_doc: np.ndarray, prior: np.ndarray, by_word: np.ndarray) -> None:
+def _fold_in(bags: Bags, by_doc: np.ndarray, prior: np.ndarray, by_word: np.ndarray, power: float) -> None:
     pull, probability = np.empty(by_doc.shape[1]), np.empty(len(bags.word))
     for doc, shares in enumerate(by_doc):
         mass = prior[doc].sum() + bags.counts[bags.starts[doc] : bags.starts[doc + 1]].sum()
         for _ in range(FOLD_IN_STEPS):
-            weigh_document(bags, doc, shares, by_word, pull, probability)
+            weights = shares if power == 1 else shares**power
+            weigh_document(bags, doc, weights, by_word, pull, probability)
             moved = 0.0
             for k in range(len(shares)):
-                share = (prior[doc, k] + shares[k] * pull[k]) / mass
+                share = (prior[doc, k] + weights[k] * pull[k]) / mass
                 moved, shares[k] = moved + abs(share - shares[k]), share
             if moved < FOLD_IN_TOLERANCE:
                 break
@@ -116,11 +126,11 @@ def _filter(
         edges = np.minimum(np.floor(np.cumsum(weights) / mean + rng.random()), particles)
         edges[-1], parent = particles, 0
         children[0], children[1:] = edges[0], np.diff(edges)
-        for particle in np.flatnonzero(children == 0):
+        for childless in np.flatnonzero(children == 0):
             while children[parent] < 2:
                 parent += 1
             children[parent] -= 1
-            in_doc[particle], topic[particle, :token] = in_doc[parent], topic[parent, :token]
+            in_doc[childless], topic[childless, :token] = in_doc[parent], topic[parent, :token]
         for particle in range(particles):
             assign(particle, token)
             for _ in range(min(token, REFRESHED_TOKENS)):

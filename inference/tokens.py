@@ -87,8 +87,10 @@ class TokenPattern:
         words = words + least * (max(1.0, smooth / least) ** (1 - warmth) - 1)
         mass = np.broadcast_to(words.sum(axis=1) * (self.n_words // words.shape[1]), self.n_topics)
         rows = np.where(shares > ZERO, shares, 0), words.T
+        shares, words = (pad_rows(np.broadcast_to(each, (len(each), self.n_topics))) for each in rows)
         return Priors(
-            *(pad_rows(np.broadcast_to(each, (len(each), self.n_topics))) for each in rows),
+            shares,
+            words,
             np.r_[mass, np.ones(padded(self.n_topics) - self.n_topics)],
         )
 

@@ -39,10 +39,16 @@ def infer(
         progress: Whether to show a bar in a terminal or a notebook.
         coords: Labels for the dimensions, by name.
     """
-    options = {"chains": chains, "seed": seed, "workers": workers, "memory": memory, "progress": progress}
     return run(
-        Problem(program, {} if data is None else data), as_method(method), coords=coords or {}, **options
-    )  # type: ignore[arg-type]
+        Problem(program, {} if data is None else data),
+        as_method(method),
+        chains=chains,
+        seed=seed,
+        workers=workers,
+        memory=memory,
+        progress=progress,
+        coords=coords or {},
+    )
 
 
 def explain(program: Any, data: Any = None) -> "Explanation":

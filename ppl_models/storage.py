@@ -1,9 +1,10 @@
 """Fits as netCDF files: the `DataTree` as it stands, groups for the model's data, and a format version."""
 
 from collections.abc import Mapping
+from io import IOBase
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import xarray as xr
@@ -20,7 +21,7 @@ def save(idata: xr.DataTree, groups: Mapping[str, xr.Dataset], path: str | PathL
     tree.update({name: xr.DataTree(group) for name, group in groups.items()})
     tree.attrs[FORMAT_KEY] = FORMAT_VERSION
     with replacing(path) as file:
-        tree.to_netcdf(file, engine="h5netcdf")
+        tree.to_netcdf(cast(IOBase, file), engine="h5netcdf")
 
 
 def load(path: str | PathLike[str]) -> Any:
@@ -42,6 +43,6 @@ def load(path: str | PathLike[str]) -> Any:
             f"{path} has format {version}, and this ppl-models reads up to {FORMAT_VERSION}. Upgrade it."
         )
     name = tree.attrs["model"]
-    if name not in ppl_models.__all__ or not hasattr(model := getattr(ppl_models, name), "restore"):
+    if name not in dir(ppl_models) or not hasattr(model := getattr(ppl_models, name), "restore"):
         raise ValueError(f"{path} holds a fit of {name!r}, which is not a model of this ppl-models.")
     return model.restore(tree)

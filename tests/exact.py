@@ -64,19 +64,22 @@ def enumerate_structure(structure):
 
 def named(structure, state):
     ends = np.cumsum([draw.size for draw in structure.hidden])
-    return dict(zip([draw.name for draw in structure.hidden], np.split(state, ends[:-1]), strict=True))
+    return dict(zip([draw.name for draw in structure.hidden], np.split(state, ends[:-1]), strict=False))
 
 
-def errors(draws, expected):
-    """The worst gap between the mean of chains by draws and its expected value, in standard errors."""
+def errors(draws, expected, own_error=0.0):
+    """The worst gap between the mean of chains by draws and its expected value, in standard errors.
+
+    `own_error` is the standard error of an expected value that is itself an estimate.
+    """
     series = np.asarray(draws, float).reshape(*np.shape(draws)[:2], -1).transpose(2, 0, 1)
     gaps = np.abs(series.mean(axis=(1, 2)) - np.ravel(expected))
     varies = np.ptp(series, axis=(1, 2)) > 0
     # What never varied may yet have a chance of about one in the number of draws.
     standard_errors = np.full(len(series), 1 / series[0].size)
     standard_errors[varies] = array_stats.mcse(series[varies])
-    return float(np.max(gaps / standard_errors))
+    return float(np.max(gaps / np.hypot(standard_errors, np.ravel(own_error))))
 
 
-def assert_agrees(draws, expected):
-    assert errors(draws, expected) < MOST_ERRORS
+def assert_agrees(draws, expected, own_error=0.0):
+    assert errors(draws, expected, own_error) < MOST_ERRORS

@@ -12,7 +12,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from scipy import sparse
 
 from inference.compiled import kernel, uniform_at
-from inference.gibbs.stream import LOOK_AHEAD, TokenKernel, TokenStream
+from inference.gibbs.stream import LOOK_AHEAD, TokenKernel
 from inference.lanes import (
     BLOCK,
     add_at,
@@ -26,7 +26,6 @@ from inference.lanes import (
     rarely,
     store,
 )
-from inference.structure import Arrays
 from inference.tokens import Priors
 
 WIDEST_STORED_WHOLE = 64
@@ -36,8 +35,9 @@ MOST_DENSE_COUNTS = 2**16
 
 
 class DenseKernel(TokenKernel):
-    def __init__(self, stream: TokenStream, hidden: Arrays) -> None:
-        super().__init__(stream, hidden)
+    def _start_from(self, topics: np.ndarray) -> None:
+        super()._start_from(topics)
+        stream = self.stream
         width = padded(self.pattern.n_topics)
         self._by_doc = aligned_zeros((self.pattern.n_docs, width))
         self._by_word = aligned_zeros((self.pattern.n_words, width))

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from inference.compiled import inlined, kernel, uniform_at
-from inference.gibbs.stream import LOOK_AHEAD, TokenKernel, TokenStream
+from inference.gibbs.stream import LOOK_AHEAD, TokenKernel
 from inference.lanes import (
     BLOCK,
     aligned_zeros,
@@ -27,7 +27,7 @@ from inference.lanes import (
     sums_before,
     total,
 )
-from inference.structure import Arrays, Table
+from inference.structure import Table
 from inference.tokens import Priors
 
 u64 = np.uint64
@@ -43,8 +43,9 @@ class _Lists(NamedTuple):
 
 
 class SparseKernel(TokenKernel):
-    def __init__(self, stream: TokenStream, hidden: Arrays) -> None:
-        super().__init__(stream, hidden)
+    def _start_from(self, topics: np.ndarray) -> None:
+        super()._start_from(topics)
+        stream = self.stream
         room = padded(np.minimum(stream.frequency, self.pattern.n_topics))
         n_slots = (int(room.sum()),)
         self._lists = _Lists(

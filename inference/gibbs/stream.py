@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from inference.compiled import fresh_seed, kernel, uniform_at
+from inference.families import compact
+from inference.gibbs.merging import can_drop_topics, merged_numbers, round_at
 from inference.lanes import pad_rows
 from inference.structure import Arrays, Table
 from inference.tokens import Priors, TokenPattern, spans
@@ -38,12 +40,20 @@ class TokenKernel(ABC):
 
     def __init__(self, stream: TokenStream, hidden: Arrays) -> None:
         self.stream, self.pattern = stream, stream.pattern
-        self.topic = hidden[self.pattern.choice.name][stream.order].astype(np.uint16)
-        self.totals = pad_rows(np.bincount(self.topic, minlength=self.pattern.n_topics), np.float64)
+        self._merges, self._round = can_drop_topics(self.pattern), 0
         self._priors_for: tuple = (None, None, None)
+        self._start_from(hidden[self.pattern.choice.name][stream.order])
+
+    def _start_from(self, topics: np.ndarray) -> None:
+        """Take each token's topic, in the stream's order, and count."""
+        self.topic = topics.astype(np.uint16)
+        self.totals = pad_rows(np.bincount(self.topic, minlength=self.pattern.n_topics), np.float64)
 
     def sweep(self, rng: np.random.Generator, tables: Mapping[str, Table], warmth: float) -> Iterator[None]:
         wanted = tables[self.pattern.shares.name], tables[self.pattern.topics.name], warmth
+        if self._merges and warmth < 1 and round_at(warmth) > self._round:
+            self._round, name = round_at(warmth), self.pattern.topics.name
+            self._start_from(merged_numbers(self.counts()[name], compact(tables[name].prior))[self.topic])
         if wanted != self._priors_for:
             self._priors, self._priors_for = self.pattern.priors(tables, warmth), wanted
         for span in self.stream.spans:

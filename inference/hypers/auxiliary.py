@@ -15,6 +15,7 @@ from inference.compiled import fresh_seed, kernel, uniform_at
 from inference.families import GAMMA, compact
 from inference.structure import Arrays, Hyper, Table
 
+FIXED_POINT_STEPS = 8
 LEAST_VALUE = 1e-12
 """Values stop here, so that a product of two never rules a cell out."""
 
@@ -33,7 +34,13 @@ class AuxiliaryUpdates:
         return self._update(values, self._auxiliaries(values, counts, rng), rng)
 
     def improve(self, values: Arrays, counts: Arrays) -> Arrays:
-        return self._update(values, self._auxiliaries(values, counts, None), None)
+        for _ in range(FIXED_POINT_STEPS):
+            last, values = values, self._update(values, self._auxiliaries(values, counts, None), None)
+            if all(
+                np.abs(values[name] - last[name]).sum() < 2e-3 * last[name].sum() for name in self._priors
+            ):
+                break
+        return values
 
     def spread(self, values: Arrays, counts: Arrays, rng: np.random.Generator, n_draws: int) -> list[Arrays]:
         auxiliaries = self._auxiliaries(values, counts, None)

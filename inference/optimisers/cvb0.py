@@ -125,7 +125,7 @@ def _sweep(
     for doc in range(span[0], span[1]):
         own, alpha = doc * width, min(doc, len(priors.shares) - 1) * width
         for entry in range(bags.starts[doc], bags.starts[doc + 1]):
-            word, at = np.int64(bags.word[entry]), entry * width
+            word, at = int(bags.word[entry]), entry * width
             row, eta, mass = word * width, min(word, len(priors.words) - 1) * width, np.float32(0)
             for k in range(0, width, BLOCK):
                 old = load(beliefs, at + k, BLOCK)

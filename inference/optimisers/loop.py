@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -25,6 +26,11 @@ def starting_epochs(work: float) -> int:
 class Optimiser(ABC):
     n_starting = 0
     """Epochs before the first that is traced."""
+
+    @property
+    def statistics(self) -> dict[str, float]:
+        """What is traced beside the objective."""
+        return {}
 
     @abstractmethod
     def epoch(self, number: int, warmth: float) -> Iterator[None]:
@@ -68,12 +74,13 @@ class CountsOptimiser(Optimiser):
         return with_values(posterior_means(self.tables, self.counts), self.structure.hypers, self.values)
 
     def draws(self, n_draws: int) -> Iterator[Callable[[], Arrays]]:
-        for values in self.hypers.spread(self.values, self.counts, self.rng, n_draws):
-            yield (
-                lambda values=values: (
-                    values | draw_tables(self.structure.tables_at(values), self.rng, self.counts)
-                )
-            )  # type: ignore[misc]
+        return (
+            partial(self._draw, values)
+            for values in self.hypers.spread(self.values, self.counts, self.rng, n_draws)
+        )
+
+    def _draw(self, values: Arrays) -> Arrays:
+        return values | draw_tables(self.structure.tables_at(values), self.rng, self.counts)
 
 
 def climb(
@@ -81,7 +88,7 @@ def climb(
 ) -> Chain:
     def observe() -> Estimates:
         value, means = state.report()
-        record.trace({objective: value}, means)
+        record.trace({objective: value, **state.statistics}, means)
         return means
 
     record.settled, done = False, 0.0

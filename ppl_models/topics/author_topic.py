@@ -73,7 +73,7 @@ class AuthorTopic(TopicModel):
         byline, credit = self._bylines(corpus, training)
         if np.any(byline < 0):
             raise ValueError(
-                f"Document {corpus.ids[byline[:, 0].argmin()]!r} has no author in {self.authors!r}."
+                f"Document {corpus.ids[byline[:, 0] < 0].tolist()[0]!r} has no author in {self.authors!r}."
             )
         return {
             "length": corpus.lengths,

@@ -9,6 +9,8 @@ import pandas as pd
 
 from inference.checks import require_choice, require_count
 from inference.methods import EM
+from inference.optimisers.em import NO_PRIOR
+from inference.predictive import fold_in
 from inference.structure import Arrays
 from ppl_models.corpus import Corpus
 from ppl_models.topics.fit import TopicFit
@@ -57,12 +59,21 @@ class PLSAFit(TopicFit):
         documents = pd.DataFrame(joint / weights, self.corpus.ids, self._numbers)
         return documents, pd.Series(weights / weights.sum(), self._numbers, name="weight"), self.topics.T
 
+    def _means(self, chain: int | None = None) -> Arrays:
+        means, attrs, traces = super()._means(chain), self.idata.attrs, self.idata["traces"].to_dataset()
+        if attrs["method"] == "em" and attrs["objective"] == "log_likelihood":
+            means["prior"] = np.array(NO_PRIOR)
+        if "power" in traces:
+            means["power"] = traces["power"].values[attrs["best_chain"] if chain is None else chain, -1]
+        return means
+
 
 @dataclass(frozen=True)
 class PLSA(TopicModel):
     """Each token takes a document, a topic and a word. The default method is tempered maximum likelihood.
 
-    Under the Bayesian methods it is LDA with alpha = eta = 1. New documents are folded in under that prior.
+    Under the Bayesian methods it is LDA with alpha = eta = 1. New documents are folded in as the training
+    documents were fitted: under that prior or without it, and at the same temperature.
     """
 
     n_topics: int
@@ -87,5 +98,6 @@ class PLSA(TopicModel):
         joint = _joint(values)
         return joint / joint.sum(axis=1, keepdims=True)
 
-    def share_prior(self, corpus: Corpus, training: Corpus, values: Arrays) -> np.ndarray:
-        return np.ones(self.n_topics)
+    def new_shares(self, corpus: Corpus, training: Corpus, values: Arrays) -> np.ndarray:
+        prior = np.full(self.n_topics, values.get("prior", 1.0))
+        return fold_in(corpus.counts, values["topic_words"], prior, float(values.get("power", 1.0)))

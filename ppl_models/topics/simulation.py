@@ -64,7 +64,7 @@ def simulate_corpus(
     if "length" not in values and mean_length is None:
         raise TypeError(f"{type(model).__name__} does not model how much text there is, so give mean_length.")
     lengths = values["length"] if "length" in values else rng.poisson(mean_length or 0, n_docs)
-    check_size(n_tokens=lengths.sum())
+    check_size(n_tokens=int(lengths.sum()))
     doc = np.repeat(np.arange(n_docs, dtype=np.int32), lengths)
     tokens = dict.fromkeys(per_token, doc)
     if len(doc):
