@@ -12,7 +12,10 @@ import numpy as np
 from scipy import sparse
 
 from inference.compiled import inlined, kernel
-from inference.lanes import BLOCK, aligned_zeros, load, pad_rows, store, total
+from inference.lanes import BLOCK, aligned_zeros, load, pad_rows, prefetch, store, total
+
+
+LOOK_AHEAD = 8
 
 
 class Bags(NamedTuple):
@@ -30,6 +33,14 @@ class Bags(NamedTuple):
 
 
 @inlined
+def _fetch_ahead(word: np.ndarray, entry: np.uint64, by_word: np.ndarray, width: int) -> None:
+    row = word[min(entry + np.uint64(LOOK_AHEAD), np.uint64(len(word) - 1))] * np.int64(width)
+    for k in range(0, width, BLOCK):
+        prefetch(by_word, row + k)
+        prefetch(by_word, row + k + BLOCK // 2)
+
+
+@inlined
 def weigh_document(
     bags: Bags, doc: int, shares: np.ndarray, by_word: np.ndarray, pull: np.ndarray, probability: np.ndarray
 ) -> None:
@@ -39,6 +50,7 @@ def weigh_document(
     for j in range(bags.starts[doc], bags.starts[doc + 1]):
         entry = np.uint64(j)
         row = bags.word[entry] * np.int64(width)
+        _fetch_ahead(bags.word, entry, by_word, width)
         products = load(shares, 0, BLOCK) * load(by_word, row, BLOCK)
         for k in range(BLOCK, width, BLOCK):
             products += load(shares, k, BLOCK) * load(by_word, row + k, BLOCK)
@@ -55,6 +67,7 @@ def pull_words(bags: Bags, doc: int, shares: np.ndarray, probability: np.ndarray
     for j in range(bags.starts[doc], bags.starts[doc + 1]):
         entry = np.uint64(j)
         row = bags.word[entry] * np.int64(width)
+        _fetch_ahead(bags.word, entry, pull, width)
         ratio = probability.dtype.type(bags.counts[entry]) / probability[entry]
         for k in range(0, width, BLOCK):
             store(pull, row + k, load(pull, row + k, BLOCK) + ratio * load(shares, k, BLOCK))

@@ -26,7 +26,8 @@ def belief_network(ppl: Any, parents: Mapping[str, tuple[str, ...]], n_rows: int
         prior = given[f"{node}_prior"]
         with ExitStack() as plates:
             for axis, parent in enumerate(above):
-                plates.enter_context(ppl.plate(f"{parent}_state", prior.shape[axis], dim=axis - len(above)))
+                plate = ppl.plate(f"{parent} for {node}", prior.shape[axis], dim=axis - len(above))
+                plates.enter_context(plate)
             tables[node] = ppl.sample(f"{node}_table", dist.Dirichlet(prior))
     with ppl.plate("row", n_rows):
         for node, above in parents.items():

@@ -19,6 +19,12 @@ def label(tree: xr.DataTree, training: Training) -> xr.DataTree:
     """Give each node one dimension of its states, write the zeros as zeros, and the gaps as -1."""
     graph, names = training.graph, site_names(training.graph.nodes)
     coords = {f"{name}_state": _coordinate(graph.states[node]) for node, name in names.items()}
+    report = tree["chains"].to_dataset()
+    for name in names.values():
+        if (dim := tree["posterior"][f"{name}_table"].dims[-1]) in report.dims:
+            renamed = {f"{dim}{end}": f"{name}_state{end}" for end in ("", "_as_drawn", "_switches")}
+            report = report.rename(renamed).assign_coords({f"{name}_state": coords[f"{name}_state"]})
+    tree["chains"] = report
     for group in TABLE_GROUPS:
         old, tables = tree[group].to_dataset(), {}
         lead = [dim for dim in ("chain", "draw") if dim in old.dims]

@@ -85,6 +85,8 @@ def test_a_hidden_parent_is_found_up_to_relabelling(method):
     np.testing.assert_allclose(np.sort(fit.network.arrays["h"]), [0.3, 0.7], atol=0.025)
     means = fit.idata["posterior_mean"]["x_table"].values
     np.testing.assert_allclose(means[0], means[1], atol=0.025)
+    assert fit.idata["chains"]["h_state_as_drawn"].dims == ("chain", "h_state")
+    assert fit.diagnose().stability > 0.99
 
 
 def test_em_climbs_on_more_hidden_nodes_than_can_be_enumerated():
