@@ -1,4 +1,4 @@
-"""The exact posterior: a closed form where all is observed, and a sum over every hidden value where few are."""
+"""The exact posterior: a closed form where all is observed, and a sum where few values are hidden."""
 
 import math
 from collections.abc import Iterator
@@ -46,7 +46,7 @@ class ExactSampler(Sampler):
         log_joint = np.concatenate([self._log_joint(counts) for _, counts in self._chunks()])
         self._log_evidence = float(logsumexp(log_joint))
         self._weights = np.exp(log_joint - self._log_evidence)
-        # Labels that nothing tells apart would all have one mean, so then the matched draws are averaged instead.
+        # Labels that nothing tells apart would all have one mean, so their matched draws are averaged.
         self._means = None if exchangeable_labels(structure) else self._exact_means()
 
     def chain(self, rng: np.random.Generator, record: Record) -> Chain:

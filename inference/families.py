@@ -62,6 +62,10 @@ class Family(ABC):
     def draw_values(self, rng: np.random.Generator, table: np.ndarray, row: np.ndarray) -> np.ndarray:
         """One value from each of the given rows, numbered as in the flattened table."""
 
+    def mode(self, posterior: np.ndarray) -> np.ndarray:
+        """The table that maximises the posterior's cells times its natural parameters."""
+        return self.mean(posterior)
+
     def natural_at(self, table: np.ndarray, index: tuple[Any, ...]) -> np.ndarray:
         return self.natural(table)[index]
 
@@ -205,7 +209,7 @@ def _log_rising_from(start: float, slope: float, steps: np.ndarray) -> float:
 def _log_gammas(rng: np.random.Generator, shapes: np.ndarray, logs: np.ndarray) -> None:
     """Logs of Gamma draws. Shapes below one, which most are, use algorithm GS (Ahrens and Dieter 1974).
 
-    It rejects a small x with probability 1 - exp(-x). One exponential clock, run down by each x, decides that.
+    It rejects a small x with probability 1 - exp(-x). One exponential clock, run down by each x, decides.
     """
     clock, last, log_bound = rng.standard_exponential(), 0.0, 0.0
     for i in range(len(shapes)):

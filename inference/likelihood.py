@@ -1,4 +1,4 @@
-"""The log likelihood of the tables, with the hidden draws summed out, as a function that JAX can differentiate."""
+"""The log likelihood of the tables, with the hidden draws summed out, for JAX to differentiate."""
 
 import threading
 from collections.abc import Callable
@@ -10,6 +10,7 @@ import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 
 from inference.families import DIRICHLET
+from inference.normal import NORMAL, normal_natural
 from inference.structure import Table
 from inference.summing.enumeration import at_naturals
 from inference.summing.summation import BagSummation, Summation
@@ -23,13 +24,17 @@ MOST_WORK_IN_JAX = 2**18
 
 
 def naturals_of(tables: tuple[Table, ...], logs: dict[str, Any], xp: Any = jnp) -> Naturals:
-    """The natural parameters, from the logs of the tables. `xp` is `jax.numpy` or torch."""
-    return {
-        table.name: logs[table.name]
-        if table.family is DIRICHLET
-        else xp.stack([logs[table.name], -xp.exp(logs[table.name])], -1)
-        for table in tables
-    }
+    """The natural parameters, from the logs of the tables. `xp` is `jax.numpy` or torch.
+
+    A Gaussian's mean comes as it is, beside the log of its variance.
+    """
+
+    def natural(table: Table, log: Any) -> Any:
+        if table.family is NORMAL:
+            return normal_natural(log[..., 0], log[..., 1], xp)
+        return log if table.family is DIRICHLET else xp.stack([log, -xp.exp(log)], -1)
+
+    return {table.name: natural(table, logs[table.name]) for table in tables}
 
 
 def log_likelihood(sums: Summation, stop: threading.Event | None = None) -> Callable[[Naturals], Any]:

@@ -20,8 +20,8 @@ def simulate(structure: Structure, rng: np.random.Generator, given: Arrays) -> A
             raise ValueError(f"{table.name!r} must have shape {table.shape}, not {given[table.name].shape}.")
     for draw in structure.draws:
         if draw.name not in given:
-            table = draw.table.prior if draw.table.family is KNOWN else values[draw.table.name]
-            values[draw.name] = draw.table.family.draw_values(rng, table, draw.flat_rows(values))
+            cells = draw.table.prior if draw.table.family is KNOWN else values[draw.table.name]
+            values[draw.name] = draw.table.family.draw_values(rng, cells, draw.flat_rows(values))
     return values
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from inference.families import KNOWN, RULED_OUT, ZERO, Family, compact
+from inference.families import KNOWN, RULED_OUT, ZERO, Dirichlet, Family, compact
 
 type Arrays = dict[str, np.ndarray]
 type Formula = Callable[[Mapping[str, Any], ModuleType], Any]
@@ -58,6 +58,8 @@ class Table(Variable):
     prior: np.ndarray
     rule: Rule | None = None
     binary: bool = False
+    parts: tuple[str, ...] = ()
+    """The sites along its last axis, if it is made of several, as a Gaussian's mean and variance are."""
 
     @property
     def rows(self) -> tuple[int, ...]:
@@ -66,7 +68,7 @@ class Table(Variable):
     @cached_property
     def has_zeros(self) -> bool:
         """Whether the prior rules some cells out."""
-        return bool(compact(self.prior).min() <= ZERO)
+        return isinstance(self.family, Dirichlet) and bool(compact(self.prior).min() <= ZERO)
 
     def at(self, hypers: Arrays) -> Table:
         if self.rule is None:
@@ -183,7 +185,8 @@ class Draw:
             else "partly observed"
         )
         source = f"{'known ' * (self.table.family is KNOWN)}{self.table.name}{row}"
-        return f"{self.name}: {kind} {self.table.family.likelihood} from {source}, one for each {self.plate} ({self.size:,})"
+        each = f"one for each {self.plate} ({self.size:,})"
+        return f"{self.name}: {kind} {self.table.family.likelihood} from {source}, {each}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -267,7 +270,8 @@ class Structure:
         lines = [f"{hyper.name}: a hyperparameter{over(hyper)}" for hyper in self.hypers]
         for table in self.tables:
             rule = f", whose prior depends on {' and '.join(sorted(table.rule.sites))}" if table.rule else ""
-            lines.append(f"{table.name}: a {table.family.name} table{over(table)}{rule}")
+            names = " and ".join(table.parts) or table.name
+            lines.append(f"{names}: a {table.family.name} table{over(table)}{rule}")
         lines += [f"{name}: observed, and depends on hyperparameters alone" for name in self.side_terms]
         return "\n".join([*lines, *map(str, self.draws)])
 

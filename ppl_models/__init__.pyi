@@ -1,4 +1,7 @@
 from . import datasets as datasets
+from .classify.hypotheses import Hypotheses as Hypotheses
+from .classify.mixture import GaussianMixture as GaussianMixture
+from .classify.naive_bayes import NaiveBayes as NaiveBayes
 from .corpus import Corpus as Corpus
 from .corpus import Tokenizer as Tokenizer
 from .methods import CVB0 as CVB0

@@ -26,6 +26,10 @@ def continuous_sites(structure: Structure) -> set[str]:
             raise UnsupportedProgram(
                 table.name, "the libraries' own engines cannot rule cells out; leave `engine` out"
             )
+        if table.parts:
+            raise UnsupportedProgram(
+                table.name, "the libraries' own engines take no Gaussian tables; leave `engine` out"
+            )
     return {each.name for each in structure.unknowns} | set(structure.side_terms)
 
 

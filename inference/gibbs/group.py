@@ -16,6 +16,7 @@ from scipy import sparse
 
 from inference.compiled import kernel
 from inference.families import DIRICHLET, compact
+from inference.starts import needs_seeds, seeded_hidden
 from inference.structure import Arrays, Column, Draw, Hidden, Structure, Table
 from inference.summing.bags import Bags
 from inference.tokens import WORK_PER_CALL, spans
@@ -29,18 +30,19 @@ class GroupPattern:
     choice: Draw
     emission: Draw
     doc: np.ndarray
+    structure: Structure
 
     @classmethod
     def find(cls, structure: Structure) -> GroupPattern | None:
         match structure.unsettled:
             case (
-                Draw(observed=None, clamped=None, picks=()) as choice,
+                Draw(observed=None, picks=()) as choice,
                 Draw(observed=np.ndarray(), picks=(Hidden(via=Column(values=doc), lookup=None),)) as emission,
             ) if (
                 choice.table.family is emission.table.family is DIRICHLET
                 and not {choice.table.name, emission.table.name} & structure.settled_counts.keys()
             ):
-                return cls(choice, emission, doc)
+                return cls(choice, emission, doc, structure)
         return None
 
     @cached_property
@@ -52,20 +54,30 @@ class GroupPattern:
 class GroupKernel:
     def __init__(self, pattern: GroupPattern, hidden: Arrays) -> None:
         self._pattern, self._bags = pattern, Bags.of(pattern.bags)
-        self._cluster, n_clusters = hidden[pattern.choice.name].astype(np.int64), pattern.choice.n_values
-        members = sparse.eye_array(n_clusters, format="csr")[self._cluster]
+        choice, self._needs_seeds = pattern.choice, needs_seeds(pattern.structure)
+        self._free = np.ones(choice.size, bool) if choice.clamped is None else choice.clamped < 0
+        self._spans = spans(self._bags.starts, max(1, WORK_PER_CALL // choice.n_values))
+        self._start_at(hidden)
+
+    def _start_at(self, hidden: Arrays) -> None:
+        pattern = self._pattern
+        self._cluster = hidden[pattern.choice.name].astype(np.int64)
+        members = sparse.eye_array(pattern.choice.n_values, format="csr")[self._cluster]
         self._by_word = (pattern.bags.T @ members).toarray("C")
         self._sizes, self._totals = members.sum(axis=0), self._by_word.sum(axis=0)
-        self._spans = spans(self._bags.starts, max(1, WORK_PER_CALL // n_clusters))
 
     def sweep(self, rng: np.random.Generator, tables: Mapping[str, Table], warmth: float) -> Iterator[None]:
+        if self._needs_seeds and warmth < 1:
+            self._start_at(seeded_hidden(self._pattern.structure, rng))
+        self._needs_seeds = False
         alpha, eta = (
             tables[draw.table.name].prior for draw in (self._pattern.choice, self._pattern.emission)
         )
         by_word = np.array(eta[:, : compact(eta).shape[1]].T, order="C")
         priors = np.array(alpha), by_word, by_word.sum(axis=0) * (eta.shape[1] // len(by_word))
         for span in self._spans:
-            _sweep(span, self._bags, self._cluster, (self._sizes, self._by_word, self._totals), priors, rng)
+            docs = span[0] + np.flatnonzero(self._free[span[0] : span[1]])
+            _sweep(docs, self._bags, self._cluster, (self._sizes, self._by_word, self._totals), priors, rng)
             yield
 
     def hidden(self) -> Arrays:
@@ -80,7 +92,7 @@ class GroupKernel:
 
 @kernel
 def _sweep(
-    span: tuple, bags: Bags, cluster: np.ndarray, counts: tuple, priors: tuple, rng: np.random.Generator
+    docs: np.ndarray, bags: Bags, cluster: np.ndarray, counts: tuple, priors: tuple, rng: np.random.Generator
 ) -> None:
     (starts, words, repeats), (sizes, by_word, totals), (alpha, eta, mass) = bags, counts, priors
     n_clusters = len(sizes)
@@ -96,7 +108,7 @@ def _sweep(
         for k in range(n_clusters):
             scores[k], products[k] = scores[k] + math.log(products[k]), 1.0
 
-    for doc in range(span[0], span[1]):
+    for doc in docs:
         move(doc, -1)
         scores[:], length = 0.0, 0
         for entry in range(starts[doc], starts[doc + 1]):

@@ -14,11 +14,15 @@ from scipy import sparse
 
 from inference.compiled import inlined, kernel
 from inference.families import GAMMA, KNOWN
+from inference.normal import LEAST_SPREAD, NORMAL
+from inference.starts import needs_seeds, seeded_hidden
 from inference.structure import Arrays, Column, Draw, Structure, Table
 
 WORK_PER_CALL = 2**24
 MOST_SIDE_BY_SIDE = 8
 """More factors than this could make a product of probabilities underflow."""
+CATEGORIES, RATE, GAUSSIAN = range(3)
+KINDS = {GAMMA: RATE, NORMAL: GAUSSIAN}
 
 
 class _Factors(NamedTuple):
@@ -28,11 +32,13 @@ class _Factors(NamedTuple):
     moves_from: np.ndarray
     moves: np.ndarray
     """From each parent's `moves_from` on: how many rows each of its values moves the factor."""
+    reals: np.ndarray
+    """The value of a factor that is Gaussian."""
 
 
 class _Rows(NamedTuple):
     start: np.ndarray
-    is_rate: np.ndarray
+    kind: np.ndarray
     learns: np.ndarray
     """One, or zero for a row of known probabilities."""
     prior: np.ndarray
@@ -54,18 +60,20 @@ class PlainKernel:
         self._structure, draws = structure, structure.unsettled
         ends = np.cumsum([draw.size for draw in draws])
         self._own = {draw.name: slice(end - draw.size, end) for draw, end in zip(draws, ends, strict=True)}
-        self._values = np.concatenate([draw.value(hidden) for draw in draws], dtype=np.int64)
+        self._values = np.concatenate([draw.value(hidden) for draw in draws]).astype(np.int64)
+        self._needs_seeds = needs_seeds(structure)
         self._tables = list({draw.table.name: draw.table for draw in draws}.values())
         n_rows = [math.prod(table.rows) for table in self._tables]
         widths = np.repeat([table.prior.shape[-1] for table in self._tables], n_rows)
-        is_rate, learns = (
+        kind, learns = (
             np.repeat(each, n_rows)
             for each in zip(
-                *((t.family is GAMMA, 1.0 - (t.family is KNOWN)) for t in self._tables), strict=True
+                *((KINDS.get(t.family, CATEGORIES), 1.0 - (t.family is KNOWN)) for t in self._tables),
+                strict=True,
             )
         )
         cells, rows = (np.zeros((2, size)) for size in (widths.sum(), len(widths)))
-        self._rows = _Rows(np.cumsum(widths) - widths, is_rate, learns, cells[0], rows[0], cells[1], rows[1])
+        self._rows = _Rows(np.cumsum(widths) - widths, kind, learns, cells[0], rows[0], cells[1], rows[1])
         self._first_row = dict(
             zip([table.name for table in self._tables], np.cumsum([0, *n_rows]), strict=False)
         )
@@ -77,7 +85,12 @@ class PlainKernel:
     def sweep(self, rng: np.random.Generator, tables: Mapping[str, Table], warmth: float) -> Iterator[None]:
         for table in self._tables:
             self._set_prior(tables.get(table.name, table))
-        variables = self._variables
+        if self._needs_seeds and warmth < 1:
+            for name, values in seeded_hidden(self._structure, rng).items():
+                self._values[self._own[name]] = values
+            self._rows.counts[:] = self._rows.total[:] = 0
+            _add_all(self._factors, self._rows, self._values)
+        self._needs_seeds, variables = False, self._variables
         n_variables, work = (
             len(variables.place),
             len(variables.factors) * int(variables.n_values.max(initial=1)),
@@ -131,7 +144,11 @@ class PlainKernel:
                 )
                 moves.append(stride * lookup.ravel())
                 place += 1
-        return _Factors(row, parents, moves_from, np.concatenate(moves))
+        reals = np.zeros(shape[0])
+        for draw in draws:
+            if draw.table.family is NORMAL:
+                reals[self._own[draw.name]] = draw.observed
+        return _Factors(row, parents, moves_from, np.concatenate(moves), reals)
 
     def _lay_out_variables(self, draws: tuple[Draw, ...]) -> _Variables:
         """The hidden values in the program's order, each with the factors that it enters."""
@@ -146,8 +163,8 @@ class PlainKernel:
         variable, factor = np.r_[every, self._factors.parents[child, place]], np.r_[every, child]
         ones = np.ones(len(factor), np.int32)
         entered, uses = (sparse.csr_array((ones, (variable, each)))[free] for each in (factor, table[factor]))
-        is_rate = np.array([each.family is GAMMA for each in self._tables])[: uses.shape[1]]
-        simple = (uses.sum(axis=1) == np.diff(uses.indptr)) & (uses @ is_rate.astype(int) == 0)
+        in_logs = np.array([each.family in KINDS for each in self._tables])[: uses.shape[1]]
+        simple = (uses.sum(axis=1) == np.diff(uses.indptr)) & (uses @ in_logs.astype(int) == 0)
         simple &= np.diff(entered.indptr) <= MOST_SIDE_BY_SIDE
         return _Variables(
             np.flatnonzero(free),
@@ -162,7 +179,7 @@ class PlainKernel:
 def _add_all(factors: _Factors, rows: _Rows, values: np.ndarray) -> None:
     for factor in range(len(values)):
         row = _row(factor, -1, factors.row, factors.parents, factors.moves_from, factors.moves, values)
-        _add(row, values[factor], 1.0, rows.start, rows.is_rate, rows.counts, rows.total)
+        _add(row, values[factor], factors.reals[factor], 1.0, rows.start, rows.kind, rows.counts, rows.total)
 
 
 @inlined
@@ -188,18 +205,34 @@ def _row(
 def _add(
     row: int,
     value: int,
+    real: float,
     sign: float,
     start: np.ndarray,
-    is_rate: np.ndarray,
+    kind: np.ndarray,
     counts: np.ndarray,
     total: np.ndarray,
 ) -> None:
-    if is_rate[row]:
+    if kind[row] == GAUSSIAN:
+        counts[start[row]] += sign
+        counts[start[row] + 1] += sign * real
+        counts[start[row] + 2] += sign * real * real
+        counts[start[row] + 3] += sign
+    elif kind[row] == RATE:
         counts[start[row]] += sign * value
         counts[start[row] + 1] += sign
     else:
         counts[start[row] + value] += sign
         total[row] += sign
+
+
+@inlined
+def _log_student(value: float, cell: int, prior: np.ndarray, counts: np.ndarray) -> float:
+    """The predictive density of a Gaussian row whose cells start at `cell`, less a constant."""
+    weight, total = prior[cell] + counts[cell], prior[cell + 1] + counts[cell + 1]
+    squares, shape = prior[cell + 2] + counts[cell + 2], (prior[cell + 3] + counts[cell + 3]) / 2
+    width = max(squares - total * total / weight, LEAST_SPREAD * squares) * (weight + 1) / weight
+    tail = (shape + 0.5) * math.log1p((value - total / weight) ** 2 / width)
+    return math.lgamma(shape + 0.5) - math.lgamma(shape) - math.log(width) / 2 - tail
 
 
 @kernel
@@ -213,24 +246,26 @@ def _sweep(
     rng: np.random.Generator,
 ) -> None:
     places, n_values, side_by_side, starts, entered = variables
-    first_rows, parents, moves_from, moves = factors
-    start, is_rate, learns, prior, prior_total, counts, total = rows
+    first_rows, parents, moves_from, moves, reals = factors
+    start, kind, learns, prior, prior_total, counts, total = rows
     weights = np.empty(n_values.max())
 
     def row_of(factor: int, but: int) -> int:
         return _row(factor, but, first_rows, parents, moves_from, moves, values)
 
     def add(factor: int, sign: float) -> None:
-        _add(row_of(factor, -1), values[factor], sign, start, is_rate, counts, total)
+        _add(row_of(factor, -1), values[factor], reals[factor], sign, start, kind, counts, total)
 
     def probability(row: int, value: int) -> float:
         at, cell = np.uint64(row), np.uint64(start[np.uint64(row)] + value)
         return (prior[cell] + learns[at] * counts[cell]) / (prior_total[at] + learns[at] * total[at])
 
-    def log_probability(row: int, value: int) -> float:
-        if not is_rate[row]:
+    def log_probability(row: int, factor: int) -> float:
+        value, cell = values[factor], start[row]
+        if kind[row] == CATEGORIES:
             return math.log(probability(row, value))
-        cell = start[row]
+        if kind[row] == GAUSSIAN:
+            return _log_student(reals[factor], cell, prior, counts)
         shape, rate = prior[cell] + counts[cell], prior[cell + 1] + counts[cell + 1]
         return (
             math.lgamma(shape + value)
@@ -262,7 +297,7 @@ def _sweep(
             for value in range(size):
                 values[variable], weights[value] = value, 0.0
                 for j in own:
-                    weights[value] += log_probability(row_of(entered[j], -1), values[entered[j]])
+                    weights[value] += log_probability(row_of(entered[j], -1), entered[j])
                     add(entered[j], 1.0)
                 for j in own:
                     add(entered[j], -1.0)

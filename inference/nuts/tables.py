@@ -21,6 +21,8 @@ from jax.scipy.special import gammaln
 from inference.families import DIRICHLET, SMALLEST, ZERO, compact
 from inference.hypers.general import constrain, n_coordinates
 from inference.likelihood import log_likelihood, naturals_of
+from inference.normal import NORMAL, normal_natural
+from inference.starts import needs_seeds, starting_counts
 from inference.structure import Structure, Table
 from inference.summing.summation import random_counts, summation
 
@@ -33,7 +35,7 @@ class TableTarget:
 
     def __init__(self, structure: Structure, stop: threading.Event) -> None:
         self.structure, sums = structure, summation(structure)
-        self._likelihood = log_likelihood(sums, stop)
+        self._sums, self._likelihood = sums, log_likelihood(sums, stop)
         self._general = [hyper for hyper in structure.hypers if not hyper.conjugate]
         self._tables = (
             *(hyper.conjugate for hyper in structure.hypers if hyper.conjugate),
@@ -48,11 +50,18 @@ class TableTarget:
 
     def start(self, rng: np.random.Generator) -> np.ndarray:
         parts = [np.zeros(self._n_general)]
+        counts = self._counts
+        if needs_seeds(self.structure):
+            counts = counts | self.structure.with_settled(starting_counts(self._sums, rng))
         for table in self._tables:
-            posterior = table.posterior(self._counts)
+            posterior = table.posterior(counts)
+            if table.family is NORMAL:
+                origin, unit = _normal_frame(table.posterior(self._counts))
+                parts.append(((_normal_frame(posterior)[0] - origin) / unit).ravel())
+                continue
             parts.append(np.sqrt(posterior if table.family is DIRICHLET else posterior[..., 0]).ravel())
         centre = np.concatenate(parts)
-        # A hyperparameter's weights start near their prior mean, as a tiny one would hold its whole column down.
+        # A hyperparameter's weights start near their prior mean, as a tiny one holds its column down.
         n_above = len(centre) - sum(math.prod(table.shape) for table in self.structure.tables)
         centre[self._n_general : n_above] += 1
         return centre + rng.uniform(-1, 1, len(centre))
@@ -72,6 +81,11 @@ class TableTarget:
         logs, first = {}, self._n_general
         for table in self._tables:
             y = position[first : (first := first + math.prod(table.shape))].reshape(table.shape)
+            if table.family is NORMAL:
+                logs[table.name], log_density = _log_normal_table(table, y, self._counts[table.name])
+                values[table.name] = logs[table.name].at[..., 1].set(jnp.exp(logs[table.name][..., 1]))
+                log_prior += log_density
+                continue
             prior = jnp.maximum(table.rule.prior(values, jnp), ZERO) if table.rule else compact(table.prior)
             logs[table.name], log_density = _log_table(table, y, prior, self._counts[table.name])
             values[table.name], log_prior = (
@@ -82,7 +96,7 @@ class TableTarget:
 
 
 def _log_table(table: Table, y: Any, prior: Any, counts: np.ndarray) -> tuple[Any, Any]:
-    """The log of a table at its coordinates, and their log density. Normalisers count only if they can vary."""
+    """The log of a table at its coordinates, and their log density less constant normalisers."""
     concentration = prior if table.family is DIRICHLET else prior[..., 0]
     log_variate, log_slope = _log_variate(y, concentration)
     density = concentration * log_variate + log_slope - (gammaln(concentration) if table.rule else 0)
@@ -98,6 +112,21 @@ def _log_table(table: Table, y: Any, prior: Any, counts: np.ndarray) -> tuple[An
     rate, log_scale = prior[..., 1], np.log(table.prior[..., 1] + counts[..., 1])
     log_rate = log_variate - log_scale
     return log_rate, jnp.sum(density - rate * jnp.exp(log_rate) + concentration * (jnp.log(rate) - log_scale))
+
+
+def _normal_frame(posterior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where a posterior puts a Gaussian's mean and log variance, and about how far they stray."""
+    centre, weight, shape, rate = NORMAL.parameters(posterior)
+    origin = np.stack([centre, np.log(rate / shape)], axis=-1)
+    return origin, np.sqrt(np.stack([rate / shape / weight, 1 / shape], axis=-1))
+
+
+def _log_normal_table(table: Table, y: Any, counts: np.ndarray) -> tuple[Any, Any]:
+    """Means and log variances at their coordinates, and their log density."""
+    origin, unit = _normal_frame(table.prior + counts)
+    logs = origin + unit * y
+    mean, log_variance = logs[..., 0], logs[..., 1]
+    return logs, jnp.sum(table.prior * normal_natural(mean, log_variance, jnp)) - log_variance.sum() / 2
 
 
 def _log_variate(y: Any, concentration: Any) -> tuple[Any, Any]:

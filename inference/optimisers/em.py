@@ -14,11 +14,13 @@ from inference.estimates import Estimate, Estimates, with_values
 from inference.families import ZERO, compact
 from inference.hypers import HyperUpdates
 from inference.methods import EM
+from inference.normal import NORMAL
 from inference.optimisers.loop import PATIENCE, CountsOptimiser, climb
 from inference.results.record import Record
+from inference.starts import starting_counts
 from inference.structure import Arrays, Structure, Table
 from inference.summing.enumeration import at_naturals
-from inference.summing.summation import Summation, random_counts, summation
+from inference.summing.summation import Summation, summation
 
 NO_PRIOR = 1e-12
 """The pseudo-count under maximum likelihood, which keeps the logs of unused cells finite."""
@@ -29,6 +31,8 @@ FINAL_STEPS = 3
 
 
 def without_prior(table: Table) -> Table:
+    if table.family is NORMAL:
+        return replace(table, prior=NO_PRIOR * table.prior)
     return replace(
         table, prior=np.broadcast_to(np.minimum(compact(table.prior), NO_PRIOR), table.prior.shape)
     )
@@ -43,7 +47,7 @@ class EMState(CountsOptimiser):
     def __init__(
         self, sums: Summation, hypers: HyperUpdates, with_prior: bool, rng: np.random.Generator
     ) -> None:
-        super().__init__(sums.structure, hypers, rng, random_counts(sums, rng))
+        super().__init__(sums.structure, hypers, rng, starting_counts(sums, rng))
         self.sums, self._with_prior, self._objective = sums, with_prior, -np.inf
         self._maximise()
 
@@ -77,7 +81,7 @@ class EMState(CountsOptimiser):
 
     def _maximise(self) -> None:
         tables = self.tables if self._with_prior else map(without_prior, self.tables)
-        self.point = {table.name: table.family.mean(table.posterior(self.counts)) for table in tables}
+        self.point = {table.name: table.family.mode(table.posterior(self.counts)) for table in tables}
         self.naturals = {table.name: table.family.natural(self.point[table.name]) for table in self.tables}
         for table in self.tables:
             if table.has_zeros:
@@ -97,9 +101,10 @@ class _Tempered(EMState):
         self._training, self._validation = (
             summation(sums.subset(np.flatnonzero(part))) for part in (~held, held)
         )
-        self.take(random_counts(self._training, rng), learn=False)
+        self.take(starting_counts(self._training, rng), learn=False)
         self._power, self._failures, self._final_steps = 1.0, 0, 0
-        self._best, self._best_power, self._best_counts = -np.inf, 1.0, {}
+        self._best, self._best_power = -np.inf, 1.0
+        self._best_counts: Arrays = {}
 
     def epoch(self, number: int, warmth: float) -> Iterator[None]:
         if self._final_steps:
@@ -108,6 +113,10 @@ class _Tempered(EMState):
         else:
             self._search()
         yield
+
+    @property
+    def statistics(self) -> dict[str, float]:
+        return {"power": self._best_power if self._final_steps else self._power}
 
     def has_settled(self, trace: list[float], tolerance: float) -> bool:
         return self._final_steps > FINAL_STEPS

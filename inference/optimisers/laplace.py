@@ -34,6 +34,9 @@ class LaplaceSampler(Sampler):
             raise UnsupportedProgram(
                 unfit.name, "Laplace takes no hyperparameters, and no cells that are ruled out"
             )
+        for table in structure.tables:
+            if table.parts:
+                raise UnsupportedProgram(table.name, "Laplace takes no Gaussian tables; use SVI or NUTS")
         self._sizes = [math.prod(table.shape) for table in structure.tables]
         if sum(self._sizes) > MOST_PARAMETERS:
             raise ValueError(
@@ -44,7 +47,7 @@ class LaplaceSampler(Sampler):
         likelihood = log_likelihood(self.sums)
 
         def potential(position: Any) -> Any:
-            logs, log_density = self._logs(position, jnp), 0.0
+            logs, log_density = self._logs(position, jnp), jnp.zeros(())
             naturals = naturals_of(structure.tables, logs)
             for table, part in zip(structure.tables, self._parts(position, jnp), strict=True):
                 log_density += jnp.sum(table.prior * naturals[table.name])

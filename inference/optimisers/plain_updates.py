@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from inference.starts import starting_counts
 from inference.structure import Arrays, Table
 from inference.summing.enumeration import at_naturals
-from inference.summing.summation import Summation, random_counts, summation
+from inference.summing.summation import Summation, summation
 
 STEP_OVERHEAD = 2**22
 
@@ -15,7 +16,7 @@ class PlainUpdates:
     def __init__(self, sums: Summation, points: frozenset[str], rng: np.random.Generator) -> None:
         self._sums, self._points, self.n_units = sums, points, sums.n_units
         self.work = 3 * sums.work + STEP_OVERHEAD
-        self._counts = random_counts(sums, rng)
+        self._counts = starting_counts(sums, rng)
         self._expected: Arrays = {}
         self._entropy = 0.0
 
@@ -25,7 +26,7 @@ class PlainUpdates:
             family, posterior = tables[name].family, tables[name].posterior(counts)
             by_mean = warmth < 1 or name in self._points
             naturals[name] = (
-                family.natural(family.mean(posterior)) if by_mean else family.expected_natural(posterior)
+                family.natural(family.mode(posterior)) if by_mean else family.expected_natural(posterior)
             )
             naturals[name] = np.maximum(naturals[name], -1e12)
         batch = self._sums if len(units) == self.n_units else summation(self._sums.subset(units))

@@ -1,7 +1,7 @@
 """Read a discrete site as a draw: which elements it has, and which row of which table each comes from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -10,6 +10,7 @@ from numpyro import distributions as dist
 from scipy import special
 
 from inference.families import DIRICHLET, GAMMA, KNOWN, ZERO
+from inference.normal import NORMAL
 from inference.reading.expressions import Expression
 from inference.reading.lookups import (
     CELL,
@@ -22,6 +23,7 @@ from inference.reading.lookups import (
     locate,
     whole_numbers,
 )
+from inference.reading.normals import locate_normal, real_numbers
 from inference.reading.priors import row_axes
 from inference.reading.tracing import Site
 from inference.structure import Column, Draw, Hidden, Table, UnsupportedProgram
@@ -74,7 +76,7 @@ def read_draw(
             if coordinate.values.shape != shape
             else coordinate.values
         )
-        return Column(coordinate.name or "index", np.require(spread.reshape(-1), np.int32, "CW"))
+        return Column(coordinate.name or "index", np.require(spread.reshape(-1), np.int32, ["C", "W"]))
 
     try:
         table, row = _table_and_row(site, place, tables)
@@ -92,9 +94,14 @@ def read_draw(
         if table.family is GAMMA or site.distribution in COUNTED:
             raise UnsupportedProgram(site.name, "only a Categorical or a Bernoulli may be hidden")
         return Reading(draw, 0.0, kept)
+    if table.family is NORMAL:
+        reals = real_numbers(values.reshape(-1), site.name)
+        return Reading(replace(draw, observed=reals), float(NORMAL.log_constant(reals).sum()), kept)
     limit, values = MOST_ELEMENTS if table.family is GAMMA else draw.n_values, values.reshape(-1)
     if gaps is None or not gaps.any():
-        observed = np.require(whole_numbers(values, limit, f"The values of {site.name!r}"), requirements="CW")
+        observed = np.require(
+            whole_numbers(values, limit, f"The values of {site.name!r}"), requirements=["C", "W"]
+        )
         log_constant += float(np.sum(table.family.log_constant(observed)))
         return Reading(Draw(site.name, table, plate, draw.size, picks, observed), log_constant, kept)
     if table.family is GAMMA or site.distribution in COUNTED:
@@ -105,7 +112,7 @@ def read_draw(
 
 
 def _elements(site: Site, kept: np.ndarray | None) -> tuple[tuple[np.ndarray, ...], np.ndarray | None, float]:
-    """Where in the site each element is, its value, and the log of the orders that counts do not tell apart."""
+    """Each element's place in the site, its value, and the log of the orders that counts leave open."""
     index = (
         np.nonzero(np.atleast_1d(kept))[: len(site.shape)]
         if kept is not None
@@ -144,6 +151,12 @@ def _elements(site: Site, kept: np.ndarray | None) -> tuple[tuple[np.ndarray, ..
 
 
 def _table_and_row(site: Site, place: Place, tables: Mapping[str, tuple[Site, Table]]) -> tuple[Table, Place]:
+    if site.distribution is dist.Normal:
+        parts, place = locate_normal(site, place)
+        if parts[0] not in tables or tables[parts[0]][1].parts != parts:
+            raise NotALookup
+        prior, table = tables[parts[0]]
+        return table, tuple(place[axis] for axis in row_axes(prior))
     role, parameter = next(item for item in site.parameters.items() if item[0] != "total_count")
     binary, is_rate = site.distribution in BINARY, site.distribution is dist.Poisson
     has_cells = not binary and not is_rate
@@ -161,7 +174,7 @@ def _table_and_row(site: Site, place: Place, tables: Mapping[str, tuple[Site, Ta
         return _known_table(site, source, role, binary), place
     if source.operation != "site" or source.name not in tables or role == "logits":
         raise NotALookup
-    prior, table = tables[source.name]
+    prior, table = tables[str(source.name)]
     if table.family is not (GAMMA if is_rate else DIRICHLET) or table.binary != binary:
         raise NotALookup
     return table, tuple(place[axis] for axis in row_axes(prior))
@@ -196,7 +209,8 @@ def _pick(
     n_choices = size if coordinate.lookup is None else coordinate.lookup.shape[1]
     if parent.draw.n_values != n_choices:
         raise ValueError(
-            f"{coordinate.site!r} takes {parent.draw.n_values} values but picks among {n_choices} rows of {table.name!r}."
+            f"{coordinate.site!r} takes {parent.draw.n_values} values "
+            f"but picks among {n_choices} rows of {table.name!r}."
         )
     is_own = len(via.values) == parent.draw.size and bool(np.all(via.values[1:] > via.values[:-1]))
     key = column(coordinate.key) if coordinate.key else None

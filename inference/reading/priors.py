@@ -9,12 +9,12 @@ import numpy as np
 from numpyro import distributions as dist
 
 from inference.checks import LEAST_PRIOR, MOST_PRIOR
-from inference.families import DIRICHLET, GAMMA, RULED_OUT, ZERO, compact
+from inference.families import DIRICHLET, GAMMA, RULED_OUT, ZERO, Family, compact
 from inference.reading.expressions import Expression, known
 from inference.reading.tracing import Site
 from inference.structure import Hyper, Rule, Table, UnsupportedProgram
 
-CELLS = {
+CELLS: dict[type, tuple[Family, list[str | None]]] = {
     dist.Dirichlet: (DIRICHLET, ["concentration"]),
     dist.Beta: (DIRICHLET, ["concentration0", "concentration1"]),
     dist.Gamma: (GAMMA, ["concentration", "rate"]),
@@ -66,7 +66,7 @@ def read_table(site: Site, starts: Mapping[str, np.ndarray]) -> Table:
 
 
 def _factors(site: Site, kept: list[int]) -> dict[str, tuple[int, ...]] | None:
-    """If a Dirichlet's concentration is a product of sites and constants, the axes that each site lies along."""
+    """If a Dirichlet's concentration is a product of sites and constants, each site's axes in it."""
     found: list[tuple[str, tuple[int, ...]]] = []
 
     def is_product(node: Expression, axes: tuple[int, ...]) -> bool:

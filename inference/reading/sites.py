@@ -3,9 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
+from numpyro import distributions as dist
 
 from inference.families import DIRICHLET
 from inference.reading.draws import Reading, mask_of, read_draw
+from inference.reading.normals import normal_pairs, read_normal_table
 from inference.reading.priors import CELLS, read_hyper, read_table, stays_conjugate
 from inference.reading.tracing import DRAWS, Site
 from inference.structure import Draw, Hidden, Hyper, Structure, Table, UnsupportedProgram
@@ -13,8 +15,17 @@ from inference.structure import Draw, Hidden, Hyper, Structure, Table, Unsupport
 
 def assemble(sites: list[Site]) -> Structure:
     """What is not understood is refused by its site's name, never guessed."""
-    drawn = _merge_partly_observed([site for site in sites if site.distribution in DRAWS])
-    others = [site for site in sites if site.distribution not in DRAWS]
+    pairs = normal_pairs(sites)
+    paired = {site.name for pair in pairs for site in pair}
+    if len(paired) < 2 * len(pairs):
+        raise UnsupportedProgram(pairs[-1][0].name, "several means share one variance")
+
+    def is_draw(site: Site) -> bool:
+        is_normal = site.distribution is dist.Normal and site.is_observed and bool(site.inputs & paired)
+        return is_normal or site.distribution in DRAWS
+
+    drawn = _merge_partly_observed([site for site in sites if is_draw(site)])
+    others = [site for site in sites if not is_draw(site) and site.name not in paired]
     looked_up = frozenset().union(*(site.inputs for site, _ in drawn))
     used_above = frozenset().union(*(site.inputs for site in others))
     table_sites = [
@@ -43,7 +54,7 @@ def assemble(sites: list[Site]) -> Structure:
     tables = {
         site.name: (site, read_table(site, {each.name: each.start for each in hypers}))
         for site in table_sites
-    }
+    } | {mean.name: (mean, read_normal_table(mean, variance)) for mean, variance in pairs}
     readings: dict[str, Reading] = {}
     for site, gaps in drawn:
         readings[site.name] = read_draw(site, gaps, tables, readings)
@@ -64,7 +75,7 @@ def assemble(sites: list[Site]) -> Structure:
 def _merge_partly_observed(sites: list[Site]) -> list[tuple[Site, np.ndarray | None]]:
     """Join the two sites that `obs_mask` makes. Gaps that nothing depends on sum to one, and are left out."""
     by_name, used = {site.name: site for site in sites}, frozenset().union(*(site.inputs for site in sites))
-    merged = []
+    merged: list[tuple[Site, np.ndarray | None]] = []
     for site in sites:
         stem = site.name.rpartition("_")[0]
         seen, unseen = by_name.get(f"{stem}_observed"), by_name.get(f"{stem}_unobserved")
@@ -84,7 +95,7 @@ def _with_value_dim(table: Table, draws: list[Draw], sites: list[Site]) -> Table
         draw.table.dims[axis]
         for draw in draws
         for axis, pick in enumerate(draw.picks)
-        if isinstance(pick, Hidden) and pick.draw in own and pick.lookup is None
+        if (pick.draw in own and pick.lookup is None if isinstance(pick, Hidden) else pick.name in own)
     ]
     sizes = {name: site.shape[axis] for site in sites for axis, name in site.plates.items()}
     observed = [

@@ -76,8 +76,9 @@ def trace_sites(program: Callable[..., Any], data: Mapping[str, Any]) -> list[Si
 
     def run(arrays: dict[str, Any], latents: dict[str, Any]) -> dict[str, Any]:
         def stand_in(message: dict[str, Any]) -> Any:
-            name, fn = message["name"], message.get("fn")
+            name = message["name"]
             if message["type"] == "sample" and not message["is_observed"]:
+                fn = message["fn"]
                 value = jnp.zeros(
                     fn.shape(message["kwargs"]["sample_shape"]), int if fn.is_discrete else float
                 )
@@ -130,6 +131,8 @@ def _arguments(message: dict[str, Any]) -> tuple[Any, ...]:
     fn, value = message["fn"], message["value"]
     base = _layers(fn)[-1]
     parameters = {name: vars(base)[name] for name in base.arg_constraints if name in vars(base)}
+    if type(base) is dist.InverseGamma:
+        parameters = {"concentration": base.concentration, "rate": base.rate}
     log_density = fn.log_prob(value).sum() if type(base) not in DRAWS else None
     return parameters, [layer._mask for layer in _masked(fn)], value, log_density
 

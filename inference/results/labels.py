@@ -6,6 +6,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from inference.families import compact
+from inference.normal import NORMAL
 from inference.structure import Arrays, Column, Draw, Hidden, Structure
 
 type Axis = tuple[str, int]
@@ -20,6 +21,8 @@ class Labels:
     axes: tuple[Axis, ...]
     kinds: np.ndarray
     """Labels of one kind have the same priors, and only they may trade places."""
+    normals: frozenset[str] = frozenset()
+    """The tables that hold Gaussians."""
 
     @property
     def dim(self) -> str:
@@ -33,7 +36,12 @@ class Labels:
 
     def match(self, tables: Arrays, reference: Arrays) -> np.ndarray:
         """The order that makes `tables` most like `reference`, by Hellinger affinity."""
-        likeness = sum(_affinities(reference[name], tables[name], axis) for name, axis in self.axes)
+        likeness = sum(
+            _normal_affinities(self._averaged(reference, name), self._averaged(tables, name), axis)
+            if name in self.normals
+            else _affinities(reference[name], tables[name], axis)
+            for name, axis in self.axes
+        )
         allowed = self.kinds[:, None] == self.kinds
         return linear_sum_assignment(np.where(allowed, likeness, -np.inf), maximize=True)[1]
 
@@ -49,6 +57,18 @@ class Labels:
         order = np.empty(len(use), int)
         order[np.argsort(self.kinds, kind="stable")] = np.lexsort((-use, self.kinds))
         return order
+
+    def _averaged(self, tables: Arrays, name: str) -> np.ndarray:
+        """Tables may be running sums. The labels' own probabilities then sum to the number of terms."""
+        own = tables.get(self.draw.table.name)
+        return tables[name] if own is None else tables[name] / own.sum(axis=-1).mean()
+
+
+def _normal_affinities(first: np.ndarray, second: np.ndarray, axis: int) -> np.ndarray:
+    first, second = (np.moveaxis(each, axis, 0).reshape(each.shape[axis], -1, 2) for each in (first, second))
+    gap, both = first[:, None, :, 0] - second[..., 0], first[:, None, :, 1] + second[..., 1]
+    overlap = np.sqrt(2 * np.sqrt(first[:, None, :, 1] * second[..., 1]) / both)
+    return np.sum(overlap * np.exp(-(gap**2) / (4 * both)), axis=-1)
 
 
 def _affinities(first: np.ndarray, second: np.ndarray, axis: int) -> np.ndarray:
@@ -93,8 +113,9 @@ def exchangeable_labels(structure: Structure) -> list[Labels]:
         )
 
     groups = [(draw, _with_hypers(structure, axes)) for draw, axes in groups]
+    normals = frozenset(table.name for table in structure.tables if table.family is NORMAL)
     labels = [
-        Labels(draw, tuple(sorted(axes)), _kinds(structure, axes, draw.n_values))
+        Labels(draw, tuple(sorted(axes)), _kinds(structure, axes, draw.n_values), normals)
         for draw, axes in groups
         if axes and not axes & pinned
     ]
@@ -102,7 +123,7 @@ def exchangeable_labels(structure: Structure) -> list[Labels]:
 
 
 def _with_hypers(structure: Structure, axes: set[Axis]) -> set[Axis]:
-    """The axes, and those of the hyperparameters that lie along them. Empty if those may tell labels apart."""
+    """The axes, and those of the hyperparameters that lie along them. Empty if those tell labels apart."""
     found, names = set(axes), {name for name, _ in axes}
     for hyper in structure.hypers:
         below = {

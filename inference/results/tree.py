@@ -9,7 +9,7 @@ import xarray as xr
 
 from inference.problem import Observed
 from inference.results.record import Plan, Record
-from inference.structure import Arrays, Table
+from inference.structure import Arrays, Table, Variable
 
 
 def build_tree(
@@ -34,12 +34,10 @@ def build_tree(
     }
 
     def tables(values: Arrays, *lead: str) -> dict[str, Any]:
-        # A Beta is shown as its probability of a one.
         return {
-            each.name: ((*lead, *each.dims[:-1]), values[each.name][..., 1])
-            if isinstance(each, Table) and each.binary
-            else ((*lead, *each.dims), values[each.name])
+            name: ((*lead, *dims), shown)
             for each in plan.structure.unknowns
+            for name, dims, shown in _as_sites(each, values[each.name])
         }
 
     traces = {name: _stack([record.traces[name] for record in records]) for name in records[0].traces}
@@ -65,8 +63,17 @@ def build_tree(
     return tree
 
 
+def _as_sites(variable: Variable, values: np.ndarray) -> list[tuple[str, tuple[str, ...], np.ndarray]]:
+    """A Beta is shown as its probability of a one, and a Gaussian as its mean and its variance."""
+    if isinstance(variable, Table) and (variable.binary or variable.parts):
+        places = enumerate(variable.parts) if variable.parts else [(1, variable.name)]
+        return [(name, variable.dims[:-1], values[..., place]) for place, name in places]
+    return [(variable.name, variable.dims, values)]
+
+
 def _of_chain(arrays: Arrays, *index: int) -> Arrays:
-    return {name: values[index + (...,)] for name, values in arrays.items()}
+    place: Any = (*index, ...)
+    return {name: values[place] for name, values in arrays.items()}
 
 
 def _match_chains(

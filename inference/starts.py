@@ -1,0 +1,77 @@
+"""Starts for mixtures that a random one serves badly. They choose a mode, and change no posterior.
+
+Unlabelled data that start at random outvote a few labels, and Gaussians that start alike stay alike.
+"""
+
+import numpy as np
+
+from inference.families import DIRICHLET
+from inference.normal import NORMAL
+from inference.structure import Arrays, Draw, Structure, add_counts
+from inference.summing.enumeration import Enumeration, at_naturals
+from inference.summing.summation import Summation, random_counts
+
+SEEDINGS = 10
+"""How many sets of seeds are tried for Gaussians with no labels."""
+
+
+def needs_seeds(structure: Structure) -> bool:
+    """Whether the structure is a mixture that has some labels, or Gaussian components."""
+    if len(structure.hidden) != 1 or any(table.has_zeros for table in structure.tables):
+        return False
+    label = structure.hidden[0]
+    has_normals = any(draw.table.family is NORMAL for draw in structure.unsettled)
+    return (
+        not label.picks and label.size >= label.n_values and (has_normals or bool(_known(label).max() >= 0))
+    )
+
+
+def starting_counts(sums: Summation, rng: np.random.Generator) -> Arrays:
+    if not needs_seeds(sums.structure):
+        return random_counts(sums, rng)
+    return sums.expected_counts(at_naturals(_seeded_naturals(sums, rng)))[0]
+
+
+def seeded_hidden(structure: Structure, rng: np.random.Generator) -> Arrays:
+    """Hidden values drawn under tables that are fitted to the seeds alone."""
+    sums, label = Enumeration(structure), structure.hidden[0]
+    drawn = sums.draw_hidden(at_naturals(_seeded_naturals(sums, rng)), rng)[label.name]
+    return {label.name: np.where(_known(label) < 0, drawn, _known(label))}
+
+
+def _known(label: Draw) -> np.ndarray:
+    return np.full(label.size, -1) if label.clamped is None else label.clamped
+
+
+def _seeded_naturals(sums: Summation, rng: np.random.Generator) -> Arrays:
+    """Tables fitted to the labelled elements, and to one random element for each value that has none."""
+    label = sums.structure.hidden[0]
+    known = _known(label)
+    gaps = np.flatnonzero(known < 0)
+    absent = np.setdiff1d(np.arange(label.n_values), known)[: len(gaps)]
+
+    def attempt() -> Arrays:
+        seeds = known.copy()
+        seeds[rng.choice(gaps, len(absent), replace=False)] = absent
+        return _naturals_given(sums.structure, {label.name: seeds})
+
+    if not len(absent):
+        return attempt()
+    attempts = (attempt() for _ in range(SEEDINGS))
+    return max(attempts, key=lambda naturals: sums.total_log_likelihood(at_naturals(naturals)))
+
+
+def _naturals_given(structure: Structure, seeds: Arrays) -> Arrays:
+    """At the mode given the draws whose hidden value is a seed's. The others have -1."""
+    counts: Arrays = {}
+    filled = {name: values.clip(0) for name, values in seeds.items()}
+    for draw in structure.unsettled:
+        is_seed = seeds[draw.name] >= 0 if draw.observed is None else np.ones(draw.size, bool)
+        for parent in draw.parents:
+            is_seed &= seeds[parent.draw][parent.via.values if parent.via else slice(None)] >= 0
+        for cell, amount in draw.table.family.cells(draw.value(filled)):
+            add_counts(counts, draw.table, (*draw.rows(filled), cell), amount * is_seed)
+    counts = structure.with_settled(counts)
+    # Smoothing keeps one unseen category from outweighing all else.
+    smoothed = {t.name: t.posterior(counts) + 0.5 * (t.family is DIRICHLET) for t in structure.tables}
+    return {t.name: t.family.natural(t.family.mode(smoothed[t.name])) for t in structure.tables}

@@ -1,0 +1,149 @@
+"""Estimators for scikit-learn's pipelines and searches. Only this module imports scikit-learn."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from inference.checks import require_choice
+from ppl_models.classify.naive_bayes import NaiveBayes
+from ppl_models.classify.rules import RULES
+from ppl_models.corpus import Corpus
+from ppl_models.topics.lda import LDA
+
+try:
+    from sklearn.base import BaseEstimator, ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+    from sklearn.utils import assert_all_finite, check_random_state
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_is_fitted, check_non_negative, column_or_1d, validate_data
+except ImportError as error:
+    raise ImportError(
+        'The adapters need scikit-learn. In the project\'s folder, run: pip install ".[sklearn]"'
+    ) from error
+
+
+class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
+    """`NaiveBayes` as a scikit-learn classifier. `fit_` is the fit itself.
+
+    Args:
+        features: "table" takes the columns of a DataFrame or an array by their dtypes, unless `kinds` says
+            otherwise. "multinomial" and "bernoulli" take word counts, sparse or dense.
+        rule: "bayes", "map" or "gibbs".
+    """
+
+    def __init__(
+        self,
+        features: str = "table",
+        *,
+        kinds: Any = None,
+        class_prior: float = NaiveBayes.class_prior,
+        value_prior: float = NaiveBayes.value_prior,
+        word_prior: float = NaiveBayes.word_prior,
+        rule: str = "bayes",
+        random_state: Any = None,
+    ) -> None:
+        self.features, self.kinds, self.rule, self.random_state = features, kinds, rule, random_state
+        self.class_prior, self.value_prior, self.word_prior = class_prior, value_prior, word_prior
+
+    def fit(self, X: Any, y: Any) -> Self:
+        require_choice("features", self.features, ("table", "multinomial", "bernoulli"))
+        require_choice("rule", self.rule, RULES)
+        rows = self._rows(X, reset=True)
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        assert_all_finite(y := column_or_1d(y, warn=True), input_name="y")
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        text: Any = "multinomial" if self.features == "table" else self.features
+        model = NaiveBayes(None, self.kinds or {}, text, self.class_prior, self.value_prior, self.word_prior)
+        self.fit_ = model.fit(rows, pd.Categorical.from_codes(codes, pd.Index(self.classes_.tolist())))
+        self.seed_ = _seed(self.random_state)
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return self.fit_.predict_proba(self._rows(X, reset=False), self.rule, self.seed_).to_numpy(copy=True)
+
+    def predict(self, X: Any) -> np.ndarray:
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def _rows(self, X: Any, reset: bool) -> pd.DataFrame | Corpus:
+        if self.features != "table":
+            return _corpus(self, X, reset)
+        if isinstance(X, pd.DataFrame):
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        values = validate_data(self, X, reset=reset, ensure_all_finite="allow-nan")
+        return pd.DataFrame(values, columns=None if reset else self.fit_.training.source.columns)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if self.features == "table":
+            tags.input_tags.allow_nan = True
+            return tags
+        tags.classifier_tags.poor_score = (
+            True  # scikit-learn's checks score it on blobs, which are no counts.
+        )
+        return _takes_counts(tags)
+
+
+class TopicTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Word counts to topic shares, by `LDA` or another `model`. `fit_` is the fit itself.
+
+    Training documents are folded in like new ones, so that the next step sees alike features for both.
+
+    Args:
+        n_topics, alpha, eta: `LDA`'s. `None` leaves its default.
+        model: A topic model to use in place of those, such as `HDP()`.
+        method: A name or options, as for `fit`.
+    """
+
+    def __init__(
+        self,
+        n_topics: int = 10,
+        *,
+        alpha: Any = None,
+        eta: Any = None,
+        model: Any = None,
+        method: Any = None,
+        chains: int = 1,
+        random_state: Any = None,
+    ) -> None:
+        self.n_topics, self.alpha, self.eta, self.model = n_topics, alpha, eta, model
+        self.method, self.chains, self.random_state = method, chains, random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        priors = {name: value for name in ("alpha", "eta") if (value := getattr(self, name)) is not None}
+        if self.model is not None and priors:
+            raise ValueError(
+                f"{' and '.join(priors)} would be ignored beside `model`. Give the model its priors."
+            )
+        model = LDA(self.n_topics, **priors) if self.model is None else self.model
+        corpus, seed = _corpus(self, X, reset=True), _seed(self.random_state)
+        self.fit_ = model.fit(corpus, self.method, chains=self.chains, seed=seed, progress=False)
+        self.components_ = self.fit_.topics.to_numpy()
+        self._n_features_out = len(self.components_)
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return self.fit_.transform(_corpus(self, X, reset=False)).to_numpy(float, copy=True)
+
+    def __sklearn_tags__(self) -> Any:
+        return _takes_counts(super().__sklearn_tags__())
+
+
+def _corpus(estimator: Any, X: Any, reset: bool) -> Corpus:
+    counts = validate_data(estimator, X, reset=reset, accept_sparse="csr")
+    check_non_negative(counts, type(estimator).__name__)
+    return Corpus.from_counts(counts)
+
+
+def _takes_counts(tags: Any) -> Any:
+    # `categorical` is how scikit-learn says that only whole numbers will do.
+    tags.input_tags.sparse = tags.input_tags.positive_only = tags.input_tags.categorical = True
+    return tags
+
+
+def _seed(random_state: Any) -> int:
+    return int(check_random_state(random_state).randint(2**31 - 1))

@@ -1,0 +1,1 @@
+"""Bayesian classification: hypotheses, naive Bayes and mixtures of Gaussians."""

@@ -1,0 +1,52 @@
+"""Naive Bayes as a program: draw a class, then each feature independently given the class.
+
+A feature's story has a table for each class, and a draw for each cell that is there. `row` says whose
+cell it is, so a missing one is simply not drawn.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+
+def naive_bayes(
+    ppl: Any, n_rows: int, label: Any, known: Any, alpha: Any, stories: Mapping[str, Callable], **data: Any
+) -> None:
+    dist = ppl.distributions
+    class_weights = ppl.sample("class_weights", dist.Dirichlet(alpha))
+    with ppl.plate("row", n_rows):
+        z = ppl.sample("label", dist.Categorical(class_weights), obs=label, obs_mask=known)
+    for name, story in stories.items():
+        story(ppl, name, len(alpha), z[data[f"{name}_row"]], data[name], data[f"{name}_prior"])
+
+
+def categorical(ppl: Any, name: str, n_classes: int, z: Any, value: Any, prior: Any) -> None:
+    dist = ppl.distributions
+    with ppl.plate("class", n_classes):
+        probs = ppl.sample(f"{name}_probs", dist.Dirichlet(prior))
+    with ppl.plate(f"{name}_cell", len(z)):
+        ppl.sample(f"{name}_seen", dist.Categorical(probs[z]), obs=value)
+
+
+def count(ppl: Any, name: str, n_classes: int, z: Any, value: Any, prior: Any) -> None:
+    dist = ppl.distributions
+    with ppl.plate("class", n_classes):
+        rate = ppl.sample(f"{name}_rate", dist.Gamma(*prior))
+    with ppl.plate(f"{name}_cell", len(z)):
+        ppl.sample(f"{name}_seen", dist.Poisson(rate[z]), obs=value)
+
+
+def gaussian(ppl: Any, name: str, n_classes: int, z: Any, value: Any, prior: Any) -> None:
+    dist, (centre, weight, shape, rate) = ppl.distributions, prior
+    with ppl.plate("class", n_classes):
+        variance = ppl.sample(f"{name}_variance", dist.InverseGamma(shape, rate))
+        mean = ppl.sample(f"{name}_mean", dist.Normal(centre, (variance / weight) ** 0.5))
+    with ppl.plate(f"{name}_cell", len(z)):
+        ppl.sample(f"{name}_seen", dist.Normal(mean[z], variance[z] ** 0.5), obs=value)
+
+
+def presence(ppl: Any, name: str, n_classes: int, z: Any, value: Any, prior: Any) -> None:
+    dist, words = ppl.distributions, ppl.plate(name, value.shape[1], dim=-1)
+    with ppl.plate("class", n_classes, dim=-2), words:
+        probs = ppl.sample(f"{name}_probs", dist.Beta(prior, prior))
+    with ppl.plate("doc", len(z), dim=-2), words:
+        ppl.sample(f"{name}_seen", dist.Bernoulli(probs[z]), obs=value)
