@@ -1,8 +1,9 @@
 """Set up `.venv` if need be, and run one of its commands: `python run.py ppl-models demo`.
 
-It needs only Python and pip. The environment is made again when the dependencies change.
+It needs only Python and pip. It installs again when the dependencies change.
 """
 
+import argparse
 import hashlib
 import os
 import subprocess
@@ -33,10 +34,14 @@ def install(extra: str) -> None:
 def main() -> int:
     if sys.version_info < (3, 12):  # noqa: UP036
         sys.exit(f"ppl-models needs Python 3.12 or later, and this is {sys.version.split()[0]}.")
-    if len(sys.argv) < 2:
-        sys.exit(__doc__)
-    install(EXTRAS.get(sys.argv[1], ""))
-    command = [str(COMMANDS / sys.argv[1]), *sys.argv[2:]]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--with", dest="extras", action="append", default=[], help="an extra to install too")
+    parser.add_argument("command")
+    parser.add_argument("arguments", nargs=argparse.REMAINDER)
+    options = parser.parse_args()
+    for extra in (EXTRAS.get(options.command, ""), *options.extras):
+        install(extra)
+    command = [str(COMMANDS / options.command), *options.arguments]
     if os.name == "posix":
         os.execv(command[0], command)
     return subprocess.call(command)

@@ -16,7 +16,7 @@ def run(bench: Bench) -> None:
     quick = [zoo.Gibbs(warmup=200, draws=1, thin=50), zoo.SVI(draws=1)]
     cases = [("KOS", bench.corpus("KOS"), 20, quick), ("AP", bench.corpus("AP"), 50, quick)]
     cases += [("Speeches", speeches, 30, quick)]
-    cases += [("300 paragraphs", small_corpus(speeches), 5, [*quick, zoo.NUTS(200, 200)])]
+    cases += [("200 paragraphs", small_corpus(speeches), 5, [*quick, zoo.NUTS(200, 200)])]
     print_header("Corpus", "K", "Method", *(f"{alpha}, {eta}" for alpha, eta in GRID))
     excess = []
     for name, corpus, n_topics, methods in cases:

@@ -38,8 +38,8 @@ def kl_nmf(split: Split, seed: int) -> Outcome:
         )
 
 
-def their_hdp(split: Split, seed: int) -> Outcome:
-    model = tomotopy.HDPModel(eta=ETA, seed=seed + 1)
+def their_hdp(split: Split, initial_k: int, seed: int) -> Outcome:
+    model = tomotopy.HDPModel(initial_k=initial_k, eta=ETA, seed=seed + 1)
     seconds = train_tomotopy(model, split.train, 200)
     alive = filter(model.is_live_topic, range(model.k))
     return Outcome(seconds, split.score(tomotopy_topics(model, alive, len(split.train.vocabulary))))
@@ -72,7 +72,7 @@ def run(bench: Bench) -> None:
     em = zoo.EM("ml", max_epochs=50, tolerance=0)
     theirs = median([kl_nmf(split, seed) for seed in seeds[1:]])
     ours = median([fit_and_score(zoo.PLSA(20), split, em, seed) for seed in seeds][1:])
-    cells = (f"{each.seconds:.2f} s ({each.score:.0f})" for each in (theirs, ours))
+    cells = [f"{each.seconds:.2f} s ({each.score:.0f})" for each in (theirs, ours)]
     print_row(
         "pLSA, K=20, 50 steps, beside scikit-learn's KL-NMF", *cells, f"{theirs.seconds / ours.seconds:.1f}x"
     )
@@ -93,10 +93,14 @@ def run(bench: Bench) -> None:
 
     print()
     print_header("Work", *HEADER)
-    print_row(
-        "HDP beside tomotopy's 200 sweeps",
-        *race(partial(their_hdp, split), partial(our_hdp, split), (20, 30, 50, 100, 200), bench.repeats),
-    )
+    for initial_k in (2, 100):
+        cells = race(
+            partial(their_hdp, split, initial_k),
+            partial(our_hdp, split),
+            (20, 30, 50, 100, 200),
+            bench.repeats,
+        )
+        print_row(f"HDP beside tomotopy's 200 sweeps from {initial_k} topics", *cells)
 
     print()
     print_header("SVI engine, K=20, 1,000 steps", "Seconds", "Score", "Peak memory")

@@ -13,9 +13,10 @@ def run_demo() -> None:
 
 
 def small_corpus(speeches: zoo.Corpus) -> zoo.Corpus:
-    """Few enough paragraphs and words for NUTS."""
-    recent = speeches[speeches.metadata["year"] >= 1993]
-    return recent[np.sort(np.argsort(-recent.lengths, kind="stable")[:300])].prune(max_words=200)
+    """The 100 longest paragraphs of the first decades and of the last, in 200 words: few enough for NUTS."""
+    years, longest = speeches.metadata["year"].to_numpy(), np.argsort(-speeches.lengths, kind="stable")
+    eras = longest[years[longest] <= 1815][:100], longest[years[longest] >= 2009][:100]
+    return speeches[np.sort(np.concatenate(eras))].prune(max_words=200)
 
 
 def _show_topics(speeches: zoo.Corpus) -> None:
@@ -31,10 +32,10 @@ def _show_topics(speeches: zoo.Corpus) -> None:
 
 def _compare_methods(corpus: zoo.Corpus) -> None:
     train, test = corpus.split(held_out=0.2, seed=0)
-    print(f"One program, three back ends, 3 topics: {_size(train)}\n", flush=True)
+    print(f"One program, three back ends, 2 topics: {_size(train)}\n", flush=True)
     rows = {}
-    for method in (zoo.Gibbs(warmup=1000, draws=200, thin=25), zoo.SVI(), zoo.NUTS()):
-        fit = zoo.LDA(n_topics=3).fit(train, method, seed=0)
+    for method in (zoo.Gibbs(), zoo.SVI(), zoo.NUTS()):
+        fit = zoo.LDA(n_topics=2).fit(train, method, seed=0)
         diagnosis = fit.diagnose()
         rows[type(method).__name__] = {
             "seconds": f"{fit.idata.attrs['seconds']:.1f}",

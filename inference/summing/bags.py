@@ -14,7 +14,6 @@ from scipy import sparse
 from inference.compiled import inlined, kernel
 from inference.lanes import BLOCK, aligned_zeros, load, pad_rows, prefetch, store, total
 
-
 LOOK_AHEAD = 8
 
 
