@@ -8,11 +8,12 @@ import numpy as np
 from inference.families import DIRICHLET
 from inference.normal import NORMAL
 from inference.structure import Arrays, Draw, Structure, add_counts
-from inference.summing.enumeration import Enumeration, at_naturals
+from inference.summing.enumeration import MOST_CELLS, Enumeration, at_naturals
 from inference.summing.summation import Summation, random_counts
 
-SEEDINGS = 10
-"""How many sets of seeds are tried for Gaussians with no labels."""
+CANDIDATES = 3
+UNSEEDED = -1e6
+"""The log weight of a value that has no seed yet."""
 
 
 def needs_seeds(structure: Structure) -> bool:
@@ -20,6 +21,8 @@ def needs_seeds(structure: Structure) -> bool:
     if len(structure.hidden) != 1 or any(table.has_zeros for table in structure.tables):
         return False
     label = structure.hidden[0]
+    if label.size * label.n_values > MOST_CELLS or any(len(draw.parents) > 1 for draw in structure.draws):
+        return False
     has_normals = any(draw.table.family is NORMAL for draw in structure.unsettled)
     return (
         not label.picks and label.size >= label.n_values and (has_normals or bool(_known(label).max() >= 0))
@@ -29,7 +32,8 @@ def needs_seeds(structure: Structure) -> bool:
 def starting_counts(sums: Summation, rng: np.random.Generator) -> Arrays:
     if not needs_seeds(sums.structure):
         return random_counts(sums, rng)
-    return sums.expected_counts(at_naturals(_seeded_naturals(sums, rng)))[0]
+    whole = sums if isinstance(sums, Enumeration) else Enumeration(sums.structure)
+    return sums.expected_counts(at_naturals(_seeded_naturals(whole, rng)))[0]
 
 
 def seeded_hidden(structure: Structure, rng: np.random.Generator) -> Arrays:
@@ -43,22 +47,31 @@ def _known(label: Draw) -> np.ndarray:
     return np.full(label.size, -1) if label.clamped is None else label.clamped
 
 
-def _seeded_naturals(sums: Summation, rng: np.random.Generator) -> Arrays:
-    """Tables fitted to the labelled elements, and to one random element for each value that has none."""
-    label = sums.structure.hidden[0]
-    known = _known(label)
-    gaps = np.flatnonzero(known < 0)
-    absent = np.setdiff1d(np.arange(label.n_values), known)[: len(gaps)]
+def _seeded_naturals(sums: Enumeration, rng: np.random.Generator) -> Arrays:
+    """Tables fitted to the labelled elements, and to one seed for each value that has none.
 
-    def attempt() -> Arrays:
-        seeds = known.copy()
-        seeds[rng.choice(gaps, len(absent), replace=False)] = absent
-        return _naturals_given(sums.structure, {label.name: seeds})
+    As in k-means++, a seed is drawn from where the tables so far fit worst, and the best of a few is kept.
+    """
+    structure, label = sums.structure, sums.structure.hidden[0]
+    seeds = _known(label).copy()
 
-    if not len(absent):
-        return attempt()
-    attempts = (attempt() for _ in range(SEEDINGS))
-    return max(attempts, key=lambda naturals: sums.total_log_likelihood(at_naturals(naturals)))
+    def fit_with(element: int, value: int) -> np.ndarray:
+        tried = seeds.copy()
+        tried[element] = value
+        naturals = _naturals_given(structure, {label.name: tried})
+        if label.table.name in naturals:
+            naturals[label.table.name] = np.where(np.isin(np.arange(label.n_values), tried), 0.0, UNSEEDED)
+        return sums.log_likelihood(at_naturals(naturals))
+
+    fit = np.zeros(label.size)
+    for value in np.setdiff1d(np.arange(label.n_values), seeds)[: np.count_nonzero(seeds < 0)]:
+        gaps = np.flatnonzero(seeds < 0)
+        surprise = fit[gaps].max() - fit[gaps] + 1e-9
+        candidates = rng.choice(gaps, CANDIDATES, p=surprise / surprise.sum())
+        fits = [fit_with(element, value) for element in candidates]
+        best = np.argmax([each.sum() for each in fits])
+        seeds[candidates[best]], fit = value, fits[best]
+    return _naturals_given(structure, {label.name: seeds})
 
 
 def _naturals_given(structure: Structure, seeds: Arrays) -> Arrays:

@@ -223,6 +223,8 @@ def factorize(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
 
 def numbers(column: pd.Series) -> np.ndarray:
     try:
+        if column.dtype.kind in "mMc":
+            raise TypeError
         values = column.to_numpy(float, na_value=np.nan)
     except (TypeError, ValueError):
         raise TypeError(

@@ -141,6 +141,7 @@ def test_a_saved_fit_predicts_the_same(model, features, labels, method, tmp_path
         (lambda: zoo.GaussianMixture(2).fit(TABLE), "'colour' is modelled as numbers"),
         (lambda: FIT.predict(TABLE.drop(columns="size")), r"\['size'\] are missing"),
         (lambda: FIT.predict(TABLE.assign(size=-np.inf)), "'size' is infinite"),
+        (lambda: FIT.predict(TABLE.assign(size=pd.Timestamp(0))), "'size' is modelled as numbers"),
         (lambda: FIT.predict(TABLE, rule="best"), "'bayes', 'map', 'gibbs'"),
     ],
 )

@@ -124,6 +124,15 @@ def test_a_few_labels_name_the_classes_in_every_chain(method):
     assert "class_as_drawn" not in fit.idata["chains"]
 
 
+def test_a_few_labels_name_the_classes_of_a_table_in_every_chain():
+    rng, y = np.random.default_rng(0), np.arange(900) % 3
+    cells = np.where(rng.random((900, 8)) < 0.8, y[:, None], rng.integers(3, size=(900, 8)))
+    fit = zoo.NaiveBayes().fit(
+        pd.DataFrame(cells).astype("category"), first_labels(y, 6), zoo.Gibbs(20, 5, 1), seed=0
+    )
+    assert fit.idata["posterior_mean"]["0_probs"].values.argmax(axis=-1).tolist() == [[0, 1, 2]] * 4
+
+
 @pytest.mark.parametrize("method", [zoo.Gibbs(30, 50, 1), "svi", "em", zoo.NUTS(150, 100)])
 def test_a_gaussian_mixture_finds_its_components(method):
     means, sizes = np.array([[0, 1e6], [8, 1e6], [4, 1e6 + 8]]), [150, 100, 50]
