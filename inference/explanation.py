@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from inference.families import GAMMA, KNOWN
 from inference.gibbs.sampler import choose_kernel
+from inference.normal import NORMAL
 from inference.structure import Draw, Structure
 
 KERNELS = {
@@ -80,6 +81,9 @@ def _factor(draw: Draw, sampled: Draw) -> tuple[str, str]:
     if draw.table.family is KNOWN:
         plain = f"{table}[{', '.join([*row, value])}]"
         tex = _text(plain)
+    elif draw.table.family is NORMAL:
+        cells, cells_tex = posterior("moments")
+        plain, tex = f"StudentT({value}; {cells})", rf"\mathrm{{StudentT}}({_text(value)}; {cells_tex})"
     elif draw.table.family is GAMMA:
         (shape, shape_tex), (rate, rate_tex) = posterior("sum"), posterior("number")
         plain, tex = (

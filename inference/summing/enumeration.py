@@ -43,7 +43,8 @@ def distinct_rows(columns: list[np.ndarray], size: int) -> tuple[np.ndarray, np.
     """A number for each element, alike where all columns are, and one element that has each number."""
     codes = np.zeros(size, int)
     for column in columns:
-        codes = pd.factorize(codes * (int(column.max(initial=0)) + 2) + column)[0]
+        own, values = pd.factorize(column)
+        codes = pd.factorize(codes * len(values) + own)[0] if codes.any() else own
     examples = np.empty(codes.max(initial=-1) + 1, int)
     examples[codes[::-1]] = np.arange(size)[::-1]
     return codes, examples

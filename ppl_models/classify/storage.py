@@ -12,7 +12,7 @@ import xarray as xr
 from inference.methods import METHODS, Method
 from ppl_models.classify.training import Training
 from ppl_models.corpus import Corpus
-from ppl_models.corpus.storage import _decode, _encode_faithfully, from_dataset, to_dataset
+from ppl_models.corpus.storage import decode, encode_faithfully, from_dataset, to_dataset
 
 GROUPS = "training", "corpus"
 
@@ -25,14 +25,12 @@ def pack(model: Any, training: Training, method: Method, options: Mapping[str, A
         "settings": settings,
         "method": [method.name, asdict(method)],
         "options": options,
-        "labels": None if labels is None else _encode_faithfully(labels, "the labels"),
+        "labels": None if labels is None else encode_faithfully(labels, "the labels"),
     }
     if isinstance(source, pd.DataFrame):
-        record["index"] = _encode_faithfully(pd.Series(source.index), "the index")
-        record["names"] = _encode_faithfully(pd.Series(source.columns), "the column names")
-        record["columns"] = [
-            _encode_faithfully(column, f"column {name!r}") for name, column in source.items()
-        ]
+        record["index"] = encode_faithfully(pd.Series(source.index), "the index")
+        record["names"] = encode_faithfully(pd.Series(source.columns), "the column names")
+        record["columns"] = [encode_faithfully(column, f"column {name!r}") for name, column in source.items()]
     groups = {"training": xr.Dataset({"record": json.dumps(record, default=np.generic.item)})}
     return groups | ({"corpus": to_dataset(source)} if isinstance(source, Corpus) else {})
 
@@ -44,9 +42,9 @@ def unpack(tree: xr.DataTree) -> tuple[dict[str, Any], Any, Any, Method, dict[st
     if "corpus" in tree.children:
         source = from_dataset(tree["corpus"].to_dataset())
     else:
-        source = pd.DataFrame(dict(enumerate(map(_decode, record["columns"]))))
-        source.index, source.columns = (pd.Index(_decode(record[key])) for key in ("index", "names"))
+        source = pd.DataFrame(dict(enumerate(map(decode, record["columns"]))))
+        source.index, source.columns = (pd.Index(decode(record[key])) for key in ("index", "names"))
     settings = record["settings"] | ({"kinds": dict(record["kinds"])} if record["kinds"] else {})
-    labels = record["labels"] and _decode(record["labels"]).array
+    labels = record["labels"] and decode(record["labels"]).array
     name, method_options = record["method"]
     return settings, source, labels, METHODS[name](**method_options), record["options"]

@@ -24,8 +24,8 @@ def to_dataset(corpus: Corpus) -> xr.Dataset:
     labels = {
         "words": corpus.vocabulary.tolist(),
         "ids": _encode(pd.Series(corpus.ids)),
-        "column_names": _encode_faithfully(pd.Series(metadata.columns.to_flat_index()), "the column names"),
-        "columns": [_encode_faithfully(column, f"column {name!r}") for name, column in metadata.items()],
+        "column_names": encode_faithfully(pd.Series(metadata.columns.to_flat_index()), "the column names"),
+        "columns": [encode_faithfully(column, f"column {name!r}") for name, column in metadata.items()],
         "tokenizer": tokenizer and asdict(tokenizer) | {"stop_words": sorted(tokenizer.stop_words)},
     }
     dataset = xr.Dataset(
@@ -47,9 +47,9 @@ def from_dataset(dataset: xr.Dataset) -> Corpus:
     starts = np.concatenate([[0], dataset["doc_entries"].values.cumsum()])
     shape = len(starts) - 1, len(labels["words"])
     counts = sparse.csr_array((dataset["entry_count"].values, dataset["entry_word"].values, starts), shape)
-    metadata = pd.DataFrame(dict(enumerate(map(_decode, labels["columns"]))), index=range(shape[0]))
-    metadata.columns = pd.Index(_decode(labels["column_names"]))
-    ids = pd.Index(_decode(labels["ids"]))
+    metadata = pd.DataFrame(dict(enumerate(map(decode, labels["columns"]))), index=range(shape[0]))
+    metadata.columns = pd.Index(decode(labels["column_names"]))
+    ids = pd.Index(decode(labels["ids"]))
     corpus = Corpus.from_counts(counts, labels["words"], metadata=metadata.set_axis(ids))
     sequence = None
     if "token_word" in dataset:
@@ -64,11 +64,11 @@ def from_dataset(dataset: xr.Dataset) -> Corpus:
     return replace(corpus, tokenizer=tokenizer, reading_order=sequence)
 
 
-def _encode_faithfully(column: pd.Series, name: str) -> dict[str, Any]:
+def encode_faithfully(column: pd.Series, name: str) -> dict[str, Any]:
     """Encode a column, and prove by decoding it that nothing is lost."""
     try:
         encoded = _encode(column)
-        decoded = _decode(json.loads(json.dumps(encoded)))
+        decoded = decode(json.loads(json.dumps(encoded)))
         if decoded.equals(column.reset_index(drop=True)):
             return encoded
     except (KeyError, TypeError, ValueError):
@@ -91,12 +91,12 @@ def _encode(column: pd.Series) -> dict[str, Any]:
     return {"dtype": str(dtype), "values": [None if value is pd.NA else value for value in column.tolist()]}
 
 
-def _decode(encoded: dict[str, Any]) -> pd.Series:
+def decode(encoded: dict[str, Any]) -> pd.Series:
     if "categories" in encoded:
-        dtype = pd.CategoricalDtype(pd.Index(_decode(encoded["categories"])), encoded["ordered"])
+        dtype = pd.CategoricalDtype(pd.Index(decode(encoded["categories"])), encoded["ordered"])
         return pd.Series(pd.Categorical.from_codes(encoded["values"], dtype=dtype))
     if "zone" in encoded:
-        return _decode(encoded["utc"]).dt.tz_localize("UTC").dt.tz_convert(encoded["zone"])
+        return decode(encoded["utc"]).dt.tz_localize("UTC").dt.tz_convert(encoded["zone"])
     if "ticks" in encoded:
         return pd.Series(np.array(encoded["ticks"], dtype=np.int64).view(encoded["dtype"]))
     return pd.Series(encoded["values"], dtype=encoded["dtype"])

@@ -11,7 +11,7 @@ import ppl_models as zoo
 from inference import likelihood
 from inference.simulation import simulate
 from inference.structure import UnsupportedProgram, count
-from inference.summing.enumeration import Enumeration, at_values
+from inference.summing.enumeration import Enumeration, at_values, distinct_rows
 from inference.summing.summation import summation
 from tests.exact import assert_agrees, enumerate_structure, named
 from tests.programs import PROGRAMS, SUMMABLE, read_structure
@@ -59,3 +59,8 @@ def test_gradient_of_the_token_likelihood_is_the_expected_counts(n_topics, n_wor
         gradient = jax.grad(likelihood.log_likelihood(summation(structure), threading.Event()))(logs)
     for name, counts in Enumeration(structure).expected_counts(at_values(values))[0].items():
         np.testing.assert_allclose(gradient[name], counts, atol=1e-10)
+
+
+def test_rows_of_real_numbers_are_told_apart():
+    codes, examples = distinct_rows([np.array([0, 1, 0]), np.array([0.5, -1.5, 0.5])], 3)
+    assert (codes.tolist(), examples.tolist()) == ([0, 1, 0], [0, 1])

@@ -3,11 +3,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from inference.junction.plan import NO_NODE
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import chisquare
 
 from inference.junction.families import Families, Tables
+from inference.junction.plan import NO_NODE
 from inference.junction.tree import JunctionTree, TooLarge
 from tests.inference.junction.brute_force import full_joint, margin, observe, random_network, random_rows
 

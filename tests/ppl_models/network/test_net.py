@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from ppl_models.network.series import constructed, series
 
 from ppl_models.datasets.networks import asia, burglar_alarm, sprinkler
 from ppl_models.network.net import BayesNet
+from ppl_models.network.series import constructed, series
 
 EDGE, STATES = [("a", "b")], ["x", "y"]
 
