@@ -101,4 +101,5 @@ def hardware() -> str:
     libraries = ", ".join(
         f"{name} {version(name)}" for name in ("numba", "jax", "numpyro", "tomotopy", "scikit-learn")
     )
-    return f"{CORES} cores of {llvmlite.binding.get_host_cpu_name()}; Python {platform.python_version()}, {libraries}"
+    processor = llvmlite.binding.get_host_cpu_name()
+    return f"{CORES} cores of {processor}; Python {platform.python_version()}, {libraries}"

@@ -10,7 +10,7 @@ from benchmarks.harness import Bench, print_header, print_row
 
 
 def candidates(k: int) -> dict[str, list[tuple[Any, Any, str]]]:
-    """Each model's settings to choose among. Tempered EM finds its power on tokens that it holds out itself."""
+    """Each model's settings to choose among. Tempered EM tunes itself on tokens that it holds out."""
     gibbs, priors = zoo.Gibbs(100, 1, 25), product((2 / k, 8 / k), (0.02, 0.1))
     return {
         "Mixture": [

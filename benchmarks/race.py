@@ -10,7 +10,7 @@ HEADER = "Peer's seconds", "Peer's score", "Our budget", "Our seconds", "Our sco
 def race(
     peer: Callable[[int], Outcome], ours: Callable[[int, int], Outcome], budgets: Iterable[int], repeats: int
 ) -> list[str]:
-    """The cells of the first budget whose median score over seeds is as good as the peer's, or of the last."""
+    """The cells of the first budget whose median score is as good as the peer's, or of the last."""
     target = median([peer(seed) for seed in range(repeats)])
     for i, budget in enumerate(budgets):
         if not i:

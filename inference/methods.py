@@ -213,7 +213,7 @@ class Laplace(Method):
 
 @dataclass(frozen=True)
 class Exact(Method):
-    """Independent draws from the closed form where all is observed, or by enumeration where little is hidden."""
+    """Independent draws from the closed form where all is observed, or by enumeration where little is not."""
 
     name: ClassVar[str] = "exact"
     draws: int = 500

@@ -58,9 +58,9 @@ def fold_in(
 def document_log_likelihood(
     counts: sparse.csr_array, topics: np.ndarray, prior: np.ndarray, particles: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """The log of an unbiased estimate of P(words given the length, the prior and the topics), for each document.
+    """For each document, the log of an unbiased estimate of P(words given the length, prior and topics).
 
-    It goes left to right (Wallach et al. 2009) as a particle filter, whose resampling removes that method's bias.
+    It goes left to right (Wallach et al. 2009) as a particle filter, whose resampling removes the bias.
     """
     prior, by_word = _checked(counts, topics, prior), np.array(topics.T, float, order="C")
     documents = np.split(np.repeat(counts.indices, counts.data), counts.sum(axis=1).cumsum()[:-1])

@@ -58,7 +58,7 @@ class Problem:
         try:
             sites = trace_sites(self.on(numpyro), self.data)
         except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
-            reason = "it needs its arrays' values to run, as `if`, `int()` and NumPy functions do, so it cannot be read"
+            reason = "it cannot be read, as it gives its arrays to `if`, `int()` or a NumPy function"
             raise UnsupportedProgram(getattr(self.program, "__name__", "program"), reason) from error
         if not sites:
             raise ValueError("The program has no sample site.")

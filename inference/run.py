@@ -53,6 +53,7 @@ def run(
         _check_size(problem.structure, chains)
 
     sampler = method.sampler(problem)
+    _check_names(sampler.structure, coords)
     plan = Plan(sampler.structure, chains, method.n_draws, memory)
     if advice := sampler.advice(max(1, chains / workers)):
         warnings.warn(advice, stacklevel=3)
@@ -85,11 +86,26 @@ def run(
     return tree
 
 
+def _check_names(structure: Structure, coords: Mapping[str, Any]) -> None:
+    """What the tree would refuse is found before the run, not after it."""
+    for variable in structure.unknowns:
+        for name in (variable.name, *variable.dims):
+            if name in ("chain", "draw") or "/" in name:
+                raise ValueError(
+                    f'A site or plate cannot be called {name!r}: "chain", "draw" and "/" are taken.'
+                )
+        for dim, size in zip(variable.dims, variable.shape, strict=True):
+            if dim in coords and len(coords[dim]) != size:
+                raise ValueError(
+                    f"coords has {len(coords[dim]):,} labels for {dim!r}, whose size is {size:,}."
+                )
+
+
 def _check_size(structure: Structure, chains: int) -> None:
     cells = chains * sum(table.prior.size for table in structure.tables)
     if cells > MOST_CELLS:
         largest = max(structure.tables, key=lambda table: math.prod(table.shape))
         raise ValueError(
-            f"{chains} chains of these tables have {cells:,} entries, and the limit is {MOST_CELLS:,}. The largest is "
-            f"{largest.name!r}, of shape {largest.shape}. Use fewer chains or smaller tables."
+            f"{chains} chains of these tables have {cells:,} entries, and the limit is {MOST_CELLS:,}. "
+            f"The largest is {largest.name!r}, of shape {largest.shape}. Use fewer chains, or shrink it."
         )

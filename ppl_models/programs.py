@@ -52,7 +52,7 @@ def infer(
 
 
 def explain(program: Any, data: Any = None) -> "Explanation":
-    """What is collapsed and which conditionals are derived, for a program and its data or a model and its own."""
+    """What is collapsed and which conditionals are derived, for a program or a model on its data."""
     from inference.explanation import explain
 
     is_model = hasattr(program, "structure")

@@ -1,4 +1,4 @@
-"""Every model and method, and which go together: the source of the conformance suite and of the manual's table."""
+"""Every model and method, and which go together: for the conformance suite and the manual's table."""
 
 import importlib.util
 

@@ -36,7 +36,7 @@ class TokenStream:
 
 
 class TokenKernel(ABC):
-    """Samples p(topic k) ∝ (n_dk + alpha_k) (n_kw + eta_w) / (n_k + sum of eta), the token's own count out."""
+    """Samples p(topic k) ∝ (n_dk + alpha_k) (n_kw + eta_w) / (n_k + sum of eta), less the token itself."""
 
     def __init__(self, stream: TokenStream, hidden: Arrays) -> None:
         self.stream, self.pattern = stream, stream.pattern

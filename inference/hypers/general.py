@@ -35,7 +35,7 @@ def constrain(hypers: list[Hyper], position: Any) -> tuple[dict[str, Any], Any]:
 class GeneralUpdates:
     def __init__(self, hypers: list[Hyper], tables: list[Table], side_terms: Mapping[str, Formula]) -> None:
         if sum(map(n_coordinates, hypers)) > MOST_COORDINATES:
-            reason = f"over {MOST_COORDINATES} hyperparameters that are not conjugate are too many to slice; use NUTS"
+            reason = f"over {MOST_COORDINATES} hyperparameters are too many to slice sample; use NUTS"
             raise UnsupportedProgram(max(hypers, key=n_coordinates).name, reason)
         self._tables, terms = tables, [*(hyper.log_density for hyper in hypers), *side_terms.values()]
 

@@ -99,8 +99,8 @@ class NUTSSampler(Sampler):
             return None
         return (
             f"NUTS will take about {seconds / 3600:.1f} hours on these {size:,} parameters. "
-            'method="gibbs" samples the same posterior, and method="svi" approximates it, in a small fraction '
-            "of that time. Or use less data. Ctrl-C stops the run and keeps its draws."
+            'method="gibbs" samples the same posterior, and method="svi" approximates it, in a '
+            "fraction of that time. Or use less data. Ctrl-C stops the run and keeps its draws."
         )
 
 

@@ -34,7 +34,7 @@ class Optimiser(ABC):
 
     @abstractmethod
     def epoch(self, number: int, warmth: float) -> Iterator[None]:
-        """One pass over the data, pausing now and then. The start's have negative numbers and a warmth below 1."""
+        """One pass over the data, pausing now and then. In the start, `number` < 0 and `warmth` < 1."""
 
     @abstractmethod
     def report(self) -> tuple[float, Estimates]:

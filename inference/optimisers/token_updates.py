@@ -129,7 +129,7 @@ def _fit_documents(
     probability: np.ndarray,
     word_pull: np.ndarray,
 ) -> float:
-    """Improve each document's counts from where they stand. Returns their cross entropy with their weights."""
+    """Improve each document's counts from where they stand. Gives their cross entropy with the weights."""
     width = by_doc.shape[1]
     shares, pull, allowed = (
         np.empty(width, np.float32),

@@ -118,7 +118,8 @@ def _judge_chains(tree: Any, stabilities: dict[str, np.ndarray], findings: Findi
     findings.append(
         (
             None,
-            f"At worst R-hat is {rhat:.2f} (wanted: {MOST_RHAT} at most) and ESS is {ess:.0f} (wanted: {LEAST_ESS}).",
+            f"At worst R-hat is {rhat:.2f} (wanted: {MOST_RHAT} at most) "
+            f"and ESS is {ess:.0f} (wanted: {LEAST_ESS}).",
         )
     )
     if rhat <= MOST_RHAT and ess >= LEAST_ESS:
@@ -208,14 +209,14 @@ def _judge_trajectories(tree: Any, findings: Findings) -> dict[str, Any]:
         findings.append(
             (
                 "divergences",
-                f"{divergences} of {total} iterations diverged, which can bias the draws. Raise target_accept.",
+                f"{divergences} of {total} iterations diverged, a sign of bias. Raise target_accept.",
             )
         )
     if saturated > 0.01 * total:
         findings.append(
             (
                 "tree depth",
-                f"{saturated} of {total} iterations were cut off at tree depth {limit}. Raise max_tree_depth.",
+                f"{saturated} of {total} iterations stopped at tree depth {limit}. Raise max_tree_depth.",
             )
         )
     if not divergences and not saturated:
@@ -234,7 +235,8 @@ def _note_switching(tree: Any, findings: Findings) -> bool:
             findings.append(
                 (
                     None,
-                    f"Labels of {dim!r} switched {' and '.join(ways)}. That is harmless: they were matched first.",
+                    f"Labels of {dim!r} switched {' and '.join(ways)}. "
+                    "That is harmless: they were matched first.",
                 )
             )
     return len(findings) > noted

@@ -98,7 +98,7 @@ class AuthorTopic(TopicModel):
         return shares
 
     def _bylines(self, corpus: Corpus, training: Corpus) -> tuple[np.ndarray, np.ndarray]:
-        """Each document's authors by number, -1 for one that training lacked, and their shares of its tokens."""
+        """Each document's authors by number, -1 for one that training lacked, and their credit."""
         named = named_in(corpus, self.authors)
         place = named.groupby(level=0).cumcount().to_numpy()
         credit = np.zeros((len(corpus), place.max(initial=0) + 1))

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 class TopicFit(Fit):
-    """Tables are posterior means within the best chain, since chains in different modes would average to a blur.
+    """Tables are posterior means within the best chain, since different modes would average to a blur.
 
     Topics are numbered alike everywhere, the most used first.
     """
@@ -70,7 +70,7 @@ class TopicFit(Fit):
         return held_out.best_documents(self.corpus, self._shares()[:, topic], "share", n)
 
     def rank(self, query: Any, n: int = 10) -> pd.DataFrame:
-        """The `n` documents most likely to produce a query, a text or a list of words, with their metadata."""
+        """The `n` documents most likely to produce a query, a text or list of words, with metadata."""
         counts, means = held_out.one_query(self.corpus, query).counts, self._means()
         scores = np.log(self._shares() @ means["topic_words"][:, counts.indices]) @ counts.data
         return held_out.best_documents(self.corpus, scores, "log_likelihood", n)
@@ -168,7 +168,7 @@ class TopicFit(Fit):
         return pd.RangeIndex(self.idata["posterior"].sizes["topic"], name="topic")
 
     def _means(self, chain: int | None = None) -> Arrays:
-        """A chain's means, by default the best one's, with float32's rounding taken out of the topics' sums."""
+        """A chain's means, by default the best one's, with float32's rounding out of the rows' sums."""
         means = self._values("posterior_mean", self.idata.attrs["best_chain"] if chain is None else chain)
         for name in {"topic_words", "doc_topics", "author_topics"} & means.keys():
             means[name] /= means[name].sum(axis=1, keepdims=True)
@@ -192,8 +192,8 @@ class TopicFit(Fit):
         shape = posterior.sizes["chain"], posterior.sizes["draw"], len(units)
         if (needed := math.prod(shape) * np.dtype(dtype).itemsize) > memory:
             raise ValueError(
-                f"{shape[0]} chains x {shape[1]:,} draws x {shape[2]:,} {units.name}s take {needed:.3g} bytes, "
-                f"and the budget is memory={memory:.3g}. Raise it, or fit with fewer draws."
+                f"{shape[0]} chains x {shape[1]:,} draws x {shape[2]:,} {units.name}s take "
+                f"{needed:.3g} bytes, and the budget is memory={memory:.3g}. Raise it, or keep fewer draws."
             )
         values = np.empty(shape, dtype)
         for index in np.ndindex(shape[:2]):

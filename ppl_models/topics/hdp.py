@@ -23,7 +23,7 @@ LEAST_SHARE = 0.005
 
 
 def hdp(ppl: Any, doc: Any, word: Any, length: Any, gamma: Any, eta: Any) -> None:
-    """LDA whose documents' shares centre on weights that all share. `gamma` is the total over the topics, split."""
+    """LDA whose documents' shares centre on common weights. `gamma` is a total, split over the topics."""
     dist = ppl.distributions
     mean_length = ppl.sample("mean_length", dist.Gamma(1.0, 0.01))
     topic_weights = ppl.sample("topic_weights", dist.Dirichlet(gamma))
@@ -60,7 +60,7 @@ class HDPFit(TopicFit):
         counts, limit = self.topic_count(), len(self._numbers)
         if counts[counts.index > 0.95 * limit].sum() < 0.1:
             return ""
-        return f"The fit uses nearly all of its {limit} topics, so the truncation is too small. Raise max_topics."
+        return f"The fit uses nearly all {limit} topics, so the truncation is too small. Raise max_topics."
 
     def diagnose(self) -> "Diagnosis":
         return super().diagnose().with_problem("truncated", self.truncation_note)
@@ -72,7 +72,7 @@ class HDPFit(TopicFit):
 
 @dataclass(frozen=True)
 class HDP(TopicModel):
-    """LDA in which the data choose how many topics are used. The documents' concentration `alpha` is inferred.
+    """LDA in which the data choose how many topics are used. The concentration `alpha` is inferred.
 
     Attributes:
         max_topics: The truncation. A fit warns if it is too small.

@@ -76,7 +76,7 @@ class LDAFit(TopicFit):
     def document_log_likelihood(
         self, documents: Any, particles: int = 100, seed: int | None = 0
     ) -> pd.Series:
-        """log P(words given the length, alpha and the topics) for each new document, its shares integrated out.
+        """log P(words given the length, alpha and the topics) for new documents, their shares integrated out.
 
         The estimate of P is unbiased, and more `particles` steady it. Unknown words are left out.
         """

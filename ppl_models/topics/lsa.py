@@ -1,4 +1,4 @@
-"""Latent semantic analysis (Deerwester et al. 1990): not generative, and the baseline that pLSA improves on."""
+"""Latent semantic analysis (Deerwester et al. 1990): not generative, and the baseline for pLSA."""
 
 from dataclasses import dataclass
 from os import PathLike

@@ -43,7 +43,7 @@ class TopicModel(ABC):
 
     @abstractmethod
     def arguments(self, corpus: Corpus, training: Corpus) -> dict[str, Any]:
-        """The program's arguments beside `doc` and `word`. `training` fixes the names of labels and authors."""
+        """The program's arguments beside `doc` and `word`. `training` fixes the labels and authors."""
 
     def coords(self, corpus: Corpus) -> dict[str, Any]:
         return {"doc": corpus.ids, "word": corpus.vocabulary}
@@ -59,7 +59,7 @@ class TopicModel(ABC):
         return Problem(self.program, self.data(corpus)).structure
 
     def fit(self, corpus: Corpus, method: str | Method | None = None, **options: Any) -> Any:
-        """Infer the tables, by default with Gibbs. The options, such as `chains` and `seed`, are `infer`'s."""
+        """Infer the tables, by default with Gibbs. Options such as `chains` and `seed` are `infer`'s."""
         data, method = self.data(corpus), self.default_method if method is None else method
         make_fit = partial(self.fit_type, self, corpus)
         return infer_into(make_fit, self.program, data, method, coords=self.coords(corpus), **options)
@@ -112,7 +112,7 @@ class TopicModel(ABC):
         return shares * word_probabilities
 
     def pointwise(self, corpus: Corpus) -> tuple[pd.Index, Callable[[Arrays], np.ndarray]]:
-        """The units that are independent given the tables, and a function that gives their log likelihoods."""
+        """The units that are independent given the tables, and a function for their log likelihoods."""
         counts, (doc, word) = corpus.counts, corpus.tokens()
         row, column = counts.tocoo().coords
         entry = np.searchsorted(

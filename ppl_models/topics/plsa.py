@@ -18,7 +18,7 @@ from ppl_models.topics.model import MOST_TOPICS, TopicModel
 
 
 def plsa(ppl: Any, doc: Any, word: Any, per_doc: Any, per_topic: Any, per_word: Any) -> None:
-    """The last three arguments are vectors of ones. The priors make each document's weight in each topic flat."""
+    """The last three arguments are vectors of ones. The prior is flat over pairs of document and topic."""
     dist = ppl.distributions
     doc_weights = ppl.sample("doc_weights", dist.Dirichlet(len(per_topic) * per_doc))
     with ppl.plate("topic", len(per_topic)):

@@ -69,7 +69,7 @@ def seed_matrix(seed_words: Sequence[Sequence[Any]], n_topics: int, vocabulary: 
 
 
 def named_in(corpus: Corpus, column: Any) -> pd.Series:
-    """The names in a metadata column whose cells are one name, a list of them or missing, by document position."""
+    """By document position, the names in a metadata column of single names, lists of them, or gaps."""
     if column not in corpus.metadata:
         raise ValueError(
             f"The corpus has no metadata column {column!r}. It has {corpus.metadata.columns.tolist()}."

@@ -45,7 +45,7 @@ CASES = {
 
 
 def geweke_errors(case, rounds=700):
-    """From a draw of the prior and data, sweeps and updates of the hyperparameters must keep that joint law."""
+    """From a draw of the prior and data, sweeps and hyperparameter updates must keep that joint law."""
     structure, rng = CASES[case][0](), np.random.default_rng(0)
     updates, (*others, w), differences = HyperUpdates(structure), structure.draws, []
 

@@ -19,7 +19,7 @@ SHARES = np.random.default_rng(0).dirichlet(np.ones(10), 30)
 
 
 def recorded(state_at, chains=4, steps=200):
-    """The tree of chains whose independent draws centre on `state_at(chain, step)`: topics and their order."""
+    """The tree of chains whose independent draws centre on `state_at(chain, step)`: topics and an order."""
     plan, rng = Plan(STRUCTURE, chains, steps, 1e9), np.random.default_rng(0)
     records = [Record(plan, chain) for chain in range(chains)]
     for chain, record in enumerate(records):

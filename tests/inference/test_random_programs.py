@@ -17,7 +17,7 @@ SIZES = {"outer": 2, "inner": 3}
 
 
 def random_program(seed):
-    """Draws in two plates, whose rows are picked by columns and by earlier draws, and which may share tables."""
+    """Draws in two plates, whose rows are picked by columns and earlier draws, and that may share tables."""
     rng, tables, draws = np.random.default_rng(seed), {}, []
     for number in range(rng.integers(3, 6)):
         plate, hidden = str(rng.choice(list(SIZES))), [draw for draw in draws if draw["observed"] is None]

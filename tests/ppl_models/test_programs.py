@@ -151,13 +151,26 @@ def test_data_that_do_not_fit_the_program_are_named():
         zoo.infer(normal_mean, {})
 
 
+def test_names_that_the_result_cannot_hold_are_refused_before_the_run():
+    def program(plate):
+        with numpyro.plate(plate, 2):
+            numpyro.sample("p", dist.Beta(1.0, 1.0))
+
+    with pytest.raises(ValueError, match="cannot be called 'draw'"):
+        zoo.infer(program, {"plate": "draw"})
+    with pytest.raises(ValueError, match="3 labels for 'coin', whose size is 2"):
+        zoo.infer(program, {"plate": "coin"}, coords={"coin": list("abc")})
+
+
 def test_explain_gives_ldas_conditional():
     explanation = zoo.explain(zoo.LDA(2, "learn"), TINY)
     assert "Integrated out: mean_length, topic_words, doc_topics." in repr(explanation)
     assert "alpha is sampled through auxiliary counts." in repr(explanation)
     assert repr(explanation).splitlines()[-2:] == [
-        "    (n_doc_topics[doc, k] + prior_doc_topics[doc, k]) / (n_doc_topics[doc, *] + prior_doc_topics[doc, *])",
-        "  x (n_topic_words[k, w] + prior_topic_words[k, w]) / (n_topic_words[k, *] + prior_topic_words[k, *])",
+        "    (n_doc_topics[doc, k] + prior_doc_topics[doc, k]) "
+        "/ (n_doc_topics[doc, *] + prior_doc_topics[doc, *])",
+        "  x (n_topic_words[k, w] + prior_topic_words[k, w]) "
+        "/ (n_topic_words[k, *] + prior_topic_words[k, *])",
     ]
     latex = explanation._repr_latex_()
     assert latex.count(r"\frac") == 2

@@ -157,7 +157,7 @@ def test_seed_words_fix_which_topic_is_which(method):
     "method", [zoo.Gibbs(30, 10, 1), zoo.SVI(draws=5), zoo.CVB0(draws=5), "em", "variational_em"]
 )
 def test_labels_hold_even_where_the_words_pull_the_other_way(method, n_topics):
-    tags = ["x", "y", "y"] + [[f"z{k}" for k in range(n_topics - 2)] or ["x", "y"]]
+    tags = ["x", "y", "y", [f"z{k}" for k in range(n_topics - 2)] or ["x", "y"]]
     corpus = zoo.Corpus.from_counts(
         [[9000, 0], [0, 9000], [3000, 0], [5, 5]], ["a", "b"], metadata={"tag": tags}
     )
