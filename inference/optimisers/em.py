@@ -99,7 +99,7 @@ class _Tempered(EMState):
         super().__init__(sums, hypers, with_prior, rng)
         held = rng.permutation(sums.n_units) < HELD_OUT * sums.n_units
         self._training, self._validation = (
-            summation(sums.subset(np.flatnonzero(part))) for part in (~held, held)
+            summation(sums.subset(np.flatnonzero(part)), rough=True) for part in (~held, held)
         )
         self.take(starting_counts(self._training, rng), learn=False)
         self._power, self._failures, self._final_steps = 1.0, 0, 0
@@ -140,7 +140,11 @@ class EMSampler(Sampler):
     def __init__(self, structure: Structure, options: EM) -> None:
         super().__init__(structure)
         self.objective = "log_posterior" if options.estimate == "map" else "log_likelihood"
-        self._options, self._sums, self._hypers = options, summation(structure), HyperUpdates(structure)
+        self._options, self._sums, self._hypers = (
+            options,
+            summation(structure, rough=True),
+            HyperUpdates(structure),
+        )
         if options.tempered and self._sums.n_units < 2:
             raise ValueError(
                 "Tempering holds some hidden draws out, so it needs at least two. Use EM(tempered=False)."

@@ -17,6 +17,7 @@ from inference.summing.enumeration import Enumeration, Natural, at_naturals, dis
 from inference.summing.rows import RowPattern, RowSummation
 
 EVERYTHING = slice(None), slice(None)
+LEAST_ROUGH_WORK = 2**20
 
 
 class BagSummation:
@@ -26,7 +27,7 @@ class BagSummation:
     document, which gives its weight for each topic, and the pass over the non-zero counts does the rest.
     """
 
-    def __init__(self, whole: Enumeration, emission: Draw) -> None:
+    def __init__(self, whole: Enumeration, emission: Draw, rough: bool) -> None:
         self.structure, self.n_units, self.subset = whole.structure, whole.n_units, whole.subset
         self._emission = emission
         others = tuple(draw for draw in self.structure.unsettled if draw is not emission)
@@ -42,7 +43,12 @@ class BagSummation:
         pairs = np.ones(emission.size, np.int32), (doc, emission.observed)
         self._counts = sparse.csr_array(pairs, (len(examples), emission.n_values))
         self._bags = Bags.of(self._counts)
-        self._margins = self._counts.sum(axis=1), self._counts.sum(axis=0)
+        self._margins = [each.astype(float) for each in (self._counts.data, *map(self._counts.sum, (1, 0)))]
+        # Float32 cannot keep a cell that is ruled out far enough below the others.
+        worth_it = self.work > LEAST_ROUGH_WORK and not any(
+            table.has_zeros for table in self.structure.tables
+        )
+        self._dtype = np.float32 if rough and worth_it else np.float64
 
     @property
     def work(self) -> int:
@@ -71,35 +77,35 @@ class BagSummation:
         return self._counts.toarray().astype(float)
 
     def _pass(self, natural: Natural, with_words: bool) -> tuple[float, np.ndarray, np.ndarray]:
-        joint, doc_peaks = _scaled(self._side.log_weights(self._side.levels[0], natural, np))
-        words, word_peaks = _scaled(natural(self._emission.table, EVERYTHING).T)
+        joint, doc_peaks = _scaled(self._side.log_weights(self._side.levels[0], natural, np), self._dtype)
+        words, word_peaks = _scaled(natural(self._emission.table, EVERYTHING).T, self._dtype)
         n_topics = words.shape[1]
-        by_doc = pad_rows(joint.sum(axis=self._other_axes) if self._other_axes else joint, np.float64)
-        by_word = pad_rows(words, np.float64)
-        word_pull = aligned_zeros(by_word.shape if with_words else (0, 0), np.float64)
+        by_doc = pad_rows(joint.sum(axis=self._other_axes) if self._other_axes else joint, self._dtype)
+        by_word = pad_rows(words, self._dtype)
+        word_pull = aligned_zeros(by_word.shape if with_words else (0, 0), self._dtype)
         probability, doc_pull = weigh_all(self._bags, by_doc, by_word, word_pull)
-        log_likelihood = np.einsum("i,i", np.log(probability, out=probability), self._bags.counts)
-        log_likelihood += sum(
-            np.einsum("i,i", *pair) for pair in zip(self._margins, (doc_peaks, word_peaks), strict=True)
-        )
+        logs = np.log(probability, out=probability), doc_peaks, word_peaks
+        log_likelihood = sum(np.einsum("i,i", *pair) for pair in zip(self._margins, logs, strict=True))
         joint *= np.expand_dims(doc_pull[:, :n_topics], self._other_axes)
         if with_words:
             words *= word_pull[:, :n_topics]
         return float(log_likelihood), joint, words.T
 
 
-def _scaled(logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _scaled(logs: np.ndarray, dtype: Any) -> tuple[np.ndarray, np.ndarray]:
     """Weights whose largest in each row is one, and the logs of what they were divided by."""
     peaks = logs.max(axis=tuple(range(1, logs.ndim)), keepdims=True)
-    weights = np.subtract(logs, peaks, order="C", dtype=float)
+    weights = np.subtract(logs, peaks, order="C", dtype=dtype)
     # The floor keeps a product of two weights from underflowing.
-    return np.exp(np.maximum(weights, -330, out=weights), out=weights), peaks.ravel()
+    floor = 0.46 * np.log(np.finfo(dtype).tiny)
+    return np.exp(np.maximum(weights, floor, out=weights), out=weights), peaks.ravel()
 
 
 type Summation = Enumeration | BagSummation | RowSummation
 
 
-def summation(structure: Structure) -> Summation:
+def summation(structure: Structure, rough: bool = False) -> Summation:
+    """If `rough`, a large pass over counts runs in float32, which is twice as quick."""
     if rows := RowPattern.find(structure):
         return RowSummation(structure, rows)
     whole = Enumeration(structure)
@@ -111,7 +117,7 @@ def summation(structure: Structure) -> Summation:
                 ):
                     others = tuple(each for each in structure.unsettled if each is not draw)
                     if len(Enumeration(Structure(structure.tables, others)).levels) == 1:
-                        return BagSummation(whole, draw)
+                        return BagSummation(whole, draw, rough)
     whole.check_size()
     return whole
 
