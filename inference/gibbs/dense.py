@@ -12,6 +12,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from scipy import sparse
 
 from inference.compiled import kernel, uniform_at
+from inference.families import compact
 from inference.gibbs.stream import LOOK_AHEAD, TokenKernel
 from inference.lanes import (
     BLOCK,
@@ -45,7 +46,7 @@ class DenseKernel(TokenKernel):
         # The rank past the last stands for no topic, and has a lane of its own that stays zero.
         self._ranks = ranks(width).astype(np.int32), np.r_[np.argsort(ranks(width)), width].astype(np.uint16)
         self._scratch = aligned_zeros((width + BLOCK,))
-        self._sweep = _compile_sweep(width)
+        self._sweep = _compile_sweep(width, compact(self.pattern.topics.prior).size == 1)
 
     def counts(self) -> dict[str, Any]:
         pattern = self.pattern
@@ -93,7 +94,7 @@ def _nonzeros(counts: np.ndarray, n_tokens: int) -> tuple[np.ndarray, np.ndarray
 
 
 @cache
-def _compile_sweep(width: int) -> Any:
+def _compile_sweep(width: int, one_eta: bool) -> Any:
     @kernel
     def sweep(
         span: tuple,
@@ -108,12 +109,15 @@ def _compile_sweep(width: int) -> Any:
         by_doc, by_word, totals = counts
         share_prior, word_prior, word_mass = priors
         rank_of, topic_at = order
-        prior_by_word, allowed = len(word_prior) > 1, np.zeros(width + 1, np.bool_)
+        eta = word_prior[0, 0]
+        prior_by_word, barred = len(word_prior) > 1, np.ones(width + 1, np.bool_)
         for doc in range(span[0], span[1]):
             for k in range(width):
                 totals[k] -= by_doc[doc, k]
                 scratch[k] = totals[k] + word_mass[k]
-                allowed[k] = share_prior[min(doc, len(share_prior) - 1), k] > 0
+            if doc == span[0] or len(share_prior) > 1:
+                for k in range(width):
+                    barred[np.uint32(rank_of[k])] = share_prior[min(doc, len(share_prior) - 1), k] == 0
             elsewhere = load(scratch, 0, width)
             in_doc = load(by_doc, doc * width, width)
             alpha = load(share_prior, min(doc, len(share_prior) - 1) * width, width)
@@ -125,17 +129,13 @@ def _compile_sweep(width: int) -> Any:
                 in_doc = add_at(in_doc, old, -1)
                 in_word = add_at(load(by_word, row, width), old, -1)
 
-                eta = load(word_prior, row * prior_by_word, width)
-                share, size, fit = (
-                    in_doc + alpha,
-                    in_doc + elsewhere,
-                    in_word + eta,
-                )
+                fit = in_word + eta if one_eta else in_word + load(word_prior, row * prior_by_word, width)
+                share, size = in_doc + alpha, in_doc + elsewhere
                 weights = share / size * fit
                 store(scratch, 0, (share + 1) / (size + 1) * fit - weights)
                 gain = scratch[topic_at[np.uint32(previous)]]
                 new = choose(weights, previous, gain, uniform_at(seed, token))
-                if rarely(not allowed[topic_at[np.uint32(new)]]):
+                if rarely(barred[np.uint32(new)]):
                     new = old
 
                 if width <= WIDEST_STORED_WHOLE:
