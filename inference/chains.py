@@ -19,7 +19,8 @@ from inference.structure import Structure
 
 type Chain = Generator[float]
 
-TURN_SECONDS = 0.25
+TURN_SECONDS = 0.05
+"""Short, so that no core stands idle for long while the last chain ends."""
 
 
 class Sampler(ABC):

@@ -17,6 +17,7 @@ from inference.gibbs.stream import LOOK_AHEAD, TokenKernel
 from inference.lanes import (
     BLOCK,
     add_at,
+    align_stack,
     aligned_zeros,
     choose,
     load,
@@ -105,6 +106,7 @@ def _compile_sweep(width: int, one_eta: bool) -> Any:
         scratch: Any,
         seed: Any,
     ) -> None:
+        align_stack()
         starts, word, topic = tokens
         by_doc, by_word, totals = counts
         share_prior, word_prior, word_mass = priors

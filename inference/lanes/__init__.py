@@ -6,7 +6,17 @@ equation. Offsets count elements from the start of a contiguous array, whatever 
 """
 
 from inference.lanes.functions import digamma, exp, log
-from inference.lanes.memory import aligned_zeros, gather, load, pad_rows, padded, prefetch, rarely, store
+from inference.lanes.memory import (
+    align_stack,
+    aligned_zeros,
+    gather,
+    load,
+    pad_rows,
+    padded,
+    prefetch,
+    rarely,
+    store,
+)
 from inference.lanes.search import (
     add_at,
     choose,
@@ -22,6 +32,7 @@ from inference.lanes.vectors import BLOCK, maximum
 __all__ = [
     "BLOCK",
     "add_at",
+    "align_stack",
     "aligned_zeros",
     "choose",
     "count_at_most",

@@ -81,6 +81,19 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
+def align_stack(_: Any) -> Any:
+    """Put the calling kernel's stack frame on a cache line. Otherwise most spilled blocks straddle two."""
+
+    def generate(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        slot = cgutils.alloca_once(b, ir.IntType(8))
+        slot.align = 64
+        b.asm(ir.FunctionType(ir.VoidType(), [slot.type]), "", "r", [slot], side_effect=True)
+        return context.get_dummy_value()
+
+    return types.void(), generate
+
+
+@intrinsic
 def rarely(_: Any, condition: Any) -> Any:
     """The condition, marked so that the processor runs ahead as if it were false."""
 
