@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import asdict
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -56,7 +57,9 @@ def run(
     _check_names(sampler.structure, coords)
     plan = Plan(sampler.structure, chains, method.n_draws, memory)
     if advice := sampler.advice(max(1, chains / workers)):
-        warnings.warn(advice, stacklevel=3)
+        warnings.warn(
+            advice, stacklevel=2, skip_file_prefixes=(str(Path(__file__).parents[1] / "ppl_models"),)
+        )
     records = [Record(plan, chain) for chain in range(chains)]
     running = list(map(sampler.chain, np.random.default_rng(seed).spawn(chains), records))
     interrupted = False
@@ -82,6 +85,7 @@ def run(
         "seconds": time.perf_counter() - began,
     }
     if interrupted:
+        tree.attrs["thinning"] = ""
         raise Interrupted(tree) from None
     return tree
 
