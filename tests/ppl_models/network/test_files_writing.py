@@ -24,7 +24,7 @@ def networks(draw, names):
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
     states = {node: [f"s{code}" for code in range(rng.integers(2, 5))] for node in nodes}
     states[nodes[0]] = list(dict.fromkeys(["s0", draw(names), "s1"]))
-    order = rng.permutation(nodes).tolist()
+    order = [nodes[i] for i in rng.permutation(len(nodes))]
     parents = {node: [p for p in order[:rank] if rng.random() < 0.6] for rank, node in enumerate(order)}
     arrays = {
         node: rng.dirichlet(np.full(len(states[node]), 0.1), [len(states[p]) for p in parents[node]])
