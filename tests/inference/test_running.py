@@ -1,7 +1,6 @@
 """Seeds, workers, the memory budget, progress and Ctrl-C."""
 
 import io
-import signal
 import subprocess
 import sys
 import types
@@ -85,7 +84,7 @@ def test_ctrl_c_stops_the_run_and_keeps_its_draws(method, steps, kept, monkeypat
     def wait_then_interrupt(*args):
         result = wait(*args)
         if result.done and next(turns) > 3 and all(record.n_steps >= steps for record in records):
-            signal.raise_signal(signal.SIGINT)
+            raise KeyboardInterrupt
         return result
 
     monkeypatch.setattr(chains, "wait", wait_then_interrupt)
