@@ -1,9 +1,7 @@
 """Readers for the LDA-C and UCI bag-of-words formats."""
 
-import gzip
 import re
 import warnings
-import zlib
 from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -18,6 +16,7 @@ from scipy import sparse
 
 from ppl_models.corpus.counts import MAX_DOCS, MAX_TOKENS, MAX_WORDS, find_bad_count, sum_entries
 from ppl_models.corpus.labels import as_vocabulary
+from ppl_models.text_files import open_text
 
 _LDAC_LINE = re.compile(r"[0-9]{1,18}(?:\s+-?[0-9]+:[^\s:_]+)*")
 
@@ -31,19 +30,10 @@ class TextFile:
 
     def lines(self) -> Iterator[tuple[int, str]]:
         """The lines that are not blank, stripped, with their numbers."""
-        opener: Any = gzip.open if self.path.suffix.lower() == ".gz" else open
-        try:
-            with opener(self.path, "rt", encoding=self.encoding) as file:
-                for number, line in enumerate(file, 1):
-                    if line := line.strip().lstrip("\N{BYTE ORDER MARK}"):
-                        yield number, line
-        except UnicodeError as error:
-            raise ValueError(
-                f"{self.path} is not {self.encoding} text ({error}). Pass its encoding=, or, if it is "
-                "gzipped, end its name with .gz"
-            ) from None
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise ValueError(f"{self.path} is truncated or is not a gzip file: {error}") from None
+        with open_text(self.path, self.encoding) as file:
+            for number, line in enumerate(file, 1):
+                if line := line.strip().lstrip("\N{BYTE ORDER MARK}"):
+                    yield number, line
 
     def lines_without_gaps(self, advice: str) -> Iterator[tuple[int, str]]:
         """The lines of a file in which a blank line would shift the ids of all that follow it."""

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import gzip
-import zlib
 from collections.abc import Collection
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ppl_models.atomic import replacing
 from ppl_models.network.files import bif, hugin, xdsl, xmlbif
 from ppl_models.network.files.draft import Draft, Fault
+from ppl_models.text_files import is_gzipped, open_text
 
 if TYPE_CHECKING:
     from ppl_models.network.net import BayesNet
@@ -49,15 +49,11 @@ def write_network(net: BayesNet, path: str | PathLike[str], format: str | None =
         if len(content) > MAX_BYTES:
             raise ValueError(f"This network needs over {MAX_BYTES:,} bytes, and could not be read back.")
     with replacing(path) as file:
-        file.write(gzip.compress(content, compresslevel=6, mtime=0) if _is_gzipped(path) else content)
-
-
-def _is_gzipped(path: Path) -> bool:
-    return path.suffix.lower() == ".gz"
+        file.write(gzip.compress(content, compresslevel=6, mtime=0) if is_gzipped(path) else content)
 
 
 def _choose_format(path: Path, format: str | None, choices: Collection[str], verb: str) -> str:
-    suffix = (Path(path.stem) if _is_gzipped(path) else path).suffix.lower()
+    suffix = (Path(path.stem) if is_gzipped(path) else path).suffix.lower()
     chosen = _FORMAT_OF_SUFFIX.get(suffix) if format is None else format
     if chosen is None or chosen not in choices:
         asked = f"the suffix {suffix!r}" if format is None else f"format={format!r}"
@@ -68,17 +64,8 @@ def _choose_format(path: Path, format: str | None, choices: Collection[str], ver
 
 
 def _read_text(path: Path, encoding: str) -> str:
-    opener: Any = gzip.open if _is_gzipped(path) else open
-    try:
-        with opener(path, "rt", encoding=encoding) as file:
-            text = file.read(MAX_BYTES + 1)
-    except UnicodeError as error:
-        raise ValueError(
-            f"{path} is not {encoding} text ({error}). Pass its encoding=, or, if it is gzipped, end its "
-            "name with .gz"
-        ) from None
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise ValueError(f"{path} is truncated or is not a gzip file: {error}") from None
+    with open_text(path, encoding) as file:
+        text = file.read(MAX_BYTES + 1)
     if len(text) > MAX_BYTES:
         raise ValueError(f"{path} holds more than the limit of {MAX_BYTES:,} characters")
     return text.removeprefix("\N{BYTE ORDER MARK}")
