@@ -13,13 +13,14 @@ import xarray as xr
 from inference.interruption import Interrupted
 from inference.structure import Arrays
 from ppl_models import storage
+from ppl_models.display import Displayed
 from ppl_models.programs import diagnose, infer
 
 if TYPE_CHECKING:
     from inference.results.diagnosis import Diagnosis
 
 
-class Fit(ABC):
+class Fit(Displayed, ABC):
     """The result of `model.fit`, whatever the method. `idata` is the `xarray.DataTree` that ArviZ takes."""
 
     def __init__(self, model: Any, idata: xr.DataTree) -> None:
@@ -38,6 +39,10 @@ class Fit(ABC):
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model, its data and `idata` to one netCDF file, which `load` and ArviZ read."""
         storage.save(self.idata, self._saved_groups(), path)
+
+    @abstractmethod
+    def _arguments(self) -> dict[str, Any]:
+        """What `model.program` was given."""
 
     @abstractmethod
     def _subject(self) -> str:

@@ -194,6 +194,9 @@ class ClassifierFit(Fit):
     def _is_text(self) -> bool:
         return not isinstance(self.training.source, pd.DataFrame)
 
+    def _arguments(self) -> dict[str, Any]:
+        return self.training.arguments()
+
     def _subject(self) -> str:
         label = self.training.label
         return f"of {len(self.classes):,} classes on {len(label):,} rows ({np.sum(label >= 0):,} labelled)"

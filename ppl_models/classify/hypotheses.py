@@ -11,12 +11,13 @@ import pandas as pd
 from scipy import special
 
 from inference.checks import require_choice
+from ppl_models.display import Displayed
 
 RULES = "bayes", "map", "ml", "gibbs"
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
-class Hypotheses:
+class Hypotheses(Displayed):
     """P(h given D) is in proportion to P(D given h) P(h).
 
     Args:

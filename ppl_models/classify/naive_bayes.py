@@ -22,13 +22,14 @@ from ppl_models.classify.rows import KINDS, Rows, as_labels, read_labels, read_t
 from ppl_models.classify.training import Training
 from ppl_models.classify.words import Bernoulli, Multinomial
 from ppl_models.corpus import Corpus
+from ppl_models.display import Displayed
 from ppl_models.fit import infer_into
 from ppl_models.programs import infer
 
 MOST_CLASSES = 2**15
 
 
-class ClassModel(ABC):
+class ClassModel(Displayed, ABC):
     """What the models of rows in classes share. A subclass says how to `read` its data."""
 
     program = staticmethod(naive_bayes)

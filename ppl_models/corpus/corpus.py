@@ -22,10 +22,11 @@ from ppl_models.corpus.counts import (
 from ppl_models.corpus.files import read_counts
 from ppl_models.corpus.labels import as_vocabulary, check_same_rows, label_documents, match_words
 from ppl_models.corpus.text import Tokenizer, check_documents, number_tokens, tokenize
+from ppl_models.display import Displayed
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Corpus:
+class Corpus(Displayed):
     """Documents as word counts. Build one with `from_texts`, `from_tokens`, `from_counts` or `read`.
 
     Attributes:

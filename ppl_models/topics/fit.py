@@ -157,6 +157,9 @@ class TopicFit(Fit):
             npmi_coherence(corpus.counts, self._top_word_ids(n_words)), self._numbers, name="npmi"
         )
 
+    def _arguments(self) -> dict[str, Any]:
+        return self.model.data(self.corpus)
+
     def _subject(self) -> str:
         return f"with {len(self._numbers)} topics, fitted to {len(self.corpus):,} documents"
 

@@ -13,12 +13,13 @@ from inference.checks import require_count
 from ppl_models import storage
 from ppl_models.corpus import Corpus
 from ppl_models.corpus.storage import from_dataset, to_dataset
+from ppl_models.display import Displayed
 from ppl_models.topics.held_out import best_documents, known_words, one_query
 from ppl_models.topics.model import require_tokens
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LSAFit:
+class LSAFit(Displayed):
     """The counts are about U S V'. Documents lie at U S."""
 
     corpus: Corpus
@@ -60,7 +61,7 @@ class LSAFit:
 
 
 @dataclass(frozen=True)
-class LSA:
+class LSA(Displayed):
     """The truncated singular value decomposition of the counts."""
 
     n_components: int

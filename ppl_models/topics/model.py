@@ -20,6 +20,7 @@ from inference.structure import Arrays, Structure
 from inference.summing.bags import bag_probabilities
 from ppl_models.corpus import Corpus
 from ppl_models.corpus.storage import from_dataset
+from ppl_models.display import Displayed
 from ppl_models.fit import infer_into
 from ppl_models.topics.fit import TopicFit
 from ppl_models.topics.simulation import Simulation, simulate_corpus
@@ -28,7 +29,7 @@ MOST_TOPICS = 2**15
 
 
 @dataclass(frozen=True)
-class TopicModel(ABC):
+class TopicModel(Displayed, ABC):
     """A subclass gives a `program` and its `arguments`. The other hooks suit any program shaped like LDA's.
 
     In the hooks, `values` holds one value of each of the program's unknowns.

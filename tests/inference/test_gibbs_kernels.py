@@ -37,8 +37,8 @@ def sweep(kernel, structure, rng):
     return np.concatenate(list(kernel.hidden().values()))
 
 
-def enumeration_errors(module):
-    structure, exact = zoo.LDA(3, ALPHA, ETA).structure(TINY), ExactLDA(TINY, 3, ALPHA, ETA)
+def enumeration_errors(module, eta=ETA):
+    structure, exact = zoo.LDA(3, ALPHA, eta).structure(TINY), ExactLDA(TINY, 3, ALPHA, eta)
     kernel, rng = build(module, structure, {"z": np.zeros(6, int)}), np.random.default_rng(0)
     z = np.array([[sweep(kernel, structure, rng) for _ in range(20_000)]])
     marginals = np.einsum("s,snk->nk", exact.weights, np.eye(3)[exact.z])
@@ -85,8 +85,9 @@ def geweke_errors(module, n_topics, rounds=1500):
 
 
 @pytest.mark.parametrize("module", [plain, dense, sparse])
-def test_kernel_matches_enumeration(module):
-    assert enumeration_errors(module) < MOST_ERRORS
+@pytest.mark.parametrize("eta", [ETA, 0.3])
+def test_kernel_matches_enumeration(module, eta):
+    assert enumeration_errors(module, eta) < MOST_ERRORS
 
 
 @pytest.mark.parametrize(
@@ -112,8 +113,8 @@ def mutant(module, right, wrong, folder):
 MUTATIONS = {
     "dense keeps the token's own word count": (
         dense,
-        "in_word + eta",
-        "add_at(in_word, old, 1) + eta",
+        "share, size = in_doc + alpha, in_doc + elsewhere",
+        "share, size, fit = in_doc + alpha, in_doc + elsewhere, add_at(fit, old, 1)",
     ),
     "dense ignores the previous token": (dense, "previous, gain,", "previous, 0 * gain,"),
     "sparse keeps the token's own count": (

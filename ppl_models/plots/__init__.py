@@ -1,0 +1,1 @@
+"""Pictures. Each function returns its Matplotlib figure."""
