@@ -1,7 +1,13 @@
 from . import datasets as datasets
+from . import plots as plots
+from .checking.calibration import calibrate as calibrate
+from .checking.predictive import posterior_predictive as posterior_predictive
+from .checking.predictive import prior_predictive as prior_predictive
 from .classify.hypotheses import Hypotheses as Hypotheses
 from .classify.mixture import GaussianMixture as GaussianMixture
 from .classify.naive_bayes import NaiveBayes as NaiveBayes
+from .comparison import compare as compare
+from .comparison.backend import Backend as Backend
 from .corpus import Corpus as Corpus
 from .corpus import Tokenizer as Tokenizer
 from .methods import CVB0 as CVB0
@@ -19,6 +25,8 @@ from .programs import diagnose as diagnose
 from .programs import explain as explain
 from .programs import infer as infer
 from .storage import load as load
+from .streaming import DiskCorpus as DiskCorpus
+from .tables import read_table as read_table
 from .topics.author_topic import AuthorTopic as AuthorTopic
 from .topics.hdp import HDP as HDP
 from .topics.lda import LDA as LDA
