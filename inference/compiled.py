@@ -1,6 +1,7 @@
 """How kernels are compiled, and the random numbers that they draw."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
@@ -9,7 +10,10 @@ import numpy as np
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, cache on disk and release the GIL, so that chains can share a process."""
-    return numba.njit(function, cache=True, nogil=True, error_model="numpy")
+    compiled = numba.njit(function, nogil=True, error_model="numpy")
+    with suppress(RuntimeError):  # With no writable folder, each process compiles for itself.
+        compiled.enable_caching()
+    return compiled
 
 
 def inlined(function: Callable[..., Any]) -> Any:

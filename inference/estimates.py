@@ -16,8 +16,8 @@ MOST_PENDING_PRIORS = 64
 class RunningSum:
     """A sum of a table's means. Multiples of its priors are kept apart, so that sparse terms stay cheap."""
 
-    def __init__(self, shape: tuple[int, ...], order: Any) -> None:
-        self.values = np.zeros(shape, order=order)
+    def __init__(self, values: np.ndarray) -> None:
+        self.values = values
         self._weights: list[np.ndarray] = []
         self._priors: list[np.ndarray] = []
 
@@ -32,9 +32,16 @@ class RunningSum:
 
     def dense(self) -> np.ndarray:
         if self._priors:
-            self.values += np.einsum("sr,src->rc", self._weights, list(map(compact, self._priors)))
+            self.values += self._pending()
             self._weights, self._priors = [], []
         return self.values
+
+    def peek(self) -> np.ndarray:
+        """The sum, with no effect on how later terms round."""
+        return self.values + self._pending() if self._priors else self.values
+
+    def _pending(self) -> np.ndarray:
+        return np.einsum("sr,src->rc", self._weights, list(map(compact, self._priors)))
 
 
 class Estimate:
@@ -42,8 +49,11 @@ class Estimate:
         self.table, self._mean = table, mean
 
     @property
-    def memory_order(self) -> str:
+    def memory_order(self) -> Any:
         return "F" if np.isfortran(self._mean) else "C"
+
+    def empty_sum(self) -> RunningSum:
+        return RunningSum(np.zeros(self.table.shape, order=self.memory_order))
 
     def dense(self) -> np.ndarray:
         return self._mean
@@ -78,7 +88,7 @@ class SparseEstimate(Estimate):
         self._per_count = 1 / (self._row_priors + self._totals)
 
     @property
-    def memory_order(self) -> str:
+    def memory_order(self) -> Any:
         return "F" if self._counts.format == "csc" else "C"
 
     @cached_property

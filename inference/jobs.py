@@ -1,7 +1,7 @@
 """Independent jobs on any `concurrent.futures` executor or a Dask client, or one after another on none."""
 
 import pickle
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
 from typing import Any
 
@@ -10,7 +10,7 @@ import cloudpickle
 
 def run_jobs[S, J, R](
     work: Callable[[S, J], R], shared: S, jobs: Sequence[J], executor: Any = None
-) -> Iterator[tuple[int, R]]:
+) -> Generator[tuple[int, R]]:
     """Each job's place and its `work(shared, job)`, as they finish. Closing it cancels those not begun.
 
     A Dask cluster is sent `shared` once. Functions of a script or a notebook travel by value.

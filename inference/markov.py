@@ -1,6 +1,6 @@
 """The loop that every Markov chain runs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 from inference.chains import Chain
@@ -20,21 +20,33 @@ class MarkovState(Protocol):
         """A draw of the tables given the state last reported."""
 
 
-def markov_chain(state: MarkovState, warmup: int, draws: int, thin: int, record: Record) -> Chain:
+def markov_chain(
+    state: MarkovState,
+    warmup: int,
+    draws: int,
+    thin: int,
+    record: Record,
+    snapshot: Callable[[], Arrays] | None = None,
+) -> Chain:
+    """A chain that gives a `snapshot` must be built from `record.state()` where that is not empty."""
+
     def observe() -> None:
         statistics, means = state.report()
         record.trace(statistics, means)
         record.average(means)
 
-    total = warmup + draws * thin
+    total, first = warmup + draws * thin, record.position
     try:
-        for done in range(1, total + 1):
+        yield first / total
+        for done in range(first + 1, total + 1):
             for _ in state.step(min(done / (warmup + 1), 1.0)):
                 yield 0.0
             if done > warmup:
                 observe()
                 if (done - warmup) % thin == 0:
                     record.offer(state.draw)
+            if snapshot:
+                record.pause(done, snapshot)
             yield 1 / total
     except GeneratorExit:
         if not record.stored_steps:

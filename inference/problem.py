@@ -1,7 +1,8 @@
 """A program with its data: what a method is given."""
 
 import inspect
-from collections.abc import Callable, Mapping
+import zlib
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
 from typing import Any
 
@@ -9,9 +10,10 @@ import jax
 import numpy as np
 import numpyro
 
+from inference.families import compact
 from inference.reading.sites import assemble
 from inference.reading.tracing import Site, trace_sites
-from inference.structure import Structure, UnsupportedProgram
+from inference.structure import Column, Structure, UnsupportedProgram
 
 type Observed = dict[str, tuple[tuple[str, ...], np.ndarray]]
 """Each observed site's dimensions and values."""
@@ -30,6 +32,13 @@ class Problem:
             signature.bind(*[numpyro] * self.is_portable, **data)
         except TypeError as error:
             raise TypeError(f"The data do not fit the program's parameters {signature}: {error}.") from None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What was read from the program is read again where the problem is sent."""
+        kind = type(self)
+        return {
+            k: v for k, v in vars(self).items() if not isinstance(getattr(kind, k, None), cached_property)
+        }
 
     def on(self, library: Any) -> Callable[..., Any]:
         """The program as a function of its data alone."""
@@ -75,6 +84,30 @@ class Problem:
             return not self.is_pyro and self.structure is not None
         except UnsupportedProgram:
             return False
+
+    @cached_property
+    def digest(self) -> str:
+        """A checksum of the data and the priors, to tell whether a saved state belongs to this problem."""
+        checksum = 0
+        for part in self._defining_parts():
+            checksum = zlib.crc32(np.ascontiguousarray(part), checksum)
+        return f"{checksum:08x}"
+
+    def _defining_parts(self) -> Iterator[Any]:
+        if not self.has_structure:
+            yield from (v for _, v in sorted(self.data.items()) if isinstance(v, np.ndarray | int | float))
+            yield np.frombuffer(getattr(self.program, "__qualname__", "").encode(), np.uint8)
+            return
+        structure = self.structure
+        for table in (*structure.tables, *structure.known):
+            yield from (table.prior.shape, compact(table.prior).astype(np.float32))
+        starts = {hyper.name: hyper.start for hyper in structure.hypers}
+        for term in (*(hyper.log_density for hyper in structure.hypers), *structure.side_terms.values()):
+            yield np.float32(term(starts, np))
+        for draw in structure.draws:
+            columns = (pick if isinstance(pick, Column) else pick.via for pick in draw.picks)
+            arrays = draw.observed, draw.clamped, *(each.values for each in columns if each)
+            yield from (each for each in arrays if each is not None)
 
     @property
     def observed(self) -> Observed:

@@ -1,13 +1,14 @@
 """From a problem and a method to a `DataTree`."""
 
-import inspect
 import json
 import math
 import time
 import warnings
 from collections.abc import Mapping
 from dataclasses import asdict
+from functools import cache
 from importlib.metadata import version
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,15 @@ import numba
 import numpy as np
 import xarray as xr
 
-from inference.chains import run_chains
+from inference.checkpoint import Checkpoint
 from inference.checks import require_between, require_count
+from inference.compile_clock import CompileClock
 from inference.interruption import Interrupted
+from inference.jobs import require_executor
 from inference.methods import Method
+from inference.placement import Chains, run_elsewhere, run_here
 from inference.problem import Problem
+from inference.results.extension import require_extends, snapshot_of
 from inference.results.record import Plan, Record
 from inference.results.tree import build_tree
 from inference.structure import Structure
@@ -41,53 +46,73 @@ def run(
     memory: float,
     progress: bool,
     coords: Mapping[str, Any],
+    executor: Any = None,
+    checkpoint: Checkpoint | str | PathLike[str] | None = None,
+    extends: xr.DataTree | None = None,
 ) -> xr.DataTree:
     """Run the chains. Ctrl-C raises `Interrupted`, with the tree of what they had drawn."""
-    began = time.perf_counter()
+    began, clock = time.perf_counter(), CompileClock()
+    earlier = getattr(extends, "attrs", {})
     workers = numba.config.NUMBA_DEFAULT_NUM_THREADS if workers is None else workers
-    seed = int(np.random.default_rng().integers(2**63)) if seed is None else seed
+    is_seed_given = seed is not None or extends is not None
+    seed = earlier.get("seed", int(np.random.default_rng().integers(2**63))) if seed is None else seed
     require_count("chains", chains, most=MOST_CHAINS)
     require_count("workers", workers)
     require_count("seed", seed, least=0, most=2**63 - 1)
     require_between("memory", memory, 0)
+    require_executor(executor)
     if problem.has_structure:
         _check_size(problem.structure, chains)
+    options = json.dumps(asdict(method), default=np.generic.item)
+    identity = {"model or data": problem.digest, "method": method.name, "options": json.loads(options)}
+    identity |= {"chains": chains, "seed": seed, "memory": memory}
+    if extends is not None:
+        require_extends(extends, identity)
 
-    sampler = method.sampler(problem)
-    _check_names(sampler.structure, coords)
-    plan = Plan(sampler.structure, chains, method.n_draws, memory)
-    if advice := sampler.advice(max(1, chains / workers)):
-        warnings.warn(
-            advice, stacklevel=2, skip_file_prefixes=(str(Path(__file__).parents[1] / "ppl_models"),)
-        )
-    records = [Record(plan, chain) for chain in range(chains)]
-    running = list(map(sampler.chain, np.random.default_rng(seed).spawn(chains), records))
-    interrupted = False
-    try:
-        run_chains(running, sampler.stop, workers, f"{method.name} x{chains}" if progress else None)
-    except KeyboardInterrupt:
-        interrupted = True
-        if any(inspect.getgeneratorstate(chain) == inspect.GEN_RUNNING for chain in running):
-            raise  # A second Ctrl-C, before the chains had paused.
-        for chain in running:
-            chain.close()
-        if not records[0].stored_steps:
-            raise
+    with clock.running():
+        sampler = method.sampler(problem)
+        _check_names(sampler.structure, coords)
+        if advice := sampler.advice(max(1, chains / workers)):
+            warnings.warn(
+                advice, stacklevel=2, skip_file_prefixes=(str(Path(__file__).parents[1] / "ppl_models"),)
+            )
+        if checkpoint is not None:
+            checkpoint = checkpoint if isinstance(checkpoint, Checkpoint) else Checkpoint(checkpoint)
+            seed = checkpoint.claim(identity, is_seed_given)
+        plan = Plan(sampler.structure, chains, method.n_draws, memory)
+        records = [Record(plan, chain) for chain in range(chains)]
+        starts = [None if extends is None else snapshot_of(extends, plan, chain) for chain in range(chains)]
+        if all(start is None for start in starts):
+            earlier = {}
+        work = Chains(problem, method, chains, seed, memory, checkpoint)
+        label = f"{method.name} x{chains}" if progress else None
+        if executor is None:
+            is_whole = run_here(work, sampler, records, starts, workers, label)
+        else:
+            is_whole = run_elsewhere(work, records, starts, executor, label)
 
     tree = build_tree(plan, records, sampler.objective, sampler.observed(problem), coords)
     tree.attrs |= {
         "method": method.name,
-        "options": json.dumps(asdict(method), default=np.generic.item),
+        "options": options,
         "kind": sampler.kind,
+        "problem": problem.digest,
         "seed": seed,
-        "interrupted": int(interrupted),
-        "versions": json.dumps({library: version(library) for library in LIBRARIES}),
-        "seconds": time.perf_counter() - began,
+        "memory": float(memory),
+        "interrupted": int(not is_whole),
+        "versions": _versions(),
+        "compile_seconds": earlier.get("compile_seconds", 0) + clock.seconds,
+        "seconds": earlier.get("seconds", 0) + time.perf_counter() - began,
     }
-    if interrupted:
+    if not is_whole:
         tree.attrs["thinning"] = ""
         raise Interrupted(tree) from None
     return tree
+
+
+@cache
+def _versions() -> str:
+    return json.dumps({library: version(library) for library in LIBRARIES})
 
 
 def _check_names(structure: Structure, coords: Mapping[str, Any]) -> None:

@@ -14,6 +14,7 @@ from .methods import CVB0 as CVB0
 from .methods import EM as EM
 from .methods import NUTS as NUTS
 from .methods import SVI as SVI
+from .methods import Checkpoint as Checkpoint
 from .methods import Exact as Exact
 from .methods import Gibbs as Gibbs
 from .methods import Interrupted as Interrupted

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import xarray as xr
 
+from inference.checks import require_count
 from inference.interruption import Interrupted
+from inference.methods import METHODS, Method
 from inference.structure import Arrays
 from ppl_models import storage
 from ppl_models.display import Displayed
@@ -36,9 +39,26 @@ class Fit(Displayed, ABC):
         """Whether the run can be trusted, in a few sentences and the figures behind them."""
         return diagnose(self.idata)
 
+    def extend(self, draws: int, **options: Any) -> Self:
+        """The fit that asking for `draws` more in each chain would have given. This one stays as it is.
+
+        Gibbs and NUTS carry on from where they ended. Options such as `workers` are `infer`'s.
+        """
+        require_count("draws", draws)
+        attrs, chains = self.idata.attrs, self.idata["posterior"].sizes["chain"]
+        settings = json.loads(attrs["options"])
+        if attrs["method"] not in METHODS or "draws" not in settings:
+            raise ValueError(f"A fit by {attrs['method']!r} cannot be given more draws.")
+        method = METHODS[attrs["method"]](**settings | {"draws": settings["draws"] + draws})
+        return self._refit(method, **{"memory": attrs["memory"]} | options, chains=chains, extends=self.idata)
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model, its data and `idata` to one netCDF file, which `load` and ArviZ read."""
         storage.save(self.idata, self._saved_groups(), path)
+
+    @abstractmethod
+    def _refit(self, method: Method, **options: Any) -> Self:
+        """The same model fitted to the same data."""
 
     @abstractmethod
     def _arguments(self) -> dict[str, Any]:

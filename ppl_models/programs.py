@@ -1,10 +1,12 @@
 """Users' own programs, and the one way that every model is run."""
 
 from collections.abc import Callable, Mapping
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import xarray as xr
 
+from inference.checkpoint import Checkpoint
 from inference.methods import Method, as_method
 from inference.problem import Problem
 from inference.run import run
@@ -25,6 +27,9 @@ def infer(
     memory: float = 1e9,
     progress: bool = True,
     coords: Mapping[str, Any] | None = None,
+    executor: Any = None,
+    checkpoint: Checkpoint | str | PathLike[str] | None = None,
+    extends: xr.DataTree | None = None,
 ) -> xr.DataTree:
     """Infer a program's unknowns. Ctrl-C raises `Interrupted`, whose `fit` has the draws so far.
 
@@ -38,6 +43,9 @@ def infer(
         memory: Bytes for the stored draws. Past it they are thinned, down to one for each chain.
         progress: Whether to show a bar in a terminal or a notebook.
         coords: Labels for the dimensions, by name.
+        executor: Any `concurrent.futures` executor or a Dask client, to run each chain as one of its jobs.
+        checkpoint: A folder in which the chains keep their place. The same call then carries on from there.
+        extends: The result of this call with fewer draws, to carry on from.
     """
     return run(
         Problem(program, {} if data is None else data),
@@ -48,6 +56,9 @@ def infer(
         memory=memory,
         progress=progress,
         coords=coords or {},
+        executor=executor,
+        checkpoint=checkpoint,
+        extends=extends,
     )
 
 

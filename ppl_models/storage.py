@@ -1,10 +1,11 @@
 """Fits as netCDF files: the `DataTree` as it stands, groups for the model's data, and a format version."""
 
+import zlib
 from collections.abc import Mapping
 from io import IOBase
-from os import PathLike
+from os import SEEK_END, PathLike
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 import xarray as xr
@@ -14,6 +15,9 @@ from ppl_models.atomic import replacing
 
 FORMAT_VERSION = 1
 FORMAT_KEY = "ppl_models_format"
+SEAL = b"ppl-models crc32"
+"""It follows the netCDF data, where readers of netCDF ignore it, and precedes their checksum."""
+BLOCK = 2**20
 
 
 def save(idata: xr.DataTree, groups: Mapping[str, xr.Dataset], path: str | PathLike[str]) -> None:
@@ -22,11 +26,31 @@ def save(idata: xr.DataTree, groups: Mapping[str, xr.Dataset], path: str | PathL
     tree.attrs[FORMAT_KEY] = FORMAT_VERSION
     with replacing(path) as file:
         tree.to_netcdf(cast(IOBase, file), engine="h5netcdf")
+        file.write(SEAL + _checksum(file, file.seek(0, SEEK_END)))
+
+
+def _checksum(file: BinaryIO, size: int) -> bytes:
+    """Of the file's first `size` bytes, after which it is left."""
+    file.seek(0)
+    checksum = 0
+    for first in range(0, size, BLOCK):
+        checksum = zlib.crc32(file.read(min(BLOCK, size - first)), checksum)
+    return checksum.to_bytes(4)
+
+
+def _is_altered(file: BinaryIO) -> bool:
+    """A file that another program has rewritten has no seal, and is left to HDF5's own checks."""
+    size = file.seek(max(0, file.seek(0, SEEK_END) - len(SEAL) - 4))
+    ending = file.read()
+    return ending.startswith(SEAL) and ending != SEAL + _checksum(file, size)
 
 
 def load(path: str | PathLike[str]) -> Any:
     """Read a fit that `fit.save` wrote. No code from the file is run."""
     with Path(path).expanduser().open("rb") as file:
+        if _is_altered(file):
+            raise ValueError(f"{path} is damaged: its checksum does not match.")
+        file.seek(0)
         try:
             with xr.open_datatree(file, engine="h5netcdf") as opened:
                 tree = opened.load()

@@ -16,7 +16,6 @@ from scipy import sparse
 
 from inference.compiled import kernel
 from inference.families import DIRICHLET, compact
-from inference.starts import needs_seeds, seeded_hidden
 from inference.structure import Arrays, Column, Draw, Hidden, Structure, Table
 from inference.summing.bags import Bags
 from inference.tokens import WORK_PER_CALL, spans
@@ -30,7 +29,6 @@ class GroupPattern:
     choice: Draw
     emission: Draw
     doc: np.ndarray
-    structure: Structure
 
     @classmethod
     def find(cls, structure: Structure) -> GroupPattern | None:
@@ -42,7 +40,7 @@ class GroupPattern:
                 choice.table.family is emission.table.family is DIRICHLET
                 and not {choice.table.name, emission.table.name} & structure.settled_counts.keys()
             ):
-                return cls(choice, emission, doc, structure)
+                return cls(choice, emission, doc)
         return None
 
     @cached_property
@@ -54,22 +52,15 @@ class GroupPattern:
 class GroupKernel:
     def __init__(self, pattern: GroupPattern, hidden: Arrays) -> None:
         self._pattern, self._bags = pattern, Bags.of(pattern.bags)
-        choice, self._needs_seeds = pattern.choice, needs_seeds(pattern.structure)
+        choice = pattern.choice
         self._free = np.ones(choice.size, bool) if choice.clamped is None else choice.clamped < 0
         self._spans = spans(self._bags.starts, max(1, WORK_PER_CALL // choice.n_values))
-        self._start_at(hidden)
-
-    def _start_at(self, hidden: Arrays) -> None:
-        pattern = self._pattern
         self._cluster = hidden[pattern.choice.name].astype(np.int64)
         members = sparse.eye_array(pattern.choice.n_values, format="csr")[self._cluster]
         self._by_word = (pattern.bags.T @ members).toarray("C")
         self._sizes, self._totals = members.sum(axis=0), self._by_word.sum(axis=0)
 
     def sweep(self, rng: np.random.Generator, tables: Mapping[str, Table], warmth: float) -> Iterator[None]:
-        if self._needs_seeds and warmth < 1:
-            self._start_at(seeded_hidden(self._pattern.structure, rng))
-        self._needs_seeds = False
         alpha, eta = (
             tables[draw.table.name].prior for draw in (self._pattern.choice, self._pattern.emission)
         )

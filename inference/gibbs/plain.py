@@ -15,7 +15,6 @@ from scipy import sparse
 from inference.compiled import inlined, kernel
 from inference.families import GAMMA, KNOWN
 from inference.normal import LEAST_SPREAD, NORMAL
-from inference.starts import needs_seeds, seeded_hidden
 from inference.structure import Arrays, Column, Draw, Structure, Table
 
 WORK_PER_CALL = 2**24
@@ -61,7 +60,6 @@ class PlainKernel:
         ends = np.cumsum([draw.size for draw in draws])
         self._own = {draw.name: slice(end - draw.size, end) for draw, end in zip(draws, ends, strict=True)}
         self._values = np.concatenate([draw.value(hidden) for draw in draws]).astype(np.int64)
-        self._needs_seeds = needs_seeds(structure)
         self._tables = list({draw.table.name: draw.table for draw in draws}.values())
         n_rows = [math.prod(table.rows) for table in self._tables]
         widths = np.repeat([table.prior.shape[-1] for table in self._tables], n_rows)
@@ -85,12 +83,7 @@ class PlainKernel:
     def sweep(self, rng: np.random.Generator, tables: Mapping[str, Table], warmth: float) -> Iterator[None]:
         for table in self._tables:
             self._set_prior(tables.get(table.name, table))
-        if self._needs_seeds and warmth < 1:
-            for name, values in seeded_hidden(self._structure, rng).items():
-                self._values[self._own[name]] = values
-            self._rows.counts[:] = self._rows.total[:] = 0
-            _add_all(self._factors, self._rows, self._values)
-        self._needs_seeds, variables = False, self._variables
+        variables = self._variables
         n_variables, work = (
             len(variables.place),
             len(variables.factors) * int(variables.n_values.max(initial=1)),

@@ -15,11 +15,13 @@ from inference.gibbs.group import GroupKernel, GroupPattern
 from inference.gibbs.plain import PlainKernel
 from inference.gibbs.rows import RowKernel, RowStream
 from inference.gibbs.sparse import SparseKernel
-from inference.gibbs.stream import TokenStream
+from inference.gibbs.stream import TokenKernel, TokenStream
 from inference.hypers import HyperUpdates
 from inference.markov import markov_chain
 from inference.methods import Gibbs
 from inference.results.record import Record
+from inference.snapshots import generator_from, generator_words, part_of, under
+from inference.starts import needs_seeds, seeded_hidden
 from inference.structure import Arrays, Structure, Table, UnsupportedProgram, draw_tables
 from inference.summing.rows import RowPattern
 from inference.tokens import TokenPattern
@@ -75,8 +77,10 @@ def choose_kernel(structure: Structure) -> partial[Any]:
     return partial(PlainKernel, structure)
 
 
-def random_start(structure: Structure, rng: np.random.Generator) -> Arrays:
-    """Hidden values drawn evenly from those that their priors allow."""
+def random_start(structure: Structure, rng: np.random.Generator, has_warmup: bool) -> Arrays:
+    """Hidden values drawn evenly from those that their priors allow, unless a warm-up wants seeds."""
+    if has_warmup and needs_seeds(structure):
+        return seeded_hidden(structure, rng)
     hidden: Arrays = {}
     for draw in structure.hidden:
         table = draw.table
@@ -95,8 +99,33 @@ class GibbsSampler(Sampler):
         self._options, self._kernel, self._hypers = options, choose_kernel(structure), HyperUpdates(structure)
 
     def chain(self, rng: np.random.Generator, record: Record) -> Chain:
-        state = _State(self.structure, self._kernel(random_start(self.structure, rng)), self._hypers, rng)
-        yield from markov_chain(state, self._options.warmup, self._options.draws, self._options.thin, record)
+        options, saved = self._options, record.state()
+        hidden = (
+            _unpacked(self.structure, saved)
+            if saved
+            else random_start(self.structure, rng, options.warmup > 0)
+        )
+        state = _State(self.structure, self._kernel(hidden), self._hypers, rng)
+        if saved:
+            state.restore(saved)
+        yield from markov_chain(state, options.warmup, options.draws, options.thin, record, state.snapshot)
+
+
+def _packed(structure: Structure, hidden: Arrays) -> np.ndarray:
+    narrow = np.min_scalar_type(max((draw.n_values for draw in structure.hidden), default=1))
+    return np.concatenate(
+        [np.zeros(0, narrow), *(hidden[draw.name].astype(narrow) for draw in structure.hidden)]
+    )
+
+
+def _unpacked(structure: Structure, saved: Arrays) -> Arrays:
+    """Checked, since the values come from a file and the kernels check no bounds."""
+    ends = np.cumsum([0, *(draw.size for draw in structure.hidden)])
+    parts = np.split(saved["hidden"].astype(np.int32), ends[1:])
+    for draw, values in zip(structure.hidden, parts, strict=False):
+        if len(values) != draw.size or np.any((values < 0) | (values >= draw.n_values)):
+            raise ValueError(f"The saved state of {draw.name!r} is damaged.")
+    return {draw.name: values for draw, values in zip(structure.hidden, parts, strict=False)}
 
 
 class _State:
@@ -132,6 +161,22 @@ class _State:
     def draw(self) -> Arrays:
         counts = self._current_counts() | {name: estimate.counts for name, estimate in self._sparse.items()}
         return draw_tables(self._tables, self._table_rng, counts) | self._values
+
+    def snapshot(self) -> Arrays:
+        own = {"hidden": _packed(self._structure, self._kernel.hidden())}
+        own["generators"] = np.stack([generator_words(self._rng), generator_words(self._table_rng)])
+        history = self._kernel.history() if isinstance(self._kernel, TokenKernel) else {}
+        return own | under("hyper", self._values) | under("kernel", history)
+
+    def restore(self, saved: Arrays) -> None:
+        self._rng, self._table_rng = map(generator_from, saved["generators"])
+        if values := part_of(saved, "hyper"):
+            self._values = {name: np.asarray(values[name]) for name in self._values}
+            # Until they are first sampled, the tables keep the priors that the program's reader gave them.
+            if any(np.any(self._values[name] != start) for name, start in self._hypers.start().items()):
+                self._tables = self._structure.tables_at(self._values)
+        if isinstance(self._kernel, TokenKernel):
+            self._kernel.recall(part_of(saved, "kernel"))
 
     def _current_counts(self) -> dict[str, Any]:
         if self._counts is None:

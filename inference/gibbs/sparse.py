@@ -27,7 +27,7 @@ from inference.lanes import (
     sums_before,
     total,
 )
-from inference.structure import Table
+from inference.structure import Arrays, Table
 from inference.tokens import Priors
 
 u64 = np.uint64
@@ -60,6 +60,16 @@ class SparseKernel(TokenKernel):
     def sweep(self, rng: np.random.Generator, tables: Mapping[str, Table], warmth: float) -> Iterator[None]:
         _close_holes(self._lists, self.stream.word, self._slot)
         return super().sweep(rng, tables, warmth)
+
+    def history(self) -> Arrays:
+        return super().history() | {"slot": self._slot.copy()}
+
+    def recall(self, history: Arrays) -> None:
+        """List each word's topics in the order that they had."""
+        super().recall(history)
+        self._lists.length[:] = self._lists.counts[:] = 0
+        order = np.argsort(history["slot"].reshape(len(self.topic)), kind="stable")
+        self._slot[order] = _fill(self._lists, self.stream.word[order], self.topic[order])
 
     def counts(self) -> dict[str, Any]:
         pattern = self.pattern

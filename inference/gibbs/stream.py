@@ -61,9 +61,16 @@ class TokenKernel(ABC):
             yield
 
     def hidden(self) -> Arrays:
-        topics = np.empty(len(self.topic), np.int64)
+        topics = np.empty(len(self.topic), np.int32)
         topics[self.stream.order] = self.topic
         return {self.pattern.choice.name: topics}
+
+    def history(self) -> Arrays:
+        """What the next sweep depends on beside the topics."""
+        return {"round": np.array(self._round)}
+
+    def recall(self, history: Arrays) -> None:
+        self._round = int(history["round"])
 
     @abstractmethod
     def counts(self) -> dict[str, Any]: ...

@@ -4,16 +4,17 @@ import threading
 import timeit
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from numpyro.infer.hmc import hmc
 
 from inference.chains import Chain, Sampler
 from inference.estimates import Estimates, with_values
 from inference.markov import markov_chain
 from inference.methods import NUTS
+from inference.nuts.kernel import Iteration, Kernel
 from inference.nuts.program import ProgramTarget
 from inference.nuts.tables import TableTarget
 from inference.problem import Problem
@@ -24,19 +25,6 @@ from inference.structure import Arrays, Structure
 LONG_RUN_SECONDS = 1200
 STEPS_PER_ROOT = 8
 """An iteration takes about this many gradients times the fourth root of the number of parameters."""
-
-
-class _Iteration(NamedTuple):
-    state: Any
-    statistics: dict[str, Any]
-    tables: dict[str, Any]
-
-
-@contextmanager
-def _double_precision() -> Iterator[None]:
-    """For this thread only. The CPU, because the pass over the counts runs there."""
-    with jax.enable_x64(), jax.default_device(jax.devices("cpu")[0]):
-        yield
 
 
 class Target(Protocol):
@@ -57,37 +45,32 @@ class NUTSSampler(Sampler):
         )
         super().__init__(self.target.structure)
         self.stop, self._options = stop, options
-        initialise, advance = hmc(self.target.potential, algo="NUTS")
+        # The pass over a structure's counts runs on the CPU. Any other program goes where JAX puts it.
+        self._device = jax.devices("cpu")[0] if problem.has_structure else None
+        with using_numpyro(), self._on_device():
+            self._kernel = Kernel(self.target, self.target.start(np.random.default_rng(0)), options)
 
-        def with_report(state: Any) -> _Iteration:
-            return _Iteration(state, _statistics(state), self.target.values(state.z))
-
-        settings = {"target_accept_prob": options.target_accept, "max_tree_depth": options.max_tree_depth}
-        begin: Any = jax.jit(
-            lambda position, key: with_report(
-                initialise(position, options.warmup, 0.1, rng_key=key, **settings)
-            )
-        )
-        # Both are traced here, once, because tracing a program needs sole use of NumPyro's handlers.
-        with using_numpyro(), _double_precision():
-            begin = begin.trace(self.target.start(np.random.default_rng(0)), jax.random.key(0))
-            following = jax.jit(lambda state: with_report(advance(state))).trace(begin.out_info.state)
-            self._begin, self._advance = begin.lower().compile(), following.lower().compile()
-
-    def start(self, rng: np.random.Generator) -> _Iteration:
-        with _double_precision():
+    def start(self, rng: np.random.Generator) -> Iteration:
+        with self._on_device():
             key = jax.random.key(rng.integers(2**63))
-            return jax.block_until_ready(self._begin(self.target.start(rng), key))
+            return self._kernel.begin(self.target.start(rng), key)
 
-    def advance(self, last: _Iteration) -> _Iteration:
-        with _double_precision():
-            following = jax.block_until_ready(self._advance(last.state))
-        return last if self.stop.is_set() else following
+    def advance(self, last: Iteration) -> Iteration:
+        with self._on_device():
+            return self._kernel.advance(last.state)
 
     def chain(self, rng: np.random.Generator, record: Record) -> Chain:
-        yield from markov_chain(
-            _State(self, self.start(rng)), self._options.warmup, self._options.draws, 1, record
-        )
+        state, options = _State(self, self.start(rng)), self._options
+        if saved := record.state():
+            with self._on_device():
+                state.restore(saved)
+        yield from markov_chain(state, options.warmup, options.draws, 1, record, state.snapshot)
+
+    @contextmanager
+    def _on_device(self) -> Iterator[None]:
+        """In float64, for this thread only."""
+        with jax.enable_x64(), jax.default_device(self._device):
+            yield
 
     def advice(self, rounds: float) -> str | None:
         options, rng = self._options, np.random.default_rng(0)
@@ -105,11 +88,15 @@ class NUTSSampler(Sampler):
 
 
 class _State:
-    def __init__(self, sampler: NUTSSampler, start: _Iteration) -> None:
+    def __init__(self, sampler: NUTSSampler, start: Iteration) -> None:
         self._sampler, self._last = sampler, start
 
     def step(self, warmth: float) -> Iterator[None]:
-        self._last = self._sampler.advance(self._last)
+        following = self._sampler.advance(self._last)
+        # A stop cuts a trajectory short, so that iteration must not count. The chain is closed at its pause.
+        while self._sampler.stop.is_set():
+            yield
+        self._last = following
         yield
 
     def report(self) -> tuple[dict[str, Any], Estimates]:
@@ -119,15 +106,21 @@ class _State:
     def draw(self) -> Arrays:
         return {name: np.asarray(value) for name, value in self._last.tables.items()}
 
+    def snapshot(self) -> Arrays:
+        leaves = jax.tree.leaves_with_path(self._last.state)
+        return {_name(path): np.asarray(jax.random.key_data(x) if _is_key(x) else x) for path, x in leaves}
 
-def _statistics(state: Any) -> dict[str, Any]:
-    """Under the names that ArviZ knows."""
-    return {
-        "lp": -state.potential_energy,
-        "energy": state.energy,
-        "diverging": state.diverging,
-        "n_steps": state.num_steps,
-        "tree_depth": 64 - jax.lax.clz(state.num_steps),
-        "acceptance_rate": state.accept_prob,
-        "step_size": state.adapt_state.step_size,
-    }
+    def restore(self, saved: Arrays) -> None:
+        def as_saved(path: Any, leaf: Any) -> Any:
+            values = saved[_name(path)]
+            return jax.random.wrap_key_data(values) if _is_key(leaf) else jnp.full_like(leaf, values)
+
+        self._last = self._last._replace(state=jax.tree.map_with_path(as_saved, self._last.state))
+
+
+def _name(path: Any) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator=".")
+
+
+def _is_key(leaf: Any) -> bool:
+    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)

@@ -10,6 +10,7 @@ import numpy as np
 
 from inference.estimates import Estimates, RunningSum
 from inference.results.labels import exchangeable_labels
+from inference.snapshots import part_of, under
 from inference.structure import Arrays, Structure, UnsupportedProgram
 from inference.summing.enumeration import Enumeration
 from inference.summing.rows import RowPattern, RowSummation
@@ -22,7 +23,7 @@ class Plan:
     """How the chains of one run record themselves, and the arrays that hold their draws."""
 
     def __init__(self, structure: Structure, chains: int, draws: int, memory: float) -> None:
-        self.structure, self.asked = structure, draws
+        self.structure, self.chains, self.asked = structure, chains, draws
         self.labels = exchangeable_labels(structure)
         cells = sum(math.prod(table.shape) for table in structure.unknowns)
         bytes_per_draw = max(4 * cells * chains, 1)
@@ -78,6 +79,50 @@ class Record:
         self._orders = [np.arange(len(labels.kinds)) for labels in plan.labels]
         self._sums: dict[str, RunningSum] = {}
         self._n_summed = self._n_offered = 0
+        self.position = 0
+        """How many steps a Markov chain had taken at its last pause, warm-up included."""
+        self.state: Callable[[], Arrays] = dict
+        """Gives what the chain needs to carry on from that pause. Empty if it cannot."""
+        self.on_pause: Callable[[], None] = lambda: None
+        self.is_finished = False
+
+    def pause(self, position: int, state: Callable[[], Arrays]) -> None:
+        """The chain is between two steps."""
+        self.position, self.state = position, state
+        self.on_pause()
+
+    def finish(self) -> None:
+        self.state, self.is_finished = self.state().copy, True
+        self.on_pause()
+
+    def bookkeeping(self) -> Arrays:
+        """All of `snapshot` that a tree's tables and traces do not hold."""
+        counters = self.position, self.n_steps, self._n_summed, self._n_offered, self.settled, *self.switches
+        return (
+            {"counters": np.array(counters), "stored_steps": np.array(self.stored_steps, int)}
+            | under("order", {str(i): order for i, order in enumerate(self._orders)})
+            | under("chain", self.state())
+        )
+
+    def snapshot(self) -> Arrays:
+        return (
+            self.bookkeeping()
+            | {"is_finished": np.array(self.is_finished)}
+            | under("draws", {name: draws[: len(self.stored_steps)] for name, draws in self.draws.items()})
+            | under("sums", {name: total.peek() for name, total in self._sums.items()})
+            | under("traces", {name: np.array(trace) for name, trace in self.traces.items()})
+        )
+
+    def restore(self, snapshot: Arrays) -> None:
+        counters = snapshot["counters"].tolist()
+        self.position, self.n_steps, self._n_summed, self._n_offered, settled, *self.switches = counters
+        self.settled, self.is_finished = bool(settled), bool(snapshot["is_finished"])
+        self.stored_steps, self.state = snapshot["stored_steps"].tolist(), part_of(snapshot, "chain").copy
+        self._orders = [snapshot[f"order.{i}"] for i in range(len(self._orders))]
+        self.traces |= {name: list(trace) for name, trace in part_of(snapshot, "traces").items()}
+        for name, draws in part_of(snapshot, "draws").items():
+            self.draws[name][: len(draws)] = draws
+        self._sums = {name: RunningSum(np.asarray(each)) for name, each in part_of(snapshot, "sums").items()}
 
     def score(self, objective: str) -> float:
         """The objective at the stored draws, which an optimiser makes only at its end."""
@@ -104,9 +149,7 @@ class Record:
     def average(self, means: Estimates) -> None:
         """Match one step's conditional means with the running means, and add them in."""
         if not self._sums:
-            self._sums = {
-                name: RunningSum(mean.table.shape, mean.memory_order) for name, mean in means.items()
-            }
+            self._sums = {name: mean.empty_sum() for name, mean in means.items()}
         elif self._plan.labels and self._n_summed % self._plan.match_every == 0:
             self._follow_labels({name: mean.dense() for name, mean in means.items()})
         for name, mean in means.items():

@@ -9,6 +9,7 @@ import xarray as xr
 
 from inference.problem import Observed
 from inference.results.record import Plan, Record
+from inference.snapshots import under
 from inference.structure import Arrays, Table, Variable
 
 
@@ -26,18 +27,19 @@ def build_tree(
     for chain, record in enumerate(records):
         record.move_means_to(_of_chain(means, chain))
     draws = {name: values[: len(records), :n_draws] for name, values in plan.draws.items()}
+    renumbered, as_drawn = _match_chains(plan, records, means, draws, best)
     chains = {
         "score": ("chain", scores),
         "steps": ("chain", [record.n_steps for record in records]),
         "settled": ("chain", [record.settled for record in records]),
-        **_match_chains(plan, records, means, draws, best),
+        **renumbered,
     }
 
     def tables(values: Arrays, *lead: str) -> dict[str, Any]:
         return {
             name: ((*lead, *dims), shown)
             for each in plan.structure.unknowns
-            for name, dims, shown in _as_sites(each, values[each.name])
+            for name, dims, shown in as_sites(each, values[each.name])
         }
 
     traces = {name: _stack([record.traces[name] for record in records]) for name in records[0].traces}
@@ -59,11 +61,25 @@ def build_tree(
     tree = xr.DataTree.from_dict(
         {name: _labelled(group, coords, unlabelled) for name, group in groups.items()}
     )
+    if all(record.is_finished and record.state() for record in records) and len(records) == plan.chains:
+        tree["last_state"] = _last_state(records, as_drawn)
     tree.attrs = {"objective": objective, "best_chain": best, "thinning": plan.thinning_note}
     return tree
 
 
-def _as_sites(variable: Variable, values: np.ndarray) -> list[tuple[str, tuple[str, ...], np.ndarray]]:
+def _last_state(records: Sequence[Record], as_drawn: Arrays) -> xr.Dataset:
+    """What the chains need to carry on, beside the rest of the tree."""
+    each = [record.bookkeeping() for record in records]
+    stacked = {name: np.stack([own[name] for own in each]) for name in each[0]} | under("as_drawn", as_drawn)
+    return xr.Dataset(
+        {
+            name: (("chain", *(f"{name}_dim_{axis}" for axis in range(values.ndim - 1))), values)
+            for name, values in stacked.items()
+        }
+    )
+
+
+def as_sites(variable: Variable, values: np.ndarray) -> list[tuple[str, tuple[str, ...], np.ndarray]]:
     """A Beta is shown as its probability of a one, and a Gaussian as its mean and its variance."""
     if isinstance(variable, Table) and (variable.binary or variable.parts):
         places = enumerate(variable.parts) if variable.parts else [(1, variable.name)]
@@ -78,11 +94,12 @@ def _of_chain(arrays: Arrays, *index: int) -> Arrays:
 
 def _match_chains(
     plan: Plan, records: Sequence[Record], means: Arrays, draws: Arrays, best: int
-) -> dict[str, Any]:
+) -> tuple[dict[str, Any], Arrays]:
     """Number the best chain's labels by use, and the others' to match, in place. Reports what was moved."""
     report: dict[str, Any] = {}
+    as_drawn: Arrays = {}
     for i, labels in enumerate(plan.labels):
-        orders = np.empty((len(records), len(labels.kinds)), int)
+        orders = as_drawn[str(i)] = np.empty((len(records), len(labels.kinds)), int)
         for chain in sorted(range(len(records)), key=lambda chain: chain != best):
             own = _of_chain(means, chain)
             orders[chain] = labels.by_use(own) if chain == best else labels.match(own, _of_chain(means, best))
@@ -91,7 +108,7 @@ def _match_chains(
                 labels.permute(tables, orders[chain])
         report[f"{labels.dim}_as_drawn"] = ("chain", labels.dim), orders
         report[f"{labels.dim}_switches"] = "chain", [record.switches[i] for record in records]
-    return report
+    return report, as_drawn
 
 
 def _stack(traces: list[list]) -> np.ndarray:

@@ -28,6 +28,7 @@ COMPONENTS_WORK = 10**8
 """Cells times classes, over all the draws of the missing labels that predictions average."""
 FEATURE_OVERHEAD = 20_000
 MOST_INTERVAL_CELLS = 2**25
+FOR_ONE_RUN = "executor", "checkpoint", "extends"
 
 
 class ClassifierFit(Fit):
@@ -44,7 +45,8 @@ class ClassifierFit(Fit):
         options: dict[str, Any],
         idata: xr.DataTree | None = None,
     ) -> None:
-        self.model, self.training, self.method, self._options = model, training, method, options
+        self.model, self.training, self.method = model, training, method
+        self._options = {name: value for name, value in options.items() if name not in FOR_ONE_RUN}
         self.classes = training.classes
         if idata is not None:
             super().__init__(model, idata)
@@ -193,6 +195,9 @@ class ClassifierFit(Fit):
     @property
     def _is_text(self) -> bool:
         return not isinstance(self.training.source, pd.DataFrame)
+
+    def _refit(self, method: Method, **options: Any) -> Any:
+        return self.model.fit(self.training.source, self.training.labels, method, **options)
 
     def _arguments(self) -> dict[str, Any]:
         return self.training.arguments()

@@ -16,7 +16,7 @@ from inference.methods import Exact, Method, as_method
 from inference.problem import Problem
 from inference.structure import Structure
 from ppl_models.classify import storage
-from ppl_models.classify.fit import ClassifierFit
+from ppl_models.classify.fit import FOR_ONE_RUN, ClassifierFit
 from ppl_models.classify.programs import naive_bayes
 from ppl_models.classify.rows import KINDS, Rows, as_labels, read_labels, read_table
 from ppl_models.classify.training import Training
@@ -60,7 +60,7 @@ class ClassModel(Displayed, ABC):
         if method is None:
             method = "exact" if training.is_labelled else "gibbs"
         method = as_method(method)
-        if training.is_labelled and isinstance(method, Exact):
+        if training.is_labelled and isinstance(method, Exact) and options.keys().isdisjoint(FOR_ONE_RUN):
             _check_options(options)
             return self.fit_type(self, training, method, options)
         return infer_into(

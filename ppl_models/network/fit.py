@@ -142,6 +142,9 @@ class NetworkFit(Fit):
         tables = [posterior[f"{name}_table"].values[chains] for name in self.names.values()]
         return np.hstack([table.reshape(table.shape[0] * table.shape[1], -1) for table in tables])
 
+    def _refit(self, method: Method, **options: Any) -> Any:
+        return fit_network(self._training, method, **options)
+
     def _arguments(self) -> dict[str, Any]:
         return self._training.arguments()
 

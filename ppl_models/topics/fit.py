@@ -14,6 +14,7 @@ import pandas as pd
 import xarray as xr
 
 from inference.checks import require_between, require_count
+from inference.methods import Method
 from inference.predictive import hidden_sampler
 from inference.results.agreement import stability
 from inference.structure import Arrays
@@ -156,6 +157,9 @@ class TopicFit(Fit):
         return pd.Series(
             npmi_coherence(corpus.counts, self._top_word_ids(n_words)), self._numbers, name="npmi"
         )
+
+    def _refit(self, method: Method, **options: Any) -> Any:
+        return self.model.fit(self.corpus, method, **options)
 
     def _arguments(self) -> dict[str, Any]:
         return self.model.data(self.corpus)

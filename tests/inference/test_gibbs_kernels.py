@@ -10,7 +10,7 @@ import pytest
 from scipy import sparse as scipy_sparse
 
 import ppl_models as zoo
-from inference.estimates import RunningSum, SparseEstimate
+from inference.estimates import SparseEstimate
 from inference.gibbs import dense, plain, sparse
 from inference.gibbs.sampler import choose_kernel
 from inference.gibbs.stream import TokenStream
@@ -167,7 +167,7 @@ def test_counts_stay_those_of_the_assignments(module, n_topics):
 def test_sparse_estimates_equal_dense_ones(layout, eta):
     table, counts = zoo.LDA(2, eta=eta).structure(TINY).tables[1], np.array([[2.0, 0, 700], [0, 0, 1]])
     estimate, posterior = SparseEstimate(table, layout(counts)), table.prior + counts
-    mean, total = table.family.mean(posterior), RunningSum(table.shape, estimate.memory_order)
+    mean, total = table.family.mean(posterior), estimate.empty_sum()
     for _ in range(2):
         estimate.add_to(total)
     np.testing.assert_allclose(total.dense(), 2 * mean)

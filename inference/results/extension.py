@@ -1,0 +1,67 @@
+"""From a finished run's tree back to its chains' records, so that they can carry on."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from inference.results.record import Plan
+from inference.snapshots import under
+from inference.structure import Arrays, Table, Variable
+
+
+def require_extends(earlier: xr.DataTree, run: Mapping[str, Any]) -> None:
+    """The run must be the earlier one with more draws."""
+    if not isinstance(earlier, xr.DataTree) or "options" not in earlier.attrs:
+        raise TypeError(f"extends must be the DataTree of an earlier run, not a {type(earlier).__name__}.")
+    options = json.loads(earlier.attrs["options"])
+    same = {
+        "model or data": earlier.attrs["problem"] == run["model or data"],
+        "method": earlier.attrs["method"] == run["method"],
+        "options": options | {"draws": 0} == run["options"] | {"draws": 0},
+        "chains": earlier["posterior"].sizes["chain"] == run["chains"],
+        "seed": earlier.attrs["seed"] == run["seed"],
+    }
+    if differing := [name for name, is_same in same.items() if not is_same]:
+        raise ValueError(f"The run to extend differs from this one in its {' and '.join(differing)}.")
+    if run["options"].get("draws", 0) <= options.get("draws", 0):
+        raise ValueError("To extend a run, give its method with more `draws`. A point estimate has none.")
+
+
+def snapshot_of(earlier: xr.DataTree, plan: Plan, chain: int) -> Arrays | None:
+    """A chain as it ended, less the draws that the longer run has no room for. None if it must run again."""
+    if "last_state" not in earlier.children:
+        return None
+
+    def group(name: str) -> Arrays:
+        return {str(key): values.values[chain].copy() for key, values in earlier[name].data_vars.items()}
+
+    state, means, draws = group("last_state"), group("posterior_mean"), group("posterior")
+    means, draws = ({v.name: _as_stored(v, each) for v in plan.structure.unknowns} for each in (means, draws))
+    for i, labels in enumerate(plan.labels):
+        # A record holds its draws under the chain's first labels, and its sums under its present ones.
+        order = state[f"as_drawn.{i}"]
+        labels.permute(means, np.argsort(state[f"order.{i}"][order]))
+        for draw in range(len(state["stored_steps"])):
+            labels.permute({name: values[draw, ...] for name, values in draws.items()}, np.argsort(order))
+    _, _, n_summed, n_offered, *_ = state["counters"]
+    n_stored = len(state["stored_steps"])
+    n_kept = min(n_stored, n_offered * plan.kept // plan.asked)
+    kept = np.arange(1, n_kept + 1) * n_stored // max(n_kept, 1) - 1
+    return (
+        state
+        | {"stored_steps": state["stored_steps"][kept], "is_finished": np.array(False)}
+        | under("draws", {name: values[kept] for name, values in draws.items()})
+        | under("sums", {name: mean.astype(float) * n_summed for name, mean in means.items()})
+        | under("traces", group("traces"))
+    )
+
+
+def _as_stored(variable: Variable, sites: Arrays) -> np.ndarray:
+    """A Beta has two cells in a record, and a Gaussian's sites are one table."""
+    if isinstance(variable, Table) and variable.parts:
+        return np.stack([sites[name] for name in variable.parts], -1)
+    values = np.asarray(sites[variable.name])
+    return np.stack([1 - values, values], -1) if isinstance(variable, Table) and variable.binary else values
