@@ -1,0 +1,71 @@
+"""Matching a cell to a state that a file, a reader or a keyboard has spelt another way."""
+
+import re
+import unicodedata
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+
+SURE_GAPS = frozenset({"", "?", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "<NA>", "NULL", "null", "\\N"})
+DOUBTFUL_GAPS = frozenset({"NA", "na", "None", "-", "--", ".", "\N{EN DASH}", "\N{EM DASH}"})
+"""Among words, these may be states: North America, no symptoms, a negative test."""
+GAPS = SURE_GAPS | DOUBTFUL_GAPS
+
+TRUTHS = {"true": True, "false": False}
+_DECIMAL = re.compile(r"([+-]?[0-9]{1,300})(?:[.,]0{1,2}|\.0*|(\.[0-9]+))?")
+
+
+def tidy(text: str) -> str:
+    return unicodedata.normalize("NFC", text.strip())
+
+
+def plain(value: Any) -> Any:
+    """A Python value, composed if it is text. One gap turns a column of whole numbers into floats."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, str):
+        return unicodedata.normalize("NFC", value)
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+class Matcher:
+    """Finds a value among states: itself, or else the only one that means the same.
+
+    >>> Matcher(["TRUE", "FALSE"]).find(False), Matcher([1, 2]).find("2.0"), Matcher(["1", "01"]).find(1.0)
+    (1, 1, 0)
+    """
+
+    def __init__(self, states: Iterable[Hashable]) -> None:
+        self._places = {state: place for place, state in enumerate(states)}
+        self._spellings: list[dict[Any, int | None]] = []
+
+    def find(self, value: Any) -> int | None:
+        if (place := self._places.get(value)) is not None:
+            return place
+        if not self._spellings:
+            self._spellings = [self._places_by(key) for key in _KEYS]
+        for key, places in zip(_KEYS, self._spellings, strict=True):
+            if (spelling := key(value)) in places:
+                return places[spelling]
+        return None
+
+    def _places_by(self, key: Any) -> dict[Any, int | None]:
+        places: dict[Any, int | None] = {}
+        for state, place in self._places.items():
+            places[key(state)] = None if key(state) in places else place
+        return places
+
+
+def _spelling(value: Any) -> str:
+    return str(plain(value)).strip()
+
+
+def _meaning(value: Any) -> Any:
+    text = _spelling(value)
+    if number := _DECIMAL.fullmatch(text):
+        return float(text) if number[2] else int(number[1])
+    return TRUTHS.get(text.lower(), text)
+
+
+_KEYS = _spelling, _meaning
