@@ -16,6 +16,7 @@ from inference.families import DIRICHLET, GAMMA, SMALLEST, Family
 from inference.normal import NORMAL
 from inference.structure import Arrays
 from ppl_models.classify import programs
+from ppl_models.tables import states
 
 GAUSSIAN_PRIOR = 0.0, 0.01, 1.5, 0.05
 """Centre, weight, shape and rate for a standardised column. A class's variance has a mean of 0.1."""
@@ -96,11 +97,12 @@ class Categorical(Column):
         return self.recode(*factorize(column))
 
     def recode(self, codes: np.ndarray, distinct: pd.Index) -> tuple[np.ndarray, int]:
-        # As objects, True and 1 and 1.0 are one value.
-        known = {value: place for place, value in enumerate(self.values.tolist())}
-        places = np.array([*(known.get(value, -1) for value in distinct.tolist()), -1])
-        recoded = places.astype(np.min_scalar_type(-len(known) - 1))[codes]
-        return recoded, int(np.count_nonzero(recoded < 0) - np.count_nonzero(codes < 0))
+        found = list(map(states.Matcher(self.values.tolist()).code, distinct.tolist()))
+        places = np.array([-1 if place is None else place for place in (*found, None)])
+        recoded = places.astype(np.min_scalar_type(-len(self.values) - 1))[codes]
+        if None not in found:
+            return recoded, 0
+        return recoded, int(np.array([*(place is None for place in found), False])[codes].sum())
 
     def arguments(self, data: np.ndarray) -> tuple[Any, Any, Any]:
         row = np.flatnonzero(data >= 0)
@@ -210,15 +212,10 @@ class Gaussian(Number):
 
 def factorize(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
     """Each cell's place among the declared categories or else the distinct values, with -1 for a gap."""
-    if isinstance(cells := column.array, pd.Categorical):
-        return cells.codes, cells.categories
-    try:
-        codes, distinct = pd.factorize(
-            np.asarray(cells) if isinstance(cells, pd.arrays.StringArray) else column
-        )
-    except TypeError:
-        raise TypeError(f"{column.name!r} holds lists or the like. A cell is one value.") from None
-    return codes, pd.Index(distinct.tolist(), tupleize_cols=False)
+    codes, distinct = states.factorize(column)
+    if isinstance(column.dtype, pd.CategoricalDtype) and len(distinct) == len(column.cat.categories):
+        return codes, column.cat.categories
+    return codes, pd.Index(distinct, tupleize_cols=False)
 
 
 def numbers(column: pd.Series) -> np.ndarray:

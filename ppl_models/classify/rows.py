@@ -24,10 +24,12 @@ from ppl_models.classify.features import (
 )
 from ppl_models.corpus import Corpus
 from ppl_models.corpus.labels import check_same_rows
+from ppl_models.tables.states import Matcher
 
 KINDS = "categorical", "boolean", "count", "gaussian"
 MOST_WITHOUT_REPEATS = 20
 """Past this many values, none of which repeats, a column is taken for an identifier."""
+_KINDS_OF_OBJECTS = {"boolean": "b", "integer": "i", "floating": "f", "mixed-integer-float": "f"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,11 +132,23 @@ def joined(old: pd.DataFrame | Corpus, new: Any) -> pd.DataFrame | Corpus:
 
 
 def joined_column(old: pd.Series, new: pd.Series) -> pd.Series:
+    if not (old.dtype.kind in "iuf" and new.dtype.kind in "iuf"):
+        new = _spelt_like(old, new)
     both = pd.concat([old, new], ignore_index=True)
     if not isinstance(old.dtype, pd.CategoricalDtype):
         return both
     categories = dict.fromkeys([*old.cat.categories, *factorize(new)[1]])
     return both.astype(object).astype(pd.CategoricalDtype(list(categories)))
+
+
+def _spelt_like(old: pd.Series, new: pd.Series) -> pd.Series:
+    """With "TRUE" as True or 1.0 as "1", if that is how the old rows have it."""
+    known, (codes, distinct) = factorize(old)[1].tolist(), factorize(new)
+    places = map(Matcher(known).find, values := distinct.tolist())
+    spelt = [value if place is None else known[place] for value, place in zip(values, places, strict=True)]
+    if list(map(repr, spelt)) == list(map(repr, values)):
+        return new
+    return pd.Series([*spelt, None], dtype=object).take(codes).infer_objects()
 
 
 def _in_vocabulary(training: Corpus, documents: Any) -> tuple[Corpus, int]:
@@ -171,10 +185,14 @@ def _kind_of(column: pd.Series) -> str:
         raise TypeError(
             f"The column {column.name!r} has dtype {column.dtype}. Convert it to numbers, or drop it."
         )
+    if column.dtype == object:
+        kind = _KINDS_OF_OBJECTS.get(pd.api.types.infer_dtype(column), kind)
+    if kind == "f" and isinstance(column.dtype, np.dtype) and column.hasnans:
+        # One gap turns whole numbers into floats.
+        values = numbers(column)
+        kind = "f" if ((values % 1 > 0) | (np.abs(values) >= 2**53)).any() else "i"
     if kind in "iu":
-        return "gaussian" if (column < 0).any() else "count"
-    if column.dtype == object and pd.api.types.infer_dtype(column) in ("floating", "mixed-integer-float"):
-        return "gaussian"
+        return "gaussian" if (column.dropna() < 0).any() else "count"
     return {"b": "boolean", "f": "gaussian"}.get(kind, "categorical")
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from inference.junction.families import GAP
 from ppl_models.network import frames
 from ppl_models.network.tables import States, in_state_order, unknown_node, unknown_state
+from ppl_models.tables.states import Matcher
 
 type Evidence = Mapping[str, Any] | pd.Series | pd.DataFrame | None
 
@@ -37,7 +38,7 @@ class Codebook:
     def __init__(self, states: States) -> None:
         self.states = states
         self.numbers = {node: number for number, node in enumerate(states)}
-        self.codes = {node: {state: code for code, state in enumerate(own)} for node, own in states.items()}
+        self._matchers = {node: Matcher(own) for node, own in states.items()}
         self._gaps = np.full((1, len(states)), GAP, np.int32)
 
     def number(self, node: str) -> int:
@@ -47,9 +48,12 @@ class Codebook:
 
     def code(self, node: str, state: Any) -> int:
         try:
-            return self.codes[node][state]
-        except (KeyError, TypeError):
-            raise unknown_state(node, state, self.states[node]) from None
+            code = self._matchers[node].find(state)
+        except TypeError:
+            code = None
+        if code is None:
+            raise unknown_state(node, state, self.states[node])
+        return code
 
     def encode(self, table: pd.DataFrame) -> np.ndarray:
         """Rows by nodes, with a gap for each missing cell and for each node that has no column."""

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ppl_models.network.tables import checked_states
+from ppl_models.tables.states import Matcher, factorize, plain
 
 MISSING = -1
 MAX_INFERRED_STATES = 100
@@ -30,7 +31,7 @@ def encode(
     """Code the columns named in `nodes` (all by default). A node with no column is missing in every row.
 
     A node that `states` leaves out takes its column's categories, or else its sorted values. NaN, None and
-    empty text are gaps; the text "None" or "NA" is a state like any other.
+    empty text are gaps; the text "None" or "NA" is a state, unless declared states leave it out.
 
     >>> coded = encode(pd.DataFrame({"rooms": [2, None, 1], "lift": ["None", "one", "one"]}))
     >>> coded.states, coded.codes.tolist()
@@ -57,22 +58,11 @@ def _encode_column(
     node: str, column: pd.Series, states: tuple[Any, ...] | None
 ) -> tuple[tuple[Any, ...], np.ndarray]:
     is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
-    positions: np.ndarray
-    distinct: Any
-    if isinstance(cells := column.array, pd.Categorical):
-        positions, distinct = cells.codes, cells.categories
-    else:
-        # Text that Python holds is hashed twice as fast as a bare array, where pandas checks it less.
-        is_python_text = isinstance(cells, pd.arrays.StringArray)
-        try:
-            positions, distinct = pd.factorize(np.asarray(cells) if is_python_text else column)
-        except TypeError:
-            raise TypeError(f"The column {node!r} holds lists or the like. A cell is one state.") from None
-    values = [_plain(value) for value in distinct.tolist()]
+    positions, distinct = factorize(column)
+    values = [plain(value) for value in distinct]
     if states is None:
         states = _inferred_states(node, values, positions, keep_order=is_categorical)
-    code_of = {state: code for code, state in enumerate(states)}
-    found = [_find(value, code_of) for value in values]
+    found = list(map(Matcher(states).code, values))
     if None in found:
         unknown = [values[i] for i in pd.unique(positions) if i != MISSING and found[i] is None]
         if unknown:
@@ -82,27 +72,20 @@ def _encode_column(
             )
     # A gap's position is -1, which picks the last entry.
     codes = np.array([MISSING if code is None else code for code in (*found, None)], np.int32).take(positions)
-    lost = [state for state in _READ_AS_GAPS if state in code_of and code_of[state] not in found]
+    lost = [state for state in _READ_AS_GAPS if state in states and states.index(state) not in found]
     if lost and (positions == MISSING).any():
         warnings.warn(
             f"The column {node!r} has gaps and never holds its state {lost[0]!r}. If pandas read that text "
-            'as a gap, read the file with keep_default_na=False, na_values=[""].',
+            "as a gap, read the file with ppl_models.read_table(path, states=net.states).",
             stacklevel=3,
         )
     return states, codes
 
 
-def _plain(value: Any) -> Any:
-    """One gap turns a column of whole numbers into floats."""
-    if isinstance(value, np.generic):
-        value = value.item()
-    return int(value) if isinstance(value, float) and value.is_integer() else value
-
-
 def _inferred_states(
     node: str, values: list[Any], positions: np.ndarray, keep_order: bool
 ) -> tuple[Any, ...]:
-    states = [value for value in values if value != ""]
+    states = list(values)
     if not states:
         raise ValueError(f"The column {node!r} has no values, so declare its states.")
     if len(states) > MAX_INFERRED_STATES:
@@ -117,16 +100,3 @@ def _inferred_states(
         f"The column {node!r} has {len(states):,} different values, {excess}. Drop an identifier, bin a "
         "measurement with pandas.cut, or declare the states."
     )
-
-
-def _find(value: Any, code_of: Mapping[Any, int]) -> int | None:
-    """The code of a value, or else of the one state that a CSV reader would have turned into it."""
-    if value in code_of:
-        return code_of[value]
-    if value == "":
-        return MISSING
-    if isinstance(value, bool):
-        matches = [code for state, code in code_of.items() if str(state).lower() == str(value).lower()]
-    else:
-        matches = [code for state, code in code_of.items() if str(state) == str(value)]
-    return matches[0] if len(matches) == 1 else None

@@ -1,8 +1,7 @@
 """Columns of text as numbers, truth values or states, with their gaps."""
 
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -40,14 +39,6 @@ def cleaned(cell: str) -> str:
     return unguarded(tidy(cell))
 
 
-@dataclass(frozen=True)
-class Conventions:
-    decimal: str | None
-    """For a column that could be read either way, unless the file leaves it open."""
-    keep: Collection[str]
-    """Spellings of a gap that are states."""
-
-
 class Column:
     """Each different cell is looked at once."""
 
@@ -62,9 +53,11 @@ class Column:
         self._marks = list(decimal or NUMBERS)
         self.decimals = [mark for mark in self._marks if all(map(NUMBERS[mark].fullmatch, self._values))]
         """The decimal marks under which every value is a number."""
+        self.has_commas = bool(self.decimals) and any("," in text for text in self._values)
 
-    def typed(self, conventions: Conventions) -> Any:
-        numbers = self._numbers(conventions.decimal) if self._values and self.decimals else None
+    def typed(self, decimal: str | None, keep: Collection[str]) -> Any:
+        """`decimal` is for numbers that could be read either way."""
+        numbers = self._numbers(decimal) if self._values and self.decimals else None
         is_whole = numbers is not None and all(n.is_integer() and abs(n) < 2**53 for n in numbers.values())
         # Among small whole numbers, None may well be the state below 1.
         may_be_states = is_whole and "None" in self.gaps and len(self._values) <= MOST_CODES
@@ -77,7 +70,7 @@ class Column:
             return self._array(truths, "boolean" if self.gaps else "bool")
         if not self.decimals:
             self._refuse_spoilt_numbers()
-        kept = self.gaps.intersection(conventions.keep) | ({"-", "--"} if "+" in self._values else set())
+        kept = self.gaps.intersection(keep) | ({"-", "--"} if "+" in self._values else set())
         if doubtful := sorted(self.gaps & DOUBTFUL_GAPS - kept):
             raise ValueError(
                 f"{self._place(doubtful[0])}, which may be a state or a missing cell. Say which with "
@@ -88,15 +81,14 @@ class Column:
 
     def among(self, states: Sequence[Any]) -> pd.Categorical:
         """A cell that is neither a state nor a gap becomes a further category, for the model to judge."""
-        find, categories = Matcher(states).find, list(states)
-        places = {text: find(text) for text in self._texts}
-        for text, place in places.items():
-            if place is None and is_number(text) and "," in text:
-                place = find(text.replace(",", "."))
-            if place is None and text not in GAPS:
-                place = len(categories)
-                categories.append(text)
-            places[text] = -1 if place is None else place
+        code, categories = Matcher(states).code, list(states)
+        places: dict[str, int] = {}
+        for text in dict.fromkeys(self._texts):
+            place = code(text)
+            if place is None and "," in text and is_number(text):
+                place = code(text.replace(",", ".")) if not re.search(r",[0-9]{3}$", text) else None
+            places[text] = len(categories) if place is None else place
+            categories += [text] * (place is None)
         codes = np.array([places[text] for text in self._texts], np.int64)[self._codes]
         return pd.Categorical.from_codes(codes, pd.Index(categories, tupleize_cols=False))
 
@@ -135,13 +127,19 @@ class Column:
         return f"Line {line:,} has {text[:60]!r} in the column {self.name!r}"
 
 
-def conventions_of(columns: Sequence[Column], delimiter: str, keep: Collection[str]) -> Conventions:
-    """What the columns that are plain say about those that are not."""
-    marks = {column.decimals[0] for column in columns if len(column.decimals) == 1}
+def typed_columns(
+    columns: Sequence[Column], states: Mapping[str, Sequence[Any]], delimiter: str, keep: Collection[str]
+) -> dict[str, Any]:
+    """The columns that are plain settle those that are not."""
+    free = [column for column in columns if column.name not in states]
+    marks = {column.decimals[0] for column in free if len(column.decimals) == 1}
     decimal = marks.pop() if len(marks) == 1 else None
-    has_commas = any("," in text for each in columns if each.decimals for text in each._values)
-    if decimal is None and delimiter != ";" and not has_commas:
+    if decimal is None and delimiter != ";" and not any(column.has_commas for column in free):
         decimal = "."
     # A program that writes None for a gap writes it for every gap.
-    writes_gaps_otherwise = any(column.gaps & SURE_GAPS for column in columns)
-    return Conventions(decimal, {*keep, "None"} if writes_gaps_otherwise else keep)
+    if any(column.gaps & SURE_GAPS for column in columns):
+        keep = {*keep, "None"}
+    return {
+        each.name: each.among(states[each.name]) if each.name in states else each.typed(decimal, keep)
+        for each in columns
+    }

@@ -14,7 +14,7 @@ SAMPLE = 2000
 def starts_with_header(grid: Grid, expected: Collection[str]) -> bool:
     """A name differs from the cells below it. A row like the others is data, if it could not be names."""
     first = [cleaned(cell) for cell in grid.cells[0]]
-    if any(name in expected and not is_number(name) for name in first):
+    if any(name in expected for name in first):
         return True
     below = [{cleaned(cell) for cell in column} - GAPS for column in grid.cells[1:SAMPLE].T]
     pairs = [(name, cells) for name, cells in zip(first, below, strict=True) if name]

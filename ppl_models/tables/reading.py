@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from inference.checks import require_choice, require_count
-from ppl_models.tables.columns import Column, cleaned, conventions_of
+from ppl_models.tables.columns import Column, cleaned, is_number, typed_columns
 from ppl_models.tables.grid import Grid, find_delimiter, require_even, split, without_title
 from ppl_models.tables.header import require_names, starts_with_header
-from ppl_models.tables.states import Matcher, tidy
+from ppl_models.tables.states import tidy
 from ppl_models.text_files import open_text
+
+MOST_CHARACTERS = 2**31
 
 type Texts = str | Collection[str]
 
@@ -27,6 +29,7 @@ def read_table(
     header: bool | None = None,
     names: Sequence[str] | None = None,
     skip: int | None = None,
+    columns: Texts | None = None,
     text: Texts = (),
     states: Mapping[Any, Sequence[Any]] | None = None,
     missing: Texts = (),
@@ -40,6 +43,7 @@ def read_table(
         header: Whether the first row names the columns. Without one they are "0", "1" and so on.
         names: The columns' names, for a file with no header or, with `header=True`, in place of its own.
         skip: The lines above the table. By default, a title is recognised.
+        columns: The only ones to read.
         text: Columns to keep as they were written, with no gaps or numbers.
         states: The states of any columns, such as `net.states`. A state is never taken for a gap.
         missing: Further spellings of a missing cell.
@@ -53,36 +57,36 @@ def read_table(
     known = {tidy(str(name)): list(own) for name, own in (states or {}).items()}
     if names is not None:
         names, header = _texts("names", names), bool(header)
-    with open_text(path, encoding) as file:
+    wanted = None if columns is None else [*_texts("columns", columns), *text]
+    # A number in the first row is no sign of a header.
+    expected = {name for name in (*text, *known, *(wanted or ())) if not is_number(name)}
+    if names is not None or header is False:
+        expected = set()
+    with open_text(path, encoding, MOST_CHARACTERS) as file:
         content = file.read()
     try:
-        expected = {*text, *known} if names is None and header is not False else set()
         grid, delimiter = _grid(content, delimiter, skip, expected)
         del content
         if header is None:
             header = starts_with_header(grid, expected)
         cells, lines = _named_columns(grid, header, names)
-        if absent := [name for name in text if name not in cells]:
+        if absent := [name for name in wanted or text if name not in cells]:
             raise ValueError(f"No column is named {absent[0]!r}. There are {list(cells)[:40]}.")
-        columns = {
-            name: Column(name, own, lines, missing, decimal)
-            for name, own in cells.items()
-            if name not in text
-        }
-        conventions = conventions_of(
-            [columns[name] for name in columns if name not in known], delimiter, keep
-        )
+        if wanted is not None:
+            cells = {name: own for name, own in cells.items() if name in wanted or not name}
         arrays = {name: pd.array(own, dtype="str") for name, own in cells.items() if name in text}
-        for name, column in columns.items():
-            arrays[name] = column.among(known[name]) if name in known else column.typed(conventions)
+        rest = [Column(name, own, lines, missing, decimal) for name, own in cells.items() if name not in text]
+        arrays |= typed_columns(rest, known, delimiter, keep)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
-    table = pd.DataFrame({name: arrays[name] for name in cells}, copy=False)
+    table = pd.DataFrame({name: arrays[name] for name in cells}, pd.RangeIndex(len(lines)), copy=False)
     if "" in table.columns:
         table = table.set_index("").rename_axis(None)
-    # A model's own names are given back as it spells them, which may be as numbers.
-    spelt, find = list(states or ()), Matcher(known).find
-    return table.rename(columns=lambda name: name if (place := find(name)) is None else spelt[place])
+    # Columns that the caller named keep the caller's spelling, which may be a number.
+    spelt = {
+        tidy(str(name)): name for name in (*(states or ()), *_listed(() if columns is None else columns))
+    }
+    return table.rename(columns=spelt)
 
 
 def _check_options(delimiter: str | None, decimal: str | None, header: bool | None, skip: int | None) -> None:
@@ -98,18 +102,19 @@ def _check_options(delimiter: str | None, decimal: str | None, header: bool | No
         require_count("skip", skip, least=0)
 
 
+def _listed(given: Texts) -> Collection[Any]:
+    return [given] if isinstance(given, str) else given
+
+
 def _texts(option: str, given: Texts) -> list[str]:
-    given = [given] if isinstance(given, str) else given
     if not isinstance(given, Collection) or isinstance(given, Mapping):
         raise TypeError(f"{option} must be text or a list of texts, not {given!r}.")
-    return [tidy(str(each)) for each in given]
+    return [tidy(str(each)) for each in _listed(given)]
 
 
 def _grid(content: str, delimiter: str | None, skip: int | None, expected: set[str]) -> tuple[Grid, str]:
-    if "\0" in content:
-        raise ValueError("It holds NUL characters. If it is UTF-16, pass encoding='utf-16'.")
     # Some programs end a file with Ctrl-Z.
-    content = content.removeprefix("\N{BYTE ORDER MARK}").rstrip("\x1a\n") + "\n"
+    content = content.rstrip("\x1a\n") + "\n"
     if skip:
         content = content.split("\n", min(skip, len(content)))[-1] or "\n"
     delimiter = delimiter or find_delimiter(content, expected)

@@ -2,10 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 SURE_GAPS = frozenset({"", "?", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "<NA>", "NULL", "null", "\\N"})
 DOUBTFUL_GAPS = frozenset({"NA", "na", "None", "-", "--", ".", "\N{EN DASH}", "\N{EM DASH}"})
@@ -21,12 +22,42 @@ def tidy(text: str) -> str:
 
 
 def plain(value: Any) -> Any:
-    """A Python value, composed if it is text. One gap turns a column of whole numbers into floats."""
+    """A Python value. One gap turns a column of whole numbers into floats."""
     if isinstance(value, np.generic):
         value = value.item()
-    if isinstance(value, str):
-        return unicodedata.normalize("NFC", value)
     return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def factorize(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
+    """Each cell's place among the declared categories or else the distinct values, and those.
+
+    A gap or blank text is -1. Texts that differ only in composition or in outer spaces are one value.
+    """
+    codes: np.ndarray
+    distinct: Any
+    if isinstance(cells := column.array, pd.Categorical):
+        codes, distinct = cells.codes, cells.categories
+    else:
+        # Text that Python holds is hashed twice as fast as a bare array, where pandas checks it less.
+        is_python_text = isinstance(cells, pd.arrays.StringArray)
+        try:
+            codes, distinct = pd.factorize(np.asarray(cells) if is_python_text else column)
+        except TypeError:
+            raise TypeError(
+                f"The column {column.name!r} holds lists or the like. A cell is one value."
+            ) from None
+    values = distinct.tolist()
+    if distinct.dtype.kind != "O":
+        return codes, values
+    spellings = [_spelling(value) for value in values]
+    firsts: dict[str, Any] = {}
+    for spelling, value in zip(spellings, values, strict=True):
+        if spelling:
+            firsts.setdefault(spelling, value)
+    if len(firsts) < len(values):
+        places = {spelling: place for place, spelling in enumerate(firsts)}
+        codes = np.array([*(places.get(spelling, -1) for spelling in spellings), -1])[codes]
+    return codes, list(firsts.values())
 
 
 class Matcher:
@@ -50,7 +81,12 @@ class Matcher:
                 return places[spelling]
         return None
 
-    def _places_by(self, key: Any) -> dict[Any, int | None]:
+    def code(self, value: Any) -> int | None:
+        """As `find`, but -1 for a usual spelling of a gap that is not a state."""
+        place = self.find(value)
+        return -1 if place is None and isinstance(value, str) and value.strip() in GAPS else place
+
+    def _places_by(self, key: Callable[[Any], Any]) -> dict[Any, int | None]:
         places: dict[Any, int | None] = {}
         for state, place in self._places.items():
             places[key(state)] = None if key(state) in places else place
@@ -58,7 +94,7 @@ class Matcher:
 
 
 def _spelling(value: Any) -> str:
-    return str(plain(value)).strip()
+    return tidy(str(plain(value)))
 
 
 def _meaning(value: Any) -> Any:

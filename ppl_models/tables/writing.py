@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from ppl_models.atomic import replacing
-from ppl_models.text_files import is_gzipped
+from ppl_models.text_files import is_gzipped, suffix_of
 
 _FORMULA = re.compile(r"'*(?:[\t\r]|\s*[-=+@\N{FULLWIDTH EQUALS SIGN}])")
 _NEGATIVE = re.compile(r"-[0-9]+(?:\.[0-9]+)?")
@@ -24,29 +24,31 @@ def write_table(table: pd.DataFrame | pd.Series, path: str | PathLike[str], *, i
     """
     if not isinstance(table, pd.DataFrame | pd.Series):
         raise TypeError(f"Expected a DataFrame or a Series, not a {type(table).__name__}.")
-    path, table = Path(path), flattened(table)
-    if index:
-        table = table.reset_index(names=[_name(name) for name in table.index.names], allow_duplicates=True)
-    safe = pd.DataFrame({place: _guarded_column(column) for place, (_, column) in enumerate(table.items())})
-    # With Windows line ends, the writer quotes a cell that holds either half of one.
-    content = safe.to_csv(
-        sep="\t" if ".tsv" in map(str.lower, path.suffixes) else ",",
-        header=[guarded(name) for name in table.columns],
-        index=False,
-        lineterminator="\r\n",
-    )
+    path = Path(path)
+    content = as_csv(table, "\t" if suffix_of(path) == ".tsv" else ",", index)
     # Excel reads other scripts rightly only after a byte-order mark.
     data = content.encode("utf-8" if content.isascii() else "utf-8-sig")
     with replacing(path) as file:
         file.write(gzip.compress(data, mtime=0) if is_gzipped(path) else data)
 
 
-def flattened(table: pd.DataFrame | pd.Series) -> pd.DataFrame:
-    """With one row of names."""
+def as_csv(table: pd.DataFrame | pd.Series, delimiter: str = ",", index: bool = True) -> str:
+    table = flattened(table, index)
+    safe = pd.DataFrame({place: _guarded_column(column) for place, (_, column) in enumerate(table.items())})
+    # With Windows line ends, the writer quotes a cell that holds either half of one.
+    header = [guarded(name) for name in table.columns]
+    return safe.to_csv(sep=delimiter, header=header, index=False, lineterminator="\r\n")
+
+
+def flattened(table: pd.DataFrame | pd.Series, index: bool = True) -> pd.DataFrame:
+    """With one row of names, and the index as the first columns."""
     table = pd.DataFrame(table)
-    if table.columns.nlevels == 1:
+    if table.columns.nlevels > 1:
+        table = table.set_axis([" ".join(map(str, levels)).strip() for levels in table.columns], axis=1)
+    if not index:
         return table
-    return table.set_axis([" ".join(map(str, levels)).strip() for levels in table.columns], axis=1)
+    names = ["" if name is None else name for name in table.index.names]
+    return table.reset_index(names=names, allow_duplicates=True)
 
 
 def guarded(value: Any) -> Any:
@@ -68,7 +70,3 @@ def _guarded_column(column: pd.Series) -> Any:
     if column.dtype.kind in "biufmM":
         return column.array
     return pd.array([guarded(value) for value in column], dtype=object)
-
-
-def _name(name: Any) -> Any:
-    return "" if name is None else name

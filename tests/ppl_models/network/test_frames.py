@@ -34,7 +34,7 @@ def test_states_that_a_csv_reader_made_boolean_are_found():
 
 def test_a_state_that_a_csv_reader_made_a_gap_is_reported():
     cells = pd.read_csv(io.StringIO("x\nNone\nMild"))["x"]
-    with pytest.warns(UserWarning, match="never holds its state 'None'.*keep_default_na"):
+    with pytest.warns(UserWarning, match="never holds its state 'None'.*read_table"):
         coded_column(cells, ["None", "Mild"])
 
 
