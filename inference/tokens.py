@@ -41,6 +41,8 @@ class TokenPattern:
     emission: Draw
     doc: np.ndarray
     word: np.ndarray
+    n_tokens: int
+    """More than `doc` and `word` hold, if those only stand in for a stream."""
 
     @classmethod
     def find(cls, structure: Structure) -> TokenPattern | None:
@@ -54,7 +56,7 @@ class TokenPattern:
                 and not {choice.table.name, emission.table.name} & structure.settled_counts.keys()
                 and not emission.table.has_zeros
             ):
-                return cls(choice, emission, doc, word)
+                return cls(choice, emission, doc, word, len(word))
         return None
 
     @property
@@ -83,7 +85,7 @@ class TokenPattern:
         A sparse prior ties each word to the topics that it starts in. Relaxing it finds better modes sooner.
         """
         shares, words = (compact(tables[table.name].prior) for table in (self.shares, self.topics))
-        least, smooth = words.min(), min(SMOOTH_PRIOR, 0.5 * len(self.word) / self.topics.prior.size)
+        least, smooth = words.min(), min(SMOOTH_PRIOR, 0.5 * self.n_tokens / self.topics.prior.size)
         words = words + least * (max(1.0, smooth / least) ** (1 - warmth) - 1)
         mass = np.broadcast_to(words.sum(axis=1) * (self.n_words // words.shape[1]), self.n_topics)
         rows = np.where(shares > ZERO, shares, 0), words.T

@@ -10,22 +10,20 @@ import numpyro
 from numpyro import handlers, infer
 from numpyro.infer.autoguide import AutoNormal
 
-from inference.chains import Chain, Sampler
 from inference.engines.numpyro_model import enumerated, summed_out, variables_of
 from inference.engines.shared import GuideOptimiser, learning_rate
 from inference.methods import SVI
-from inference.optimisers.loop import climb
+from inference.optimisers.loop import Climber, Optimiser
 from inference.problem import Problem
 from inference.reading.tracing import using_numpyro
-from inference.results.record import Record
 from inference.structure import Arrays
 
 
-class NumPyroSVI(Sampler):
-    objective, kind = "elbo", "optimiser"
+class NumPyroSVI(Climber):
+    objective = "elbo"
 
     def __init__(self, problem: Problem, options: SVI) -> None:
-        self._options = options
+        self.options = options
         # A step is short, so nothing need cut into one.
         model = summed_out(problem, threading.Event()) if problem.has_structure else enumerated(problem)
         with using_numpyro():
@@ -77,11 +75,8 @@ class NumPyroSVI(Sampler):
                 problem.structure if problem.has_structure else variables_of(trace, self.sample(state, key))
             )
 
-    def chain(self, rng: np.random.Generator, record: Record) -> Chain:
-        options = self._options
-        yield from climb(
-            _Restart(self, rng), self.objective, options.max_epochs, options.tolerance, options.draws, record
-        )
+    def start(self, rng: np.random.Generator) -> Optimiser:
+        return _Restart(self, rng)
 
 
 class _Restart(GuideOptimiser):

@@ -8,28 +8,23 @@ import torch
 from pyro import infer, poutine
 from pyro.infer.autoguide import AutoNormal, init_to_uniform
 
-from inference.chains import Chain
 from inference.engines.pyro_model import Globals, PyroSampler
 from inference.engines.shared import GuideOptimiser, learning_rate
 from inference.methods import SVI
-from inference.optimisers.loop import climb
+from inference.optimisers.loop import Climber, Optimiser
 from inference.problem import Problem
-from inference.results.record import Record
 from inference.structure import Arrays
 
 
-class PyroSVI(PyroSampler):
-    objective, kind = "elbo", "optimiser"
+class PyroSVI(PyroSampler, Climber):
+    objective = "elbo"
 
     def __init__(self, problem: Problem, options: SVI) -> None:
         super().__init__(problem)
         self.options = options
 
-    def chain(self, rng: np.random.Generator, record: Record) -> Chain:
-        options = self.options
-        yield from climb(
-            _Restart(self, rng), self.objective, options.max_epochs, options.tolerance, options.draws, record
-        )
+    def start(self, rng: np.random.Generator) -> Optimiser:
+        return _Restart(self, rng)
 
 
 class _Restart(GuideOptimiser):

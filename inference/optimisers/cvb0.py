@@ -8,14 +8,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from inference.chains import Chain, Sampler
 from inference.compiled import kernel
 from inference.estimates import Estimates
 from inference.hypers import HyperUpdates
 from inference.lanes import BLOCK, aligned_zeros, load, maximum, padded, store, total
 from inference.methods import CVB0
-from inference.optimisers.loop import CountsOptimiser, climb, starting_epochs
-from inference.results.record import Record
+from inference.optimisers.loop import Climber, CountsOptimiser, Optimiser, starting_epochs
 from inference.structure import Structure, UnsupportedProgram
 from inference.summing.bags import Bags, bag_probabilities
 from inference.tokens import WORK_PER_CALL, Priors, TokenPattern, spans
@@ -63,8 +61,8 @@ class _CVB0(CountsOptimiser):
         _count(self._bags, self._beliefs, self._by_doc, self._by_word)
 
 
-class CVB0Sampler(Sampler):
-    objective, kind = "log_likelihood", "optimiser"
+class CVB0Sampler(Climber):
+    objective = "log_likelihood"
 
     def __init__(self, structure: Structure, options: CVB0) -> None:
         super().__init__(structure)
@@ -78,11 +76,10 @@ class CVB0Sampler(Sampler):
             raise ValueError(
                 f"CVB0 would keep {cells:,} probabilities, and the limit is {MOST_CELLS:,}. Use SVI or Gibbs."
             )
-        self._pattern, self._options, self._hypers = pattern, options, HyperUpdates(structure)
+        self._pattern, self.options, self._hypers = pattern, options, HyperUpdates(structure)
 
-    def chain(self, rng: np.random.Generator, record: Record) -> Chain:
-        options, state = self._options, _CVB0(self.structure, self._hypers, self._pattern, rng)
-        yield from climb(state, self.objective, options.max_epochs, options.tolerance, options.draws, record)
+    def start(self, rng: np.random.Generator) -> Optimiser:
+        return _CVB0(self.structure, self._hypers, self._pattern, rng)
 
 
 @kernel

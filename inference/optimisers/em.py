@@ -9,14 +9,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from inference.chains import Chain, Sampler
 from inference.estimates import Estimate, Estimates, with_values
 from inference.families import ZERO, compact
 from inference.hypers import HyperUpdates
 from inference.methods import EM
 from inference.normal import NORMAL
-from inference.optimisers.loop import PATIENCE, CountsOptimiser, climb
-from inference.results.record import Record
+from inference.optimisers.loop import PATIENCE, Climber, CountsOptimiser, Optimiser
 from inference.starts import starting_counts
 from inference.structure import Arrays, Structure, Table
 from inference.summing.enumeration import at_naturals
@@ -134,13 +132,11 @@ class _Tempered(EMState):
             self._final_steps = int(failures >= 6 * PATIENCE)
 
 
-class EMSampler(Sampler):
-    kind = "optimiser"
-
+class EMSampler(Climber):
     def __init__(self, structure: Structure, options: EM) -> None:
         super().__init__(structure)
         self.objective = "log_posterior" if options.estimate == "map" else "log_likelihood"
-        self._options, self._sums, self._hypers = (
+        self.options, self._sums, self._hypers = (
             options,
             summation(structure, rough=True),
             HyperUpdates(structure),
@@ -150,9 +146,6 @@ class EMSampler(Sampler):
                 "Tempering holds some hidden draws out, so it needs at least two. Use EM(tempered=False)."
             )
 
-    def chain(self, rng: np.random.Generator, record: Record) -> Chain:
-        options = self._options
-        state = (_Tempered if options.tempered else EMState)(
-            self._sums, self._hypers, options.estimate == "map", rng
-        )
-        yield from climb(state, self.objective, options.max_epochs, options.tolerance, 1, record)
+    def start(self, rng: np.random.Generator) -> Optimiser:
+        state = _Tempered if self.options.tempered else EMState
+        return state(self._sums, self._hypers, self.options.estimate == "map", rng)

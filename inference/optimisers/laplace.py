@@ -10,14 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import linalg, special
 
-from inference.chains import Chain, Sampler
 from inference.families import DIRICHLET, SMALLEST
 from inference.hypers import HyperUpdates
 from inference.likelihood import log_likelihood, naturals_of
 from inference.methods import Laplace
 from inference.optimisers.em import EMState
-from inference.optimisers.loop import climb
-from inference.results.record import Record
+from inference.optimisers.loop import Climber, Optimiser
 from inference.structure import Arrays, Structure, UnsupportedProgram
 from inference.summing.summation import summation
 
@@ -25,8 +23,8 @@ MOST_PARAMETERS = 3000
 MOST_STEPS, TOLERANCE = 10_000, 1e-11
 
 
-class LaplaceSampler(Sampler):
-    objective, kind = "log_posterior", "optimiser"
+class LaplaceSampler(Climber):
+    objective = "log_posterior"
 
     def __init__(self, structure: Structure, options: Laplace) -> None:
         super().__init__(structure)
@@ -43,7 +41,7 @@ class LaplaceSampler(Sampler):
                 f"Laplace inverts a dense Hessian, so it takes at most {MOST_PARAMETERS:,} parameters, "
                 f"and these tables have {sum(self._sizes):,}. Use SVI or Gibbs."
             )
-        self._options, self.sums = options, summation(structure)
+        self.options, self.sums = options, summation(structure)
         likelihood = log_likelihood(self.sums)
 
         def potential(position: Any) -> Any:
@@ -62,9 +60,12 @@ class LaplaceSampler(Sampler):
 
         self._hessian = jax.jit(hessian)
 
-    def chain(self, rng: np.random.Generator, record: Record) -> Chain:
-        state = _AtMode(self, rng)
-        yield from climb(state, self.objective, MOST_STEPS, TOLERANCE, self._options.draws, record)
+    def start(self, rng: np.random.Generator) -> Optimiser:
+        return _AtMode(self, rng)
+
+    @property
+    def stopping(self) -> tuple[int, float]:
+        return MOST_STEPS, TOLERANCE
 
     def gaussian_draws(
         self, mode: Arrays, rng: np.random.Generator, n_draws: int

@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from inference.chains import Chain
+from inference.chains import Chain, Sampler
 from inference.estimates import Estimates, posterior_means, with_values
 from inference.hypers import HyperUpdates
 from inference.results.record import Record
@@ -66,7 +67,11 @@ class CountsOptimiser(Optimiser):
     def take(self, counts: Arrays, learn: bool = True) -> None:
         """Move to an epoch's counts, and the hyperparameters towards the best for them."""
         self.counts = self.structure.with_settled(counts)
-        if self.values and learn:
+        if learn:
+            self.learn()
+
+    def learn(self) -> None:
+        if self.values:
             self.values = self.hypers.improve(self.values, self.counts)
             self.tables = self.structure.tables_at(self.values)
 
@@ -81,6 +86,24 @@ class CountsOptimiser(Optimiser):
 
     def _draw(self, values: Arrays) -> Arrays:
         return values | draw_tables(self.structure.tables_at(values), self.rng, self.counts)
+
+
+class Climber(Sampler):
+    """A back end whose chains are restarts of an optimiser. `options` is its method."""
+
+    kind = "optimiser"
+    options: Any
+
+    @abstractmethod
+    def start(self, rng: np.random.Generator) -> Optimiser: ...
+
+    @property
+    def stopping(self) -> tuple[int, float]:
+        """The most epochs, and the tolerance."""
+        return self.options.max_epochs, self.options.tolerance
+
+    def chain(self, rng: np.random.Generator, record: Record) -> Chain:
+        yield from climb(self.start(rng), self.objective, *self.stopping, self.options.n_draws, record)
 
 
 def climb(

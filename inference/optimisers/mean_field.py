@@ -12,15 +12,13 @@ from typing import Protocol
 
 import numpy as np
 
-from inference.chains import Chain, Sampler
 from inference.estimates import Estimates, posterior_means
 from inference.hypers import HyperUpdates
 from inference.methods import SVI, VariationalEM
 from inference.optimisers.em import log_prior, without_prior
-from inference.optimisers.loop import CountsOptimiser, climb, starting_epochs
+from inference.optimisers.loop import Climber, CountsOptimiser, Optimiser, starting_epochs
 from inference.optimisers.plain_updates import PlainUpdates
-from inference.optimisers.token_updates import TokenUpdates
-from inference.results.record import Record
+from inference.optimisers.token_updates import MemoryUpdates
 from inference.structure import Arrays, Structure, Table, UnsupportedProgram, draw_tables
 from inference.summing.summation import summation
 from inference.tokens import TokenPattern
@@ -44,11 +42,11 @@ class Updates(Protocol):
 def _updates(structure: Structure, points: frozenset[str]) -> Callable[[np.random.Generator], Updates]:
     """`points` names the tables that have a point estimate, and no variational posterior."""
     if pattern := TokenPattern.find(structure):
-        return partial(TokenUpdates, pattern, pattern.topics.name in points)
+        return partial(MemoryUpdates, pattern, pattern.topics.name in points)
     return partial(PlainUpdates, summation(structure), points)
 
 
-class _MeanField(CountsOptimiser):
+class MeanField(CountsOptimiser):
     def __init__(
         self,
         structure: Structure,
@@ -61,12 +59,13 @@ class _MeanField(CountsOptimiser):
             structure, hypers, rng, {name: counts.copy() for name, counts in updates.counts().items()}
         )
         self._updates, self._decay, self._entropy = updates, options.decay, -np.inf
-        self._n_batches = max(1, -(-updates.n_units // options.batch_size)) if options.batch_size else 1
+        self._batch_size = options.batch_size or max(1, updates.n_units)
         self.n_starting = starting_epochs(updates.work)
 
     def epoch(self, number: int, warmth: float) -> Iterator[None]:
-        n_batches, tables = self._n_batches, {table.name: table for table in self._weighed_by(warmth)}
-        for i, units in enumerate(np.array_split(self.rng.permutation(self._updates.n_units), n_batches)):
+        order, tables = self._order(number), {table.name: table for table in self._weighed_by(warmth)}
+        n_batches = max(1, -(-len(order) // self._batch_size))
+        for i, units in enumerate(np.array_split(order, n_batches)):
             size = 1.0 if n_batches == 1 else (n_batches + max(number * n_batches + i, 0)) ** -self._decay
             yield from self._updates.step(tables, np.sort(units), size, warmth)
         counts, self._entropy = self._updates.end_epoch()
@@ -75,6 +74,10 @@ class _MeanField(CountsOptimiser):
 
     def report(self) -> tuple[float, Estimates]:
         return self._bound(self.tables), self.means()
+
+    def _order(self, number: int) -> np.ndarray:
+        """The units that an epoch visits, in turn."""
+        return self.rng.permutation(self._updates.n_units)
 
     def _bound(self, tables: tuple[Table, ...]) -> float:
         return (
@@ -87,24 +90,22 @@ class _MeanField(CountsOptimiser):
         return self.tables
 
 
-class SVISampler(Sampler):
-    objective, kind = "elbo", "optimiser"
+class SVISampler(Climber):
+    objective = "elbo"
 
     def __init__(self, structure: Structure, options: SVI) -> None:
         super().__init__(structure)
-        self._options, self._hypers, self._updates = (
+        self.options, self._hypers, self._updates = (
             options,
             HyperUpdates(structure),
             _updates(structure, frozenset()),
         )
 
-    def chain(self, rng: np.random.Generator, record: Record) -> Chain:
-        options = self._options
-        state = _MeanField(self.structure, self._hypers, self._updates(rng), options, rng)
-        yield from climb(state, self.objective, options.max_epochs, options.tolerance, options.draws, record)
+    def start(self, rng: np.random.Generator) -> Optimiser:
+        return MeanField(self.structure, self._hypers, self._updates(rng), self.options, rng)
 
 
-class _VariationalEM(_MeanField):
+class _VariationalEM(MeanField):
     def __init__(self, sampler: "VariationalEMSampler", rng: np.random.Generator) -> None:
         super().__init__(sampler.structure, sampler.hypers, sampler.updates(rng), SVI(batch_size=None), rng)
         self._points, self._with_prior = sampler.points, sampler.options.estimate == "map"
@@ -133,8 +134,8 @@ class _VariationalEM(_MeanField):
         return tuple(without_prior(table) if table.name in self._points else table for table in self.tables)
 
 
-class VariationalEMSampler(Sampler):
-    objective, kind = "elbo", "optimiser"
+class VariationalEMSampler(Climber):
+    objective = "elbo"
 
     def __init__(self, structure: Structure, options: VariationalEM) -> None:
         super().__init__(structure)
@@ -149,13 +150,5 @@ class VariationalEMSampler(Sampler):
             _updates(structure, self.points),
         )
 
-    def chain(self, rng: np.random.Generator, record: Record) -> Chain:
-        options = self.options
-        yield from climb(
-            _VariationalEM(self, rng),
-            self.objective,
-            options.max_epochs,
-            options.tolerance,
-            options.draws,
-            record,
-        )
+    def start(self, rng: np.random.Generator) -> Optimiser:
+        return _VariationalEM(self, rng)

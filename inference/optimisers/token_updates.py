@@ -4,7 +4,9 @@ Weights matter only up to a factor for each document and each word, so each row 
 weight of one and cannot underflow. The entropy is that of the weights as used, so the ELBO stays a bound.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,50 +30,109 @@ from inference.tokens import WORK_PER_CALL, Priors, TokenPattern, spans
 
 LEAST_LOG_WEIGHT = -30.0
 LEAST_COUNT = 1e-15
-LOCAL_STEPS = 5
-START_LOCAL_STEPS = 3
 LOCAL_TOLERANCE = 0.01
 """A document is done once this fraction of its tokens, or less, moves in a step."""
 
 
-class TokenUpdates:
-    def __init__(self, pattern: TokenPattern, point_topics: bool, rng: np.random.Generator) -> None:
-        self._pattern, self._bags, self.n_units = pattern, Bags.of(pattern.bags), pattern.n_docs
+class Documents(NamedTuple):
+    """Some rows, `docs`, of `bags`, with the arrays that fitting them writes to."""
+
+    bags: Bags
+    docs: np.ndarray
+    by_doc: np.ndarray
+    probability: np.ndarray
+
+    def log_probability(self) -> float:
+        return float(np.sum(self.bags.counts * np.log(self.probability), dtype=np.float64))
+
+
+class TokenUpdates(ABC):
+    """The natural-gradient step. A subclass says where the documents of a minibatch come from."""
+
+    local_steps: int
+    """The most steps on one document's shares in a visit."""
+    start_local_steps: int
+
+    def __init__(
+        self,
+        pattern: TokenPattern,
+        word_totals: np.ndarray,
+        point_topics: bool,
+        rng: np.random.Generator,
+    ) -> None:
+        self._pattern, self.n_units = pattern, pattern.n_docs
         self._point_topics, self._real = point_topics, pad_rows(np.ones(pattern.n_topics))
-        self.work = pattern.bags.nnz * len(self._real)
-        even = self._real / pattern.n_topics
-        self._by_doc = pad_rows(pattern.bags.sum(axis=1)[:, None] * even)
-        noise = 0.8 + 0.4 * rng.random((pattern.n_words, len(even)), np.float32)
-        self._by_word = pad_rows(pattern.bags.sum(axis=0).astype(np.float32)[:, None] * even * noise)
+        noise = 0.8 + 0.4 * rng.random((pattern.n_words, len(self._real)), np.float32)
+        self._by_word = pad_rows(self._spread(word_totals.astype(np.float32)) * noise)
         self._weights, self._pull, self._expected = (aligned_zeros(self._by_word.shape) for _ in range(3))
-        self._probability = np.ones(pattern.bags.nnz, np.float32)
-        self._cross_entropy = 0.0
+        self._entropy = 0.0
 
     def step(self, tables: dict[str, Table], units: np.ndarray, size: float, warmth: float) -> Iterator[None]:
         starting, priors = warmth < 1, self._pattern.priors(tables, warmth)
         _weigh_words(self._by_word, priors, self._real, starting or self._point_topics, self._weights)
-        work = np.r_[0, np.cumsum(self._bags.starts[units + 1] - self._bags.starts[units])]
-        for first, last in spans(work, max(1, WORK_PER_CALL // len(self._real))):
-            documents = self._bags, units[first:last], self._by_doc, priors.shares
-            self._cross_entropy += _fit_documents(
-                *documents, self._weights, starting, self._probability, self._pull
+        n_steps = self.start_local_steps if starting else self.local_steps
+        ends = np.r_[0, np.cumsum(self._sizes(units))]
+        for first, last in spans(ends, max(1, WORK_PER_CALL // len(self._real))):
+            documents = self._fetch(units[first:last])
+            self._entropy += _fit_documents(
+                *documents, priors.shares, self._weights, starting, n_steps, self._pull
             )
+            self._release(documents, tables)
             yield
         scale = self.n_units / len(units)
-        self._cross_entropy += _move_words(
-            self._by_word, self._weights, self._pull, size, scale, self._expected
-        )
+        self._entropy += _move_words(self._by_word, self._weights, self._pull, size, scale, self._expected)
 
     def end_epoch(self) -> tuple[Arrays, float]:
-        entropy = (
-            np.sum(self._bags.counts * np.log(self._probability), dtype=np.float64) + self._cross_entropy
-        )
-        counts = self._pattern.named(self._by_doc.copy(), self._expected.copy())
-        self._expected[:], self._cross_entropy = 0, 0.0
-        return counts, float(entropy)
+        result = self._named(self._expected.copy()), self._entropy
+        self._expected[:], self._entropy = 0, 0.0
+        return result
 
     def counts(self) -> Arrays:
-        return self._pattern.named(self._by_doc, self._by_word)
+        return self._named(self._by_word)
+
+    def _spread(self, totals: np.ndarray) -> np.ndarray:
+        """Counts that are the same in every topic."""
+        return totals[:, None] * (self._real / self._pattern.n_topics)
+
+    @abstractmethod
+    def _sizes(self, units: np.ndarray) -> np.ndarray:
+        """The work that each document takes, in non-zero counts."""
+
+    @abstractmethod
+    def _fetch(self, units: np.ndarray) -> Documents: ...
+
+    def _release(self, documents: Documents, tables: dict[str, Table]) -> None:  # noqa: B027
+        """Take what is needed from fitted documents that will not be kept."""
+
+    @abstractmethod
+    def _named(self, by_word: np.ndarray) -> Arrays:
+        """The tables' counts, given the words'."""
+
+
+class MemoryUpdates(TokenUpdates):
+    """Every document's counts are kept, so a visit goes on from the last one."""
+
+    local_steps, start_local_steps = 5, 3
+
+    def __init__(self, pattern: TokenPattern, point_topics: bool, rng: np.random.Generator) -> None:
+        bags = pattern.bags
+        super().__init__(pattern, bags.sum(axis=0), point_topics, rng)
+        self.work = bags.nnz * len(self._real)
+        by_doc = pad_rows(self._spread(bags.sum(axis=1)))
+        self._all = Documents(Bags.of(bags), np.arange(0), by_doc, np.ones(bags.nnz, np.float32))
+
+    def end_epoch(self) -> tuple[Arrays, float]:
+        self._entropy += self._all.log_probability()
+        return super().end_epoch()
+
+    def _sizes(self, units: np.ndarray) -> np.ndarray:
+        return self._all.bags.starts[units + 1] - self._all.bags.starts[units]
+
+    def _fetch(self, units: np.ndarray) -> Documents:
+        return self._all._replace(docs=units)
+
+    def _named(self, by_word: np.ndarray) -> Arrays:
+        return self._pattern.named(self._all.by_doc.copy(), by_word)
 
 
 @inlined
@@ -123,10 +184,11 @@ def _fit_documents(
     bags: Bags,
     docs: np.ndarray,
     by_doc: np.ndarray,
+    probability: np.ndarray,
     prior: np.ndarray,
     word_weights: np.ndarray,
     starting: bool,
-    probability: np.ndarray,
+    n_steps: int,
     word_pull: np.ndarray,
 ) -> float:
     """Improve each document's counts from where they stand. Gives their cross entropy with the weights."""
@@ -141,7 +203,7 @@ def _fit_documents(
         row, prior_row = doc * width, min(doc, len(prior) - 1) * width
         for k in range(width):
             allowed[k] = prior[min(doc, len(prior) - 1), k] > 0
-        for _ in range(START_LOCAL_STEPS if starting else LOCAL_STEPS):
+        for _ in range(n_steps):
             for k in range(0, width, BLOCK):
                 concentration = load(by_doc, row + k, BLOCK) + load(prior, prior_row + k, BLOCK)
                 store(shares, k, _log_weight(concentration, starting))

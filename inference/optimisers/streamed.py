@@ -1,0 +1,157 @@
+"""SVI on a stream: the same steps, on documents that are read, fitted from an even start, and forgotten.
+
+All that the ELBO and the hyperparameters need of a document is a sum over documents, which an epoch adds up.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from inference.chains import Sampler
+from inference.estimates import Estimates
+from inference.hypers import HyperUpdates
+from inference.hypers.auxiliary import Auxiliary, AuxiliaryUpdates, _auxiliary
+from inference.lanes import pad_rows
+from inference.methods import SVI, Method
+from inference.optimisers.loop import Climber, Optimiser
+from inference.optimisers.mean_field import MeanField
+from inference.optimisers.token_updates import Documents, TokenUpdates
+from inference.problem import Problem
+from inference.streams import StreamedProblem
+from inference.structure import Arrays, Structure, Table
+from inference.summing.bags import Bags
+
+START_BATCHES = 10
+"""An epoch of the start visits this many minibatches at most: it needs steps, and not every document."""
+
+
+@dataclass(frozen=True)
+class StreamedSVI(SVI):
+    @classmethod
+    def of(cls, method: Method) -> "StreamedSVI":
+        if not isinstance(method, SVI) or method.engine:
+            given = f"engine={method.engine!r}" if isinstance(method, SVI) else repr(method.name)
+            raise ValueError(
+                f'Only "svi" with its own engine streams from disk; {given} needs every document in memory. '
+                "Use that, or load the documents, or some of them, as in corpus[:10_000]."
+            )
+        return cls(**asdict(method))
+
+    def sampler(self, problem: Problem) -> Sampler:
+        assert isinstance(problem, StreamedProblem)
+        return _StreamedSampler(problem, self)
+
+
+class StreamedUpdates(TokenUpdates):
+    """Its entropy includes the evidence of the documents' counts, as they are gone when an epoch ends."""
+
+    local_steps, start_local_steps = 30, 10
+
+    def __init__(self, problem: StreamedProblem, rng: np.random.Generator) -> None:
+        super().__init__(problem.pattern, problem.stream.word_totals, False, rng)
+        self._stream, self._pooled = problem.stream, problem.pooled
+        self.work = int(self._stream.n_entries.sum(dtype=np.int64)) * len(self._real)
+        self._auxiliary: Any = 0.0
+
+    def take_auxiliary(self) -> Any:
+        """What the documents since the last call say about their prior."""
+        auxiliary, self._auxiliary = self._auxiliary, 0.0
+        return auxiliary
+
+    def _sizes(self, units: np.ndarray) -> np.ndarray:
+        # An empty document takes memory too.
+        return self._stream.n_entries[units] + 1
+
+    def _fetch(self, units: np.ndarray) -> Documents:
+        counts = self._stream.read_counts(units)
+        by_doc = pad_rows(self._spread(counts.sum(axis=1)))
+        return Documents(Bags.of(counts), np.arange(len(units)), by_doc, np.ones(counts.nnz, np.float32))
+
+    def _release(self, documents: Documents, tables: dict[str, Table]) -> None:
+        shares, counts = tables[self._pattern.shares.name], documents.by_doc[:, : self._pattern.n_topics]
+        shares = replace(shares, prior=shares.prior[: len(counts)])
+        self._entropy += documents.log_probability() + shares.family.log_evidence(shares.prior, counts)
+        if shares.rule:
+            self._auxiliary += np.array(np.broadcast_arrays(*_auxiliary(shares, counts, None)))
+
+    def _named(self, by_word: np.ndarray) -> Arrays:
+        topics = by_word[:, : self._pattern.n_topics].T
+        return {self._pattern.topics.name: topics, self._pooled.name: topics.sum(axis=1, dtype=float)}
+
+
+class _SummedAuxiliaries(AuxiliaryUpdates):
+    """In the place of one table's counts it takes their auxiliaries, already summed over the rows."""
+
+    def __init__(self, updates: AuxiliaryUpdates, summed: str) -> None:
+        self._priors, self._tables, self._summed = updates._priors, updates._tables, summed
+
+    def _auxiliaries(self, values: Arrays, counts: dict[str, Any], rng: Any) -> list[Auxiliary]:
+        return [
+            counts[each.name]
+            if each.name == self._summed
+            else _auxiliary(each.at(values), counts[each.name], rng)
+            for each in self._tables
+        ]
+
+
+class _StreamedHypers(HyperUpdates):
+    def __init__(self, structure: Structure, summed: str) -> None:
+        super().__init__(structure)
+        self._parts = [
+            _SummedAuxiliaries(part, summed) if isinstance(part, AuxiliaryUpdates) else part
+            for part in self._parts
+        ]
+
+
+class _Streamed(MeanField):
+    _updates: StreamedUpdates
+
+    def __init__(self, sampler: "_StreamedSampler", rng: np.random.Generator) -> None:
+        problem = sampler.problem
+        super().__init__(
+            problem.structure, sampler.hypers, StreamedUpdates(problem, rng), sampler.options, rng
+        )
+        self._shares, self._pooled, self._elbo = problem.pattern.shares, problem.pooled, -np.inf
+
+    def take(self, counts: Arrays, learn: bool = True) -> None:
+        auxiliary = self._updates.take_auxiliary()
+        if not learn:
+            # The start sees only some documents. These counts are for all, and follow the steps as they go.
+            super().take(self._updates.counts(), learn=False)
+            return
+        self.counts = self.structure.with_settled(counts) | {self._shares.name: auxiliary}
+        # The documents' evidence is under the prior that they were fitted with, so the bound comes first.
+        self._elbo = self._bound(tuple(each for each in self.tables if each.name != self._pooled.name))
+        self.learn()
+
+    def report(self) -> tuple[float, Estimates]:
+        return self._elbo, self.means()
+
+    def draws(self, n_draws: int) -> Iterator[Callable[[], Arrays]]:
+        # The steps' tables make room for the draws.
+        vars(self).pop("_updates", None)
+        if self._shares.name not in self.counts:
+            return iter([lambda: self._draw(self.values)])
+        return super().draws(n_draws)
+
+    def _order(self, number: int) -> np.ndarray:
+        order = np.arange(self._updates.n_units, dtype=np.int32)
+        self.rng.shuffle(order)
+        return order if number >= 0 else order[: START_BATCHES * self._batch_size]
+
+    def _weighed_by(self, warmth: float) -> tuple[Table, ...]:
+        return (*self.tables, self._shares.at(self.values))
+
+
+class _StreamedSampler(Climber):
+    objective = "elbo"
+
+    def __init__(self, problem: StreamedProblem, options: SVI) -> None:
+        super().__init__(problem.structure)
+        self.problem, self.options = problem, options
+        self.hypers = _StreamedHypers(problem.unpooled, problem.pattern.shares.name)
+
+    def start(self, rng: np.random.Generator) -> Optimiser:
+        return _Streamed(self, rng)
