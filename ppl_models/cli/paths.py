@@ -1,0 +1,56 @@
+"""Outputs are checked before any work."""
+
+import tempfile
+from argparse import Namespace
+from itertools import count
+from pathlib import Path
+
+STANDARD_OUTPUT = "-"
+_INPUTS = "data", "fit", "network", "model", "vocabulary", "stop_words", "table"
+
+
+def check_outputs(options: Namespace) -> None:
+    given = vars(options)
+    taken = {f"the input {given[name]}": _resolved(given[name]) for name in _INPUTS if given.get(name)}
+    taken = {role: path for role, path in taken.items() if path.exists()}
+    for name in ("out", "checkpoint", "plot"):
+        if (text := given.get(name)) is None:
+            continue
+        if text == STANDARD_OUTPUT:
+            if name == "out" and options.command != "fit":
+                continue
+            raise ValueError(f"--{name} needs the name of a file.")
+        path = _resolved(text)
+        for role, other in taken.items():
+            if path == other or (path.exists() and other.exists() and path.samefile(other)):
+                raise ValueError(f"--{name} {text} would overwrite {role}. Choose another name.")
+            if other in path.parents:
+                raise ValueError(f"--{name} {text} lies in {role}, whose files are documents.")
+        _require_writable(f"--{name} {text}", path, names_folder=text.endswith("/"))
+        taken[f"the file of --{name}"] = path
+    if options.command != "fit" and Path(options.out or "").suffix.lower() in (".nc", ".xlsx", ".xls"):
+        raise ValueError(f"--out {options.out} would be written as CSV. End its name with .csv or .tsv.")
+
+
+def unused_beside(text: str, mark: str) -> Path:
+    """fit.nc gives fit.MARK.nc, then fit.MARK-2.nc."""
+    path = Path(text).expanduser()
+    names = (path.with_stem(f"{path.stem}.{mark}" + f"-{n}" * (n > 1)) for n in count(1))
+    return next(name for name in names if not name.exists(follow_symlinks=False))
+
+
+def _resolved(text: str) -> Path:
+    return Path(text).expanduser().resolve()
+
+
+def _require_writable(subject: str, path: Path, names_folder: bool) -> None:
+    if names_folder or (path.exists() and not path.is_file()):
+        raise ValueError(f"{subject} is a folder or a device. Name a file.")
+    if not path.parent.is_dir():
+        raise ValueError(f"{subject}: its folder does not exist.")
+    try:
+        tempfile.TemporaryFile(dir=path.parent).close()
+        if path.exists():
+            path.open("r+b").close()
+    except OSError as error:
+        raise ValueError(f"{subject} cannot be written: {error.strerror}.") from None

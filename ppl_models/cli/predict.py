@@ -1,0 +1,66 @@
+"""`ppl-models predict`."""
+
+from argparse import Namespace
+from typing import Any
+
+import pandas as pd
+
+import ppl_models as zoo
+from ppl_models.cli import sources
+from ppl_models.cli.options import given, refuse
+from ppl_models.cli.output import deliver
+from ppl_models.cli.query import node_named
+from ppl_models.cli.terminal import say
+from ppl_models.cli.topics import by_document
+
+
+def run(options: Namespace) -> None:
+    fit = zoo.load(options.fit)
+    predict = _classes if hasattr(fit, "classes") else _states if hasattr(fit, "network") else _shares
+    deliver(predict(fit, options), options)
+
+
+def _shares(fit: Any, options: Namespace) -> pd.DataFrame:
+    refuse(options, ("rule", "seed", "node"), "a model of topics")
+    documents = sources.corpus(options, fit.corpus)
+    shares = fit.transform(documents)
+    _report_unknown(shares.attrs["unknown_tokens"], documents)
+    return by_document(shares)
+
+
+def _classes(fit: Any, options: Namespace) -> pd.DataFrame:
+    refuse(options, ["node"], "a classifier")
+    source, features = fit.training.source, fit.training.rows.features
+    if isinstance(source, pd.DataFrame):
+        refuse(options, ["format"], "a table of features")
+        states = {each.name: each.values.tolist() for each in features if each.values is not None}
+        new = sources.table(options.data, options, states=states, columns=[each.name for each in features])
+    else:
+        new = sources.corpus(options, source)
+    probabilities = fit.predict_proba(new, **given(options, "rule", "seed"))
+    _report_unknown(
+        0 if isinstance(new, pd.DataFrame) else probabilities.attrs["unknown"].get("word", 0), new
+    )
+    return _with_best(probabilities, "class")
+
+
+def _states(fit: Any, options: Namespace) -> pd.DataFrame:
+    refuse(options, ("rule", "seed", "format"), "a network's fit")
+    node = options.node and node_named(fit.model, options.node)
+    table = sources.table(options.data, options, states=fit.model.states)
+    return _with_best(fit.predict_proba(table, node), node) if node else fit.impute(table)
+
+
+def _with_best(probabilities: pd.DataFrame, name: str) -> pd.DataFrame:
+    table = probabilities.rename(columns=lambda state: f"P({state})")
+    best = probabilities.columns.take(probabilities.to_numpy().argmax(axis=1))
+    table.insert(0, name, best, allow_duplicates=True)
+    return table
+
+
+def _report_unknown(n_unknown: int, documents: Any) -> None:
+    if not n_unknown:
+        return
+    if n_unknown == documents.n_tokens:
+        raise ValueError("No word of these documents is in the fit's vocabulary. Counts need --vocabulary.")
+    say(f"{n_unknown:,} of {documents.n_tokens:,} tokens are not in the fit's vocabulary, and were left out.")

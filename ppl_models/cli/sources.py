@@ -1,0 +1,67 @@
+"""The tables, corpora and networks that a command names."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import ppl_models as zoo
+from ppl_models.cli.arguments import CORPORA, NETWORKS
+from ppl_models.cli.options import given, refuse
+from ppl_models.tables.states import tidy
+from ppl_models.text_files import open_text, suffix_of
+
+READER = "delimiter", "decimal", "header", "names", "skip", "missing", "keep"
+TABLE = *READER, "verbatim", "drop"
+PRUNING = "min_df", "max_df", "max_words"
+DOCUMENTS = "text", "vocabulary", "stop_words", *PRUNING
+
+
+def embedded(name: str, choices: tuple[str, ...]) -> Any:
+    """The data of this name, unless a file has it."""
+    function = name.replace("-", "_")
+    if function.replace("_", "-") not in choices or Path(name).exists():
+        return None
+    return getattr(zoo.datasets, function)()
+
+
+def network(name: str, options: Namespace) -> Any:
+    if (net := embedded(name, NETWORKS)) is not None:
+        return net
+    if not Path(name).expanduser().exists():
+        raise ValueError(f"{name!r} is neither a file nor one of the networks {', '.join(NETWORKS)}.")
+    return zoo.BayesNet.read(name, **given(options, "format", "encoding"))
+
+
+def table(path: str, options: Namespace, **known: Any) -> pd.DataFrame:
+    refuse(options, DOCUMENTS, "a table of features")
+    ids, dropped = [tidy(options.ids)] if options.ids else [], list(map(tidy, options.drop))
+    verbatim = [*ids, *dropped, *options.verbatim]
+    rows = zoo.read_table(path, text=verbatim, **given(options, "encoding", *READER), **known)
+    return (rows.set_index(ids) if ids else rows).drop(columns=set(dropped) - set(ids))
+
+
+def holds_documents(options: Namespace) -> bool:
+    """Whether data that could be either is texts, and not a table of features."""
+    path = Path(options.data).expanduser()
+    is_embedded = options.data.replace("_", "-") in CORPORA and not path.exists()
+    is_json = suffix_of(path) in (".jsonl", ".ndjson", ".json")
+    return bool(given(options, "format", *DOCUMENTS)) or path.is_dir() or is_embedded or is_json
+
+
+def corpus(options: Namespace, training: Any = None) -> Any:
+    """The documents. Texts are tokenised as `training`'s were."""
+    if (documents := embedded(options.data, CORPORA)) is not None:
+        refuse(options, (*TABLE, "format", "ids", "text", "vocabulary", "stop_words"), "an embedded corpus")
+        return documents.prune(**pruning) if (pruning := given(options, *PRUNING)) else documents
+    refuse(options, ("verbatim", "drop"), "documents")
+    keywords = given(options, "format", "vocabulary", "encoding", "ids", "text", *PRUNING, *READER)
+    if stop_words := getattr(options, "stop_words", None):
+        keywords["stop_words"] = stop_words if stop_words == "english" else _words_in(stop_words, options)
+    return zoo.Corpus.read(options.data, like=training, **keywords)
+
+
+def _words_in(path: str, options: Namespace) -> list[str]:
+    with open_text(Path(path).expanduser(), options.encoding) as file:
+        return file.read().split()
