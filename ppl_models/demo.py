@@ -1,7 +1,6 @@
 """What `ppl-models demo` shows."""
 
 import numpy as np
-import pandas as pd
 
 import ppl_models as zoo
 
@@ -31,26 +30,8 @@ def _show_topics(speeches: zoo.Corpus) -> None:
 
 
 def _compare_methods(corpus: zoo.Corpus) -> None:
-    train, test = corpus.split(held_out=0.2, seed=0)
-    print(f"One program, three back ends, 2 topics: {_size(train)}\n", flush=True)
-    rows = {}
-    for method in (zoo.Gibbs(), zoo.SVI(), zoo.NUTS()):
-        fit = zoo.LDA(n_topics=2).fit(train, method, seed=0)
-        diagnosis = fit.diagnose()
-        rows[type(method).__name__] = {
-            "seconds": f"{fit.idata.attrs['seconds']:.1f}",
-            "perplexity": f"{fit.perplexity(test):.1f}",
-            "R-hat": "-" if diagnosis.rhat is None else f"{diagnosis.rhat:.2f}",
-            "ESS": "-" if diagnosis.ess is None else f"{diagnosis.ess:.0f}",
-            "divergences": "-" if diagnosis.divergences is None else diagnosis.divergences,
-            "stability": f"{diagnosis.stability:.2f}",
-            "verdict": diagnosis.verdict,
-        }
-    print(pd.DataFrame(rows).T.to_string())
-    print(
-        "\nPerplexity is held out; lower is better. Seconds include compilation. R-hat, ESS and a topic's"
-        "\nstability across 4 chains are each the worst found. SVI's restarts have no R-hat or ESS."
-    )
+    print(f"One program, three back ends, 2 topics: {_size(corpus)}\n", flush=True)
+    print(zoo.compare(zoo.LDA(n_topics=2), corpus, ["gibbs", "svi", "nuts"]))
 
 
 def _size(corpus: zoo.Corpus) -> str:

@@ -42,24 +42,34 @@ def known_words(training: Corpus, documents: Any) -> tuple[Corpus, int]:
     return known, corpus.n_tokens - known.n_tokens
 
 
+class Completion:
+    """A coin toss sends each token of new documents to estimate their shares, `seen`, or to be scored."""
+
+    def __init__(self, training: Corpus, documents: Any, rng: np.random.Generator) -> None:
+        corpus, self.n_unknown = known_words(training, documents)
+        halves = corpus.counts.copy()
+        halves.data = rng.binomial(halves.data, 0.5)
+        self.training = training
+        self.seen, self.unseen = _with_counts(corpus, halves), _with_counts(corpus, corpus.counts - halves)
+        if not self.unseen.n_tokens:
+            raise ValueError(
+                f"No token is left to score: the documents have {corpus.n_tokens:,} tokens of known words, "
+                f"about half of which estimate their shares, and {self.n_unknown:,} of unknown words."
+            )
+
+    def probabilities(self, model: TopicModel, values: Arrays) -> np.ndarray:
+        """The probability of the word at each non-zero count of `unseen`."""
+        shares = model.new_shares(self.seen, self.training, values)
+        return bag_probabilities(self.unseen.counts, shares, values["topic_words"])
+
+
 def perplexity(
     model: TopicModel, training: Corpus, documents: Any, chains: Iterable[Arrays], rng: np.random.Generator
 ) -> Perplexity:
-    corpus, n_unknown = known_words(training, documents)
-    halves = corpus.counts.copy()
-    halves.data = rng.binomial(halves.data, 0.5)
-    seen, unseen = _with_counts(corpus, halves), _with_counts(corpus, corpus.counts - halves)
-    if not unseen.n_tokens:
-        raise ValueError(
-            f"No token is left to score: the documents have {corpus.n_tokens:,} tokens of known words, about "
-            f"half of which estimate their shares, and {n_unknown:,} of unknown words."
-        )
-    probabilities = [
-        bag_probabilities(unseen.counts, model.new_shares(seen, training, values), values["topic_words"])
-        for values in chains
-    ]
+    halves = Completion(training, documents, rng)
+    mean = np.mean([halves.probabilities(model, values) for values in chains], axis=0)
     return Perplexity.of(
-        np.sum(unseen.counts.data * np.log(np.mean(probabilities, axis=0))), unseen.n_tokens, n_unknown
+        np.sum(halves.unseen.counts.data * np.log(mean)), halves.unseen.n_tokens, halves.n_unknown
     )
 
 

@@ -1,0 +1,88 @@
+"""Topic models in a comparison."""
+
+from typing import Any
+
+import numpy as np
+
+from inference.methods import Method
+from inference.predictive import document_log_likelihood
+from inference.problem import Problem
+from inference.structure import Arrays
+from ppl_models.comparison.subject import ByDraw, Request, Subject
+from ppl_models.topics.author_topic import AuthorTopic
+from ppl_models.topics.held_out import Completion
+from ppl_models.topics.model import require_tokens
+from ppl_models.topics.plsa import PLSA
+from ppl_models.topics.priors import named_in
+from ppl_models.topics.unigram import MixtureOfUnigrams
+
+PARTICLES = 30
+
+
+class Documents(Subject):
+    unit, per = "document", "token"
+
+    def __init__(self, model: Any, request: Request) -> None:
+        super().__init__(model, request)
+        require_tokens(request.data)
+        self.train, self.test = request.data, request.held_out
+        if request.is_share:
+            self.train, self.test = request.data.split(request.held_out, request.seed)
+        model.data(self.train)
+        if self.test is not None:
+            self._halves = Completion(self.train, self.test, np.random.default_rng(request.seed))
+            self.sizes = self._halves.unseen.lengths
+            self.note = "Half of a document's tokens estimate its shares, and the others are scored."
+            if self._halves.n_unknown:
+                self.note += f" {self._halves.n_unknown:,} tokens of words that training lacks are left out."
+        elif request.is_loo:
+            self._choose_unit(request.leave_out or "document")
+
+    def _choose_unit(self, unit: str) -> None:
+        model, corpus, self.unit = self.model, self.train, unit
+        if unit == "token":
+            if isinstance(model, MixtureOfUnigrams):
+                raise ValueError('A mixture\'s tokens share one topic, so it needs leave_out="document".')
+            self.sizes = np.ones(corpus.n_tokens, int)
+            self.note = "A token is predicted with the help of the rest of its document."
+            return
+        if isinstance(model, AuthorTopic) and named_in(corpus, model.authors).value_counts().min() < 2:
+            raise ValueError(
+                "An author of one document has shares that are that document's own, so documents cannot be "
+                'left out. Use leave_out="token", or the held-out score.'
+            )
+        self.sizes, self.note = corpus.lengths, "A left-out document's own shares are integrated out."
+
+    @property
+    def default_method(self) -> str | Method:
+        return self.model.default_method
+
+    def problem(self) -> Problem:
+        return Problem(self.model.program, self.model.data(self.train))
+
+    def predictions(self, fit: Any) -> np.ndarray:
+        chains = range(fit.idata["posterior"].sizes["chain"])
+        with np.errstate(divide="ignore"):
+            return np.log([self._halves.probabilities(self.model, fit._means(chain)) for chain in chains])
+
+    def by_unit(self, predictions: np.ndarray) -> np.ndarray:
+        counts = self._halves.unseen.counts
+        return np.bincount(counts.tocoo().coords[0], counts.data * predictions, counts.shape[0])
+
+    def log_likelihood(self, fit: Any, held_out: bool) -> ByDraw:
+        corpus, tables = self.train, self.structure.tables if self.structure else ()
+        shares = next((table for table in tables if table.name == "doc_topics"), None)
+        if self.unit == "document" and (shares or isinstance(self.model, PLSA)):
+            rng = np.random.default_rng(fit.idata.attrs["seed"])
+
+            def integrated(values: Arrays) -> np.ndarray:
+                topics = values["topic_words"]
+                prior = shares.at(values).prior if shares else np.ones(len(topics))
+                return document_log_likelihood(corpus.counts, topics, prior, PARTICLES, rng)
+
+            return integrated
+        units, of_draw = self.model.pointwise(corpus)
+        if self.unit == "token" or units is corpus.ids:
+            return of_draw
+        doc = corpus.tokens()[0]
+        return lambda values: np.bincount(doc, of_draw(values), len(corpus))

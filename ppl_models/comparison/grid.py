@@ -1,0 +1,162 @@
+"""`compare`: check what was asked, and run every model under every method."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from inference.checks import require_between, require_choice, require_count
+from inference.interruption import Interrupted
+from inference.jobs import require_executor
+from inference.methods import EM, METHODS, Exact, Method, as_method
+from inference.run import MOST_CHAINS
+from ppl_models.classify.naive_bayes import ClassModel
+from ppl_models.comparison.documents import Documents
+from ppl_models.comparison.names import named
+from ppl_models.comparison.result import Comparison
+from ppl_models.comparison.rows import Classes, Network, Program
+from ppl_models.comparison.study import Study
+from ppl_models.comparison.subject import Request, Subject
+from ppl_models.network.net import BayesNet
+from ppl_models.topics.model import TopicModel
+
+DEFAULT_METHODS = "gibbs", "svi", "nuts"
+DEFAULT_SHARE = 0.2
+MOST_REPEATS = 1000
+
+
+def compare(
+    models: Any,
+    data: Any = None,
+    methods: Any = None,
+    *,
+    labels: Any = None,
+    score: str = "held_out",
+    held_out: Any = "auto",
+    leave_out: str | None = None,
+    reference: str | Method | None = "auto",
+    seed: int | None = 0,
+    repeats: int = 1,
+    chains: int = 4,
+    budgets: Sequence[float] = (1 / 64, 1 / 16, 1 / 4),
+    executor: Any = None,
+    progress: bool = True,
+    **options: Any,
+) -> Comparison:
+    """Fit each model by each method on one split. Ctrl-C raises `Interrupted`, whose `fit` has what is done.
+
+    Args:
+        models: A model or a program, a list of them, or a dict of them by name.
+        data: What they are fitted to: a Corpus, a DataFrame, or a program's arguments as a dict.
+        methods: Names or options, likewise. By default Gibbs, SVI and NUTS for one model, and for several
+            each one's usual method.
+        labels: For a classifier, as its `fit` takes them.
+        score: "held_out", or "loo" for ArviZ's PSIS-LOO on all the data.
+        held_out: A share of the documents or rows, a fifth by default; or the held-out data; or None.
+        leave_out: Under LOO, a topic model's "document", as by default, or "token".
+        reference: What means and intervals are judged by: a name in the table, another method, or None. By
+            default the exact posterior if there is one, and otherwise the best-mixed Markov method.
+        seed: Fixes the split. Repeat r runs with seed + r.
+        repeats: Runs of each. With several, figures are means and their errors come from the spread.
+        chains: Chains, or restarts, in each run.
+        budgets: The lengths of the shorter runs that make the curves of `plot`, as shares of a full run.
+        executor: A `concurrent.futures` executor or a Dask client.
+        options: For every fit, such as `workers`, `memory` or a network's `prior`.
+    """
+    seed = int(np.random.default_rng().integers(2**62)) if seed is None else seed
+    require_count("seed", seed, least=0, most=2**62)
+    require_count("repeats", repeats, most=MOST_REPEATS)
+    require_count("chains", chains, most=MOST_CHAINS)
+    require_choice("score", score, ("held_out", "loo"))
+    require_choice("leave_out", leave_out, (None, "document", "token"))
+    require_executor(executor)
+    for budget in budgets:
+        require_between("A budget", budget, 0, 1)
+    common = {name: options.pop(name) for name in ("workers", "memory") if name in options}
+    if common.get("workers") is not None:
+        require_count("workers", common["workers"])
+    require_between("memory", common.get("memory", 1), 0)
+
+    is_loo, is_default = score == "loo", isinstance(held_out, str) and held_out == "auto"
+    if is_loo and not (is_default or held_out is None):
+        raise ValueError('score="loo" uses all the data, so leave held_out out.')
+    if is_default:
+        held_out = None if is_loo else DEFAULT_SHARE
+    request = Request(data, labels, held_out, is_default and not is_loo, leave_out, is_loo, seed, options)
+    if request.is_share:
+        require_between("held_out", held_out, 0, 1)
+    subjects = _subjects(named(models, "models"), request)
+    grid = {
+        name: named(_methods(methods, subject, len(subjects)), "methods", as_method)
+        for name, subject in subjects.items()
+    }
+    references = {name: _reference(reference, row) for name, row in grid.items()}
+    study = Study(subjects, grid, references, repeats, common | {"chains": chains}, sorted(budgets), progress)
+    try:
+        study.run(executor)
+    except KeyboardInterrupt:
+        raise Interrupted(Comparison(study)) from None
+    return Comparison(study)
+
+
+def _subjects(models: dict[str, Any], request: Request) -> dict[str, Subject]:
+    kinds = {_kind(model) for model in models.values()}
+    if len(kinds) > 1:
+        raise TypeError(
+            "Topic models, classifiers, networks and programs are each compared among themselves."
+        )
+    kind = kinds.pop()
+    if stray := request.fit_options.keys() - kind.own_options:
+        raise TypeError(f"compare has no option {min(stray)!r} for these models.")
+    if request.labels is not None and kind is not Classes:
+        raise TypeError("labels is for NaiveBayes and GaussianMixture.")
+    if request.leave_out and not (request.is_loo and kind is Documents):
+        raise TypeError('leave_out is for topic models under score="loo".')
+    subjects = {name: kind(model, request) for name, model in models.items()}
+    (first, one), *others = subjects.items()
+    for name, other in others:
+        alike = (one.measure, one.signature) == (other.measure, other.signature)
+        if not alike or not np.array_equal(one.sizes, other.sizes):  # type: ignore[arg-type]
+            raise ValueError(
+                f"{first} and {name} read the data differently, so their scores would not be about the same "
+                f"events. {one.note} {other.note}".strip()
+            )
+    return subjects
+
+
+def _kind(model: Any) -> Any:
+    for family, kind in ((TopicModel, Documents), (ClassModel, Classes), (BayesNet, Network)):
+        if isinstance(model, family):
+            return kind
+    if callable(model) and not isinstance(model, type):
+        return Program
+    raise TypeError(f"Expected a generative model, such as LDA(n_topics=10), or a program, not {model!r}.")
+
+
+def _methods(methods: Any, subject: Subject, n_models: int) -> Any:
+    if methods is not None:
+        return methods if isinstance(methods, dict | str | Method) else list(methods)
+    if n_models == 1:
+        return DEFAULT_METHODS if subject.structure else DEFAULT_METHODS[1:]
+    is_point = isinstance(subject.default_method, EM)
+    return "gibbs" if is_point and subject.request.is_loo else subject.default_method
+
+
+def _reference(asked: Any, methods: dict[str, Method]) -> tuple[str, Method, bool] | None:
+    """Its name, its method, and whether another may stand in for it."""
+    if asked is None:
+        return None
+    is_automatic = asked == "auto"
+    if not is_automatic and isinstance(asked, str) and asked in methods:
+        name, method = asked, methods[asked]
+    elif isinstance(asked, Method) or is_automatic or (isinstance(asked, str) and asked.lower() in METHODS):
+        method = as_method("exact" if is_automatic else asked)
+        own = (
+            name for name, each in methods.items() if each == method or (is_automatic and type(each) is Exact)
+        )
+        name = next(own, f"{method.name} (reference)")
+    else:
+        raise ValueError(f"reference must be one of {list(methods)}, a method, or None, not {asked!r}.")
+    if method.n_draws == 1:
+        raise ValueError(f"A reference needs draws, and {name} gives one point.")
+    return name, methods.get(name, method), is_automatic

@@ -1,0 +1,199 @@
+"""Classifiers, belief networks and users' programs in a comparison: the models of rows."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from inference.junction.families import Tables
+from inference.methods import Method
+from inference.pointwise import NoRows, Rows
+from inference.problem import Problem
+from inference.structure import Arrays
+from ppl_models.classify import rows as coded
+from ppl_models.classify.features import Count, Gaussian
+from ppl_models.classify.rules import log_joint
+from ppl_models.comparison.subject import ByDraw, Request, Subject
+from ppl_models.corpus import Corpus
+from ppl_models.network import learning
+from ppl_models.programs import infer
+
+
+class Classes(Subject):
+    """With labels, the held-out score is that of a row's class. Without, and under LOO, it is the row's."""
+
+    def __init__(self, model: Any, request: Request) -> None:
+        super().__init__(model, request)
+        whole = model.read(request.data, request.labels)
+        self.train = whole.source
+        # Declared classes keep one that only the held-out rows have.
+        self._labels = pd.Categorical.from_codes(whole.label, whole.classes) if whole.has_labels else None
+        label = whole.label
+        if request.is_share:
+            train, test = request.split(len(label))
+            self.train, self.test, label = _take(whole.source, train), _take(whole.source, test), label[test]
+            self._labels = None if self._labels is None else self._labels[train]
+        elif request.held_out is not None:
+            self.test, label = _given(whole, request)
+        self._training = model.read(self.train, self._labels)
+        self._rows, self._label = self._training.rows, label
+        if self.test is not None:
+            self._rows = coded.read_like(self.train, self._training.rows.features, self.test)
+        self._is_conditional = whole.has_labels and self.test is not None
+        if self._is_conditional:
+            if not len(known := np.flatnonzero(label >= 0)):
+                raise ValueError("No held-out row has a label. Hold more out, or give held-out rows.")
+            self._rows, self._label = self._rows[known], label[known]
+            self.measure = "probability of the class"
+        else:
+            self.signature = [(each.name, each.kind) for each in self._rows.features]
+            self.measure = (
+                "density" if any(kind == "gaussian" for _, kind in self.signature) else self.measure
+            )
+        if self.test is not None or request.is_loo:
+            self.sizes = np.ones(len(self._rows), int)
+
+    @property
+    def default_method(self) -> str | Method:
+        return "exact" if self._training.is_labelled else "gibbs"
+
+    def problem(self) -> Problem:
+        return Problem(self.model.program, self._training.arguments())
+
+    def fit(self, method: Method, **options: Any) -> Any:
+        return self.model.fit(self.train, self._labels, method, **options)
+
+    def predictions(self, fit: Any) -> np.ndarray:
+        if not isinstance(self.train, Corpus):
+            return super().predictions(fit)
+        # A product over a document's words varies too much between draws to be averaged over them.
+        of_draw, chains = self.log_likelihood(fit, held_out=True), fit.idata["posterior"].sizes["chain"]
+        return np.array([of_draw(fit._values("posterior_mean", chain)) for chain in range(chains)])
+
+    def log_likelihood(self, fit: Any, held_out: bool) -> ByDraw:
+        rows, label = self._rows, self._label
+        shared = sum((_shared_terms(feature, data) for feature, data in rows.items()), np.zeros(len(rows)))
+        is_barred = (label[:, None] >= 0) & (label[:, None] != np.arange(len(self._training.classes)))
+
+        def of_draw(sites: Arrays) -> np.ndarray:
+            scores = log_joint(rows, [sites["class_weights"], *(f.table_in(sites) for f in rows.features)])
+            if self._is_conditional:
+                return scores
+            return special.logsumexp(np.where(is_barred, -np.inf, scores), axis=1) + shared
+
+        return of_draw
+
+    def by_unit(self, predictions: np.ndarray) -> np.ndarray:
+        if not self._is_conditional:
+            return predictions
+        return special.log_softmax(predictions, axis=1)[np.arange(len(predictions)), self._label]
+
+    def other_figures(self, predictions: np.ndarray) -> dict[str, float]:
+        if not self._is_conditional:
+            return {}
+        share = float(np.mean(predictions.argmax(axis=1) == self._label))
+        return {"accuracy": share, "accuracy_se": float(np.sqrt(share * (1 - share) / len(self._label)))}
+
+
+def _take(source: Any, rows: np.ndarray) -> Any:
+    return source[rows] if isinstance(source, Corpus) else source.iloc[rows]
+
+
+def _given(whole: Any, request: Request) -> tuple[Any, np.ndarray]:
+    """Held-out rows and their classes, from a pair or from a table that has the labels' column."""
+    given = request.held_out
+    if not isinstance(given, tuple):
+        if request.labels is not None and not isinstance(request.labels, str | int):
+            raise TypeError("With labels that are not a column's name, give held_out=(features, labels).")
+        given = given, request.labels
+    features, labels = whole.separate(
+        pd.DataFrame(given[0]) if type(given[0]) is np.ndarray else given[0], given[1]
+    )
+    if labels is None:
+        return features, np.full(len(features), -1)
+    labels = coded.as_labels(labels, features.ids if isinstance(features, Corpus) else features.index)
+    label = whole.classes.get_indexer(labels)
+    if len(stray := labels[(label < 0) & labels.notna()]):
+        raise ValueError(f"The held-out class {stray.iloc[0]!r} is not one of {whole.classes.tolist()}.")
+    return features, label
+
+
+def _shared_terms(feature: Any, data: Any) -> Any:
+    """What `log_joint` leaves out because all classes share it, in the column's own units."""
+    if isinstance(feature, Gaussian):
+        return np.where(np.isnan(data), 0, -np.log(np.sqrt(2 * np.pi) * feature.scale))
+    return -special.gammaln(np.nan_to_num(data) + 1) if isinstance(feature, Count) else 0
+
+
+class Network(Subject):
+    own_options = ("prior", "equivalent_sample_size")
+
+    def __init__(self, model: Any, request: Request) -> None:
+        graph = learning.prepare(model, request.data, **request.fit_options).graph
+        # A state that only the held-out rows have is still a state.
+        super().__init__(model if model.has_tables else graph, request)
+        self.train, self.test = request.data, request.held_out
+        if request.is_share:
+            self.train, self.test = (request.data.iloc[rows] for rows in request.split(len(request.data)))
+        self._training = learning.prepare(self.model, self.train, **request.fit_options)
+        if self.test is not None or request.is_loo:
+            self._scored = self.train if self.test is None else self.test
+            self.sizes = np.ones(len(learning.prepare(self.model, self._scored).codes), int)
+
+    @property
+    def default_method(self) -> str | Method:
+        return "exact" if self._training.is_complete else "gibbs"
+
+    def problem(self) -> Problem:
+        return Problem(self.model.program, self._training.arguments())
+
+    def log_likelihood(self, fit: Any, held_out: bool) -> ByDraw:
+        net, findings = fit.network._compiled, fit.network._question(None, self._scored, None)[2]
+        batch = net.batch(findings, ())
+
+        def of_draw(sites: Arrays) -> np.ndarray:
+            values = np.concatenate([sites[f"{name}_table"].ravel() for name in fit.names.values()])
+            return batch.tree.log_probability(net.tables(findings, Tables(values)), batch)
+
+        return of_draw
+
+
+class Program(Subject):
+    measure, own_options = "likelihood", ("coords",)
+
+    def __init__(self, model: Any, request: Request) -> None:
+        super().__init__(model, request)
+        problem = Problem(model, {} if request.data is None else request.data)
+        self.train = problem.data
+        if request.held_out is None and not request.is_loo:
+            return
+        try:
+            self._rows = rows = Rows(problem)
+        except NoRows as reason:
+            if not request.is_optional:
+                raise ValueError(f"The program's data cannot be scored by rows: {reason}.") from reason
+            self.note = f"Nothing is held out or scored, as the program has no independent rows: {reason}."
+            return
+        if request.is_share:
+            self.train, self.test = map(rows.take, request.split(rows.size))
+        elif request.held_out is not None:
+            if not isinstance(request.held_out, dict):
+                raise TypeError(f"held_out must be a share, or a dict of the columns {rows.columns}.")
+            self.test = Problem(model, rows.replaced(request.held_out)).data
+        self.unit = self.per = rows.unit
+        self.sizes = np.ones(len((self.test or self.train)[rows.columns[0]]), int)
+        self.note = f"The arguments with an entry for each {rows.unit} are {', '.join(rows.columns)}."
+
+    @property
+    def default_method(self) -> str | Method:
+        return "gibbs" if self.structure else "nuts"
+
+    def problem(self) -> Problem:
+        return Problem(self.model, self.train)
+
+    def fit(self, method: Method, **options: Any) -> Any:
+        return infer(self.model, self.train, method, **options, **self.request.fit_options)
+
+    def log_likelihood(self, fit: Any, held_out: bool) -> ByDraw:
+        return self._rows.log_likelihood(self.test if held_out else self.train)

@@ -1,0 +1,135 @@
+"""A model with its share of the data: all that a comparison needs to know about a family of models."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+import xarray as xr
+
+from inference.checks import require_between
+from inference.methods import Method
+from inference.problem import Problem
+from inference.structure import Arrays, Structure
+
+HELD_OUT_DRAWS = 100
+"""For each chain, and the same for every method, so that storing more draws wins nothing."""
+
+type ByDraw = Callable[[Arrays], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Request:
+    """What all the models of one comparison are given."""
+
+    data: Any
+    labels: Any
+    held_out: Any
+    """A share, the held-out data themselves, or None."""
+    is_optional: bool
+    """Whether the share is only the default, which a program that has no rows can do without."""
+    leave_out: str | None
+    is_loo: bool
+    seed: int
+    fit_options: dict[str, Any]
+    """Those that only some models take."""
+
+    @property
+    def is_share(self) -> bool:
+        return isinstance(self.held_out, Real)
+
+    def split(self, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+        """The places of the training rows and of the held-out ones."""
+        require_between("held_out", self.held_out, 0, 1)
+        if n_rows < 2:
+            raise ValueError(f"A split needs at least 2 rows, not {n_rows}.")
+        n_test = np.clip(round(self.held_out * n_rows), 1, n_rows - 1)
+        is_test = np.random.default_rng(self.seed).permutation(n_rows) < n_test
+        return np.flatnonzero(~is_test), np.flatnonzero(is_test)
+
+
+class Subject(ABC):
+    """Building one splits the data and checks it, so that a mistake is found before any run.
+
+    Attributes:
+        train, test: The two parts. `test` is None if nothing is held out.
+        unit: What the data are independent by, and LOO leaves out.
+        per: What a score is divided by.
+        sizes: How many of those each scored unit has, or None if nothing is scored.
+        measure: What the score is the log of. Only models that agree in it can be ranked.
+    """
+
+    own_options: ClassVar[tuple[str, ...]] = ()
+    train: Any
+    test: Any = None
+    unit = per = "row"
+    sizes: np.ndarray | None = None
+    measure = "probability"
+    signature: Any = None
+    """Whatever else two models must share for their scores to be about the same events."""
+    note = ""
+
+    def __init__(self, model: Any, request: Request) -> None:
+        self.model, self.request = model, request
+
+    @property
+    @abstractmethod
+    def default_method(self) -> str | Method: ...
+
+    @abstractmethod
+    def problem(self) -> Problem: ...
+
+    @abstractmethod
+    def log_likelihood(self, fit: Any, held_out: bool) -> ByDraw:
+        """A function from one draw to the log likelihoods of the held-out units, or of the training ones."""
+
+    def fit(self, method: Method, **options: Any) -> Any:
+        return self.model.fit(self.train, method=method, **options, **self.request.fit_options)
+
+    def predictions(self, fit: Any) -> np.ndarray:
+        """Each chain's log predictive probabilities of the held-out data, chains first."""
+        tree, of_draw = tree_of(fit), self.log_likelihood(fit, held_out=True)
+        by_chain = []
+        for draws in spaced_draws(tree, HELD_OUT_DRAWS):
+            total, count = np.array(-np.inf), 0
+            for values in draws:
+                total, count = np.logaddexp(total, of_draw(values)), count + 1
+            by_chain.append(total - np.log(count))
+        return np.array(by_chain)
+
+    def by_unit(self, predictions: np.ndarray) -> np.ndarray:
+        """Each unit's score, from predictions that have been averaged over chains."""
+        return predictions
+
+    def other_figures(self, predictions: np.ndarray) -> dict[str, float]:
+        return {}
+
+    @cached_property
+    def structure(self) -> Structure | None:
+        problem = self.problem()
+        return problem.structure if problem.has_structure else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "structure"}
+
+
+def tree_of(fit: Any) -> xr.DataTree:
+    return fit if isinstance(fit, xr.DataTree) else fit.idata
+
+
+def spaced_places(tree: xr.DataTree, most: int) -> np.ndarray:
+    n_draws = tree["posterior"].sizes["draw"]
+    return np.linspace(0, n_draws - 1, min(most, n_draws)).round().astype(int)
+
+
+def spaced_draws(tree: xr.DataTree, most: int) -> Iterator[Iterator[Arrays]]:
+    """For each chain, up to `most` of its draws, evenly spaced."""
+    tables = {str(name): table.values for name, table in tree["posterior"].data_vars.items()}
+    for chain in range(tree["posterior"].sizes["chain"]):
+        yield (
+            {name: np.asarray(table[chain, draw], float) for name, table in tables.items()}
+            for draw in spaced_places(tree, most)
+        )
