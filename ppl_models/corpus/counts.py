@@ -100,6 +100,11 @@ def frequent_words(
     return np.sort(kept[np.argsort(-counts.sum(axis=0)[kept], kind="stable")[:max_words]])
 
 
+def keeps_every_word(min_df: float, max_df: float, max_words: int | None) -> bool:
+    """Whether the filters are the defaults. The types matter: 1 is one document, and 1.0 is all."""
+    return (type(min_df), min_df, type(max_df), max_df, max_words) == (int, 1, float, 1.0, None)
+
+
 def _as_n_docs(name: str, threshold: Any, n_docs: int) -> float:
     if isinstance(threshold, Integral) and int(threshold) >= 0:
         return int(threshold)
@@ -114,7 +119,10 @@ def _as_numbers(matrix: Any) -> np.ndarray:
         # SciPy's sparse arrays take neither objects nor half precision.
         return values.astype(float) if values.dtype in (object, np.float16) else values
     except (TypeError, ValueError) as error:
-        raise ValueError(f"Counts must be numbers in rows of equal length: {error}") from None
+        raise ValueError(
+            f"Counts must be numbers in rows of equal length: {error}. For (id, count) pairs, use "
+            "Corpus.from_gensim"
+        ) from None
 
 
 def _frame_to_sparse(frame: pd.DataFrame) -> Any:

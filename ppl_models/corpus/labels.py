@@ -1,5 +1,6 @@
 """The labels of a corpus: words for its columns, ids and metadata for its rows."""
 
+import re
 from collections.abc import Iterable, Mapping, Set
 from os import PathLike
 from typing import Any
@@ -7,14 +8,48 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ppl_models.corpus.text import Tokenizer, composed
 
-def as_vocabulary(words: Iterable[Any]) -> pd.Index:
-    """Unique strings, or integers for columns that have numbers and no words."""
-    if isinstance(words, Mapping):  # Word to column, which need not be the order of its keys.
-        if set(words.values()) != set(range(len(words))):
-            raise ValueError("A vocabulary given as a mapping must map its words to the columns 0, 1, 2, ...")
-        words = sorted(words, key=words.__getitem__)
+_UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
+
+
+def listed_words(words: Any) -> pd.Index:
+    """A word for each column, as given: by a list, a vectoriser, or a mapping in either direction."""
+    if hasattr(words, "get_feature_names_out"):
+        words = words.get_feature_names_out()
+    if isinstance(words, Mapping):
+        pairs = dict(words.items())
+        if not all(isinstance(word, str) for word in pairs.values()):
+            pairs = {column: word for word, column in pairs.items()}
+        if len(pairs) != len(words) or set(pairs) != set(range(len(pairs))):
+            raise ValueError(
+                "A vocabulary given as a mapping must pair its words with the columns 0, 1, 2, ..."
+            )
+        words = [pairs[column] for column in range(len(pairs))]
     return _as_labels(words, "vocabulary", ("string", "integer"), "strings").rename("word")
+
+
+def merge_spellings(words: pd.Index) -> tuple[np.ndarray | None, pd.Index]:
+    """The vocabulary with its accents composed and, if that makes some words one, each word's column."""
+    if is_numbered(words) or words.empty:
+        return None, words
+    column, distinct = pd.factorize(pd.Index([composed(word) for word in words.tolist()]))
+    return (column if len(distinct) < len(words) else None), pd.Index(distinct, name="word")
+
+
+def as_vocabulary(words: Any) -> pd.Index:
+    """Unique composed strings, or integers for columns that have numbers and no words."""
+    merged, vocabulary = merge_spellings(listed_words(words))
+    if merged is not None:
+        twice = vocabulary[int(np.bincount(merged).argmax())]
+        raise ValueError(f"vocabulary has {twice!r} twice, with its accents composed and decomposed")
+    return vocabulary
+
+
+def without_stop_words(vocabulary: pd.Index, tokenizer: Tokenizer) -> pd.Index:
+    if is_numbered(vocabulary):
+        raise ValueError("stop_words needs the columns' words. Pass vocabulary= too")
+    return vocabulary[[tokenizer.normalise(word) not in tokenizer.stop_words for word in vocabulary]]
 
 
 def is_numbered(vocabulary: pd.Index) -> bool:
@@ -98,8 +133,12 @@ def _as_labels(labels: Any, name: str, kinds: tuple[str, ...], in_words: str) ->
         raise TypeError(f"{name} must be all {in_words}, not {_preview(index)}")
     if not index.is_unique:
         raise ValueError(f"{name} must be unique, but {_preview(index[index.duplicated()][:1])} repeats")
-    if index.inferred_type == "string" and "\0" in "".join(index.tolist()):
-        raise ValueError(f"{name} cannot hold NUL characters, which netCDF does not store")
+    if index.inferred_type == "string" and (odd := _UNSTORABLE.search("".join(index.tolist()))):
+        label = next(label for label in index if odd[0] in label)
+        raise ValueError(
+            f"{name} cannot hold NUL characters or undecodable bytes, which netCDF does not store: "
+            f"{label[:80]!r}"
+        )
     return index
 
 

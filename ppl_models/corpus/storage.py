@@ -27,6 +27,7 @@ def to_dataset(corpus: Corpus) -> xr.Dataset:
         "column_names": encode_faithfully(pd.Series(metadata.columns.to_flat_index()), "the column names"),
         "columns": [encode_faithfully(column, f"column {name!r}") for name, column in metadata.items()],
         "tokenizer": tokenizer and asdict(tokenizer) | {"stop_words": sorted(tokenizer.stop_words)},
+        "text_column": corpus.text_column,
     }
     dataset = xr.Dataset(
         {
@@ -61,7 +62,7 @@ def from_dataset(dataset: xr.Dataset) -> Corpus:
         ):
             raise ValueError("The stored corpus is damaged: its tokens and its counts disagree")
     tokenizer = labels["tokenizer"] and Tokenizer(**labels["tokenizer"])
-    return replace(corpus, tokenizer=tokenizer, reading_order=sequence)
+    return replace(corpus, tokenizer=tokenizer, reading_order=sequence, text_column=labels.get("text_column"))
 
 
 def encode_faithfully(column: pd.Series, name: str) -> dict[str, Any]:

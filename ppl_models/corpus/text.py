@@ -1,19 +1,21 @@
-"""Raw text to words, and words to numbers."""
+"""Raw text to words."""
 
 import re
 import unicodedata
-from array import array
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
-from itertools import chain, count
+from itertools import chain
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from ppl_models.corpus.stop_words import ENGLISH
+
+
+def composed(label: Any) -> Any:
+    """A string with its accents composed, which is how a corpus holds words. Anything else is unchanged."""
+    return unicodedata.normalize("NFC", label) if isinstance(label, str) else label
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,6 +28,7 @@ class Tokenizer:
         lowercase: Whether to lower the case of texts and stop words.
         keep_numbers: Whether to keep words that begin with a digit.
         strip_possessives: Whether "nation's" counts as "nation".
+        joiners: The marks that may stand inside a word. With "'-", "well-known" is one word.
 
     >>> Tokenizer(stop_words="english")("The café doesn't open until 10.")
     ['café', 'open']
@@ -36,8 +39,11 @@ class Tokenizer:
     lowercase: bool = True
     keep_numbers: bool = False
     strip_possessives: bool = False
+    joiners: str = "'"
 
     def __post_init__(self) -> None:
+        if not isinstance(self.joiners, str) or re.search(r"[^\W_]|\s", self.joiners):
+            raise ValueError(f"joiners must be a string of punctuation marks, not {self.joiners!r}")
         words = self.stop_words
         if isinstance(words, str):
             if words != "english":
@@ -46,40 +52,69 @@ class Tokenizer:
         words = list(words)
         if not all(isinstance(word, str) for word in words):
             raise TypeError("stop_words must all be strings")
-        object.__setattr__(self, "stop_words", frozenset(map(self._normalise, words)))
+        object.__setattr__(self, "stop_words", frozenset(map(self.normalise, words)))
 
     def __call__(self, text: str) -> list[str]:
-        text = self._normalise(text)
+        text = self.normalise(text)
         if self.strip_possessives:
             text = re.sub(r"'[sS]\b(?<=\w..)", "", text)
         stop_words, min_length, keep_numbers = self.stop_words, self.min_length, self.keep_numbers
         return [
             word
-            for word in _word_pattern(text.isascii()).findall(text)
+            for word in _word_pattern(self.joiners, text.isascii()).findall(text)
             if word not in stop_words and len(word) >= min_length and (keep_numbers or word[0].isalpha())
         ]
 
     def __repr__(self) -> str:
-        options = vars(self) | {"stop_words": f"<{len(self.stop_words)} words>"}
+        options = vars(self) | {
+            "stop_words": f"<{len(self.stop_words)} words>",
+            "joiners": repr(self.joiners),
+        }
         return f"Tokenizer({', '.join(f'{name}={value}' for name, value in options.items())})"
 
-    def _normalise(self, text: str) -> str:
+    def normalise(self, text: str) -> str:
         text = unicodedata.normalize("NFKC", text).replace("\N{SOFT HYPHEN}", "")
         text = text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
         text = text.replace("\N{MODIFIER LETTER APOSTROPHE}", "'")
-        return text.lower() if self.lowercase else text
+        # A capital with no composed form may have one in lower case.
+        return composed(text.lower()) if self.lowercase else text
 
 
 @cache
-def _word_pattern(ascii_only: bool) -> re.Pattern[str]:
+def _word_pattern(joiners: str, ascii_only: bool) -> re.Pattern[str]:
+    joiner = rf"[{re.escape(joiners)}\u200c\u200d]"
     if ascii_only:  # The same words as below, found in half the time.
-        return re.compile(r"[a-zA-Z0-9]+(?:'[a-zA-Z0-9]+)*")
+        return re.compile(rf"[a-zA-Z0-9]++(?:{joiner}[a-zA-Z0-9]++)*+")
     # \w leaves out combining marks, which would cut Devanagari or Arabic words at every vowel.
     characters = map(chr, chain(range(0x20000), range(0xE0100, 0xE01F0)))
     marks = "".join(character for character in characters if unicodedata.category(character)[0] == "M")
-    letter, joiner = r"[^\W_]", r"['\u200c\u200d]"
+    letter = r"[^\W_]"
     # The lookahead spares spaces and ASCII punctuation a search through the marks.
-    return re.compile(rf"{letter}+(?:(?=[^\x00-\x7f])[{marks}]{letter}*|{joiner}{letter}+)*")
+    return re.compile(rf"{letter}+(?:(?=[^\x00-\x7f])[{marks}]{letter}*|{joiner}{letter}+)*+")
+
+
+def check_tokenizer(tokenizer: Any) -> None:
+    if not isinstance(tokenizer, Tokenizer | None):
+        raise TypeError("tokenizer must be a Tokenizer. For tokens of your own, use Corpus.from_tokens")
+
+
+def with_stop_words(tokenizer: Tokenizer | None, stop_words: Iterable[str] | None) -> Tokenizer:
+    """The tokenizer, or the default one, with more stop words."""
+    check_tokenizer(tokenizer)
+    tokenizer = tokenizer or Tokenizer()
+    if stop_words is None:
+        return tokenizer
+    added = replace(tokenizer, stop_words=stop_words if isinstance(stop_words, str) else [*stop_words])
+    return replace(tokenizer, stop_words={*tokenizer.stop_words, *added.stop_words})
+
+
+def nothing_left(n_texts: int, tokenizer: Tokenizer) -> ValueError:
+    return ValueError(
+        f"The {n_texts:,} texts have no word left after dropping "
+        + ("stop_words, " if tokenizer.stop_words else "")
+        + ("punctuation" if tokenizer.keep_numbers else "punctuation, numbers")
+        + f" and words shorter than the tokenizer's min_length={tokenizer.min_length}"
+    )
 
 
 def check_documents(documents: Any, name: str) -> None:
@@ -102,19 +137,3 @@ def tokenize(texts: Iterable[str], tokenizer: Tokenizer) -> Iterator[list[str]]:
             raise ValueError(f"The text at position {position} is missing ({text}): drop it or make it ''")
         else:
             raise TypeError(f"The text at position {position} is a {type(text).__name__}, not a string")
-
-
-def number_tokens(token_lists: Iterable[Iterable[Any]]) -> tuple[list[Any], np.ndarray, np.ndarray]:
-    """The distinct tokens, every token's position among them, and the documents' lengths, in one pass."""
-    check_documents(token_lists, "token_lists")
-    numbers: defaultdict[Any, int] = defaultdict(count().__next__)
-    sequence, ends = array("i"), [0]
-    for position, tokens in enumerate(token_lists):
-        if isinstance(tokens, str | bytes | Mapping) or not isinstance(tokens, Iterable):
-            raise TypeError(
-                f"The document at position {position} is a {type(tokens).__name__}, not a list of tokens. "
-                "Use Corpus.from_texts for raw text and Corpus.from_counts for counts"
-            )
-        sequence.extend(map(numbers.__getitem__, tokens))
-        ends.append(len(sequence))
-    return list(numbers), np.asarray(sequence, dtype=np.int32), np.diff(ends)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from ppl_models.atomic import replacing
 from ppl_models.network.files import bif, hugin, xdsl, xmlbif
 from ppl_models.network.files.draft import Draft, Fault
-from ppl_models.text_files import is_gzipped, open_text
+from ppl_models.text_files import is_gzipped, open_text, suffix_of
 
 if TYPE_CHECKING:
     from ppl_models.network.net import BayesNet
@@ -28,13 +28,16 @@ def read_network(path: str | PathLike[str], format: str | None = None, encoding:
     """The network in a file. The suffix gives the format by default, and `.gz` means gzipped."""
     path = Path(path).expanduser()
     parse = _READERS[_choose_format(path, format, _READERS, "read")]
-    text = _read_text(path, encoding)
+    with open_text(path, encoding, MAX_BYTES) as file:
+        text = file.read().removeprefix("\N{BYTE ORDER MARK}")
     draft = Draft()
     try:
         parse(text, draft)
         return draft.finish()
     except Fault as fault:
-        raise ValueError(f"{path}, line {fault.line}: {fault.cause}") from None
+        # A cause quotes names, which a damaged file can make as long as itself.
+        cause = fault.cause if len(fault.cause) < 600 else f"{fault.cause[:300]} ... {fault.cause[-200:]}"
+        raise ValueError(f"{path}, line {fault.line}: {cause}") from None
 
 
 def write_network(net: BayesNet, path: str | PathLike[str], format: str | None = None) -> None:
@@ -53,7 +56,7 @@ def write_network(net: BayesNet, path: str | PathLike[str], format: str | None =
 
 
 def _choose_format(path: Path, format: str | None, choices: Collection[str], verb: str) -> str:
-    suffix = (Path(path.stem) if is_gzipped(path) else path).suffix.lower()
+    suffix = suffix_of(path)
     chosen = _FORMAT_OF_SUFFIX.get(suffix) if format is None else format
     if chosen is None or chosen not in choices:
         asked = f"the suffix {suffix!r}" if format is None else f"format={format!r}"
@@ -61,11 +64,3 @@ def _choose_format(path: Path, format: str | None, choices: Collection[str], ver
             f"Cannot {verb} {path} with {asked}. Pass format= one of {', '.join(map(repr, choices))}."
         )
     return chosen
-
-
-def _read_text(path: Path, encoding: str) -> str:
-    with open_text(path, encoding) as file:
-        text = file.read(MAX_BYTES + 1)
-    if len(text) > MAX_BYTES:
-        raise ValueError(f"{path} holds more than the limit of {MAX_BYTES:,} characters")
-    return text.removeprefix("\N{BYTE ORDER MARK}")

@@ -44,8 +44,10 @@ def parse(text: str, draft: Draft) -> None:
             blocks.append(_read_block(scanner))
         else:
             raise scanner.unexpected(keyword, "'network', 'variable' or 'probability'")
-    for block in blocks:
-        _lay_out(block, draft)
+    # All the sizes are checked before any table is filled.
+    shapes = [draft.open_table(block.line, block.family[0], block.family[1:]) for block in blocks]
+    for block, shape in zip(blocks, shapes, strict=True):
+        _lay_out(block, shape, draft)
 
 
 def _statements(scanner: Scanner) -> Iterator[str]:
@@ -99,9 +101,8 @@ def _read_block(scanner: Scanner) -> _Block:
     return block
 
 
-def _lay_out(block: _Block, draft: Draft) -> None:
+def _lay_out(block: _Block, shape: tuple[int, ...], draft: Draft) -> None:
     node, *parents = block.family
-    shape = draft.open_table(block.line, node, parents)
     if "table" in block.lists:
         line, words = block.lists["table"]
         if block.rows:
@@ -128,7 +129,7 @@ def _lay_out(block: _Block, draft: Draft) -> None:
 def _labelled_rows(block: _Block, draft: Draft) -> dict[int, list[float]]:
     node, *parents = block.family
     width = len(draft.states[node])
-    code_of = [{state: code for code, state in enumerate(draft.states[parent])} for parent in parents]
+    code_of = [draft.codes[parent] for parent in parents]
     rows: dict[int, list[float]] = {}
     for line, labels, words in block.rows:
         if len(labels) != len(parents):

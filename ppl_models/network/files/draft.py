@@ -9,6 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 import numpy as np
 
 from ppl_models.network.net import BayesNet
+from ppl_models.network.tables import checked_array
 
 MAX_ENTRIES = 50_000_000
 """The most table entries in a file. A few lines can declare any number, so this is checked first."""
@@ -50,6 +51,7 @@ def _repeated(names: Sequence[str]) -> str | None:
 class Draft:
     def __init__(self) -> None:
         self.states: dict[str, tuple[str, ...]] = {}
+        self.codes: dict[str, dict[str, int]] = {}
         self.parents: dict[str, tuple[str, ...]] = {}
         self.arrays: dict[str, np.ndarray] = {}
         self._node_line: dict[str, int] = {}
@@ -66,6 +68,7 @@ class Draft:
         if (state := _repeated(states)) is not None:
             raise Fault(line, f"{node!r} has the state {state!r} twice")
         self.states[node], self._node_line[node] = tuple(states), line
+        self.codes[node] = {state: code for code, state in enumerate(states)}
 
     def open_table(self, line: int, node: str, parents: Sequence[str]) -> tuple[int, ...]:
         """Declare a node's parents, and give its table's shape: the parents in order, then the node."""
@@ -112,12 +115,8 @@ class Draft:
         except CycleError as cycle:
             return Fault(max(self._table_line[node] for node in cycle.args[1]), str(error))
         for node, parents in self.parents.items():
-            states = {name: self.states[name] for name in (*parents, node)}
-            flat = {name: np.full(len(states[name]), 1 / len(states[name])) for name in parents}
             try:
-                BayesNet.from_arrays(
-                    states, dict.fromkeys(parents, ()) | {node: parents}, flat | {node: self.arrays[node]}
-                )
+                checked_array(node, parents, self.states, self.arrays[node])
             except ValueError as refusal:
                 return Fault(self._table_line[node], str(refusal))
         return Fault(1, str(error))

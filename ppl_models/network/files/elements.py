@@ -3,10 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 from xml.parsers import expat
 
 from ppl_models.network.files.draft import Fault
+from ppl_models.text_files import MAX_NESTING
+
+MAX_TAGS = 2_000_000
+"""An element takes a hundred times the memory of its shortest tag."""
+MAX_DECLARED_ATTRIBUTES = 100
+"""Expat goes through an element's declared attributes each time that it meets the element."""
 
 
 @dataclass(slots=True)
@@ -41,6 +48,8 @@ class Element:
 
 
 def parse_xml(text: str, root: str) -> Element:
+    if text.count("<") > MAX_TAGS:
+        raise Fault(1, f"the file has more than the limit of {MAX_TAGS:,} tags")
     parser = expat.ParserCreate()
     parser.buffer_text = True
     # A default from the DTD would be copied into every element, however long it is.
@@ -49,22 +58,31 @@ def parse_xml(text: str, root: str) -> Element:
     body = text.lstrip()
     lines_before = text.count("\n", 0, len(text) - len(body))
     open_elements = [Element(1, "document", {})]
+    n_declared = count(1)
+
+    def line() -> int:
+        return lines_before + parser.CurrentLineNumber
 
     def start(tag: str, attributes: dict[str, str]) -> None:
+        if len(open_elements) > MAX_NESTING:
+            raise Fault(line(), f"elements are nested past the limit of {MAX_NESTING} levels")
         lowered = {name.lower(): value for name, value in attributes.items()}
-        element = Element(lines_before + parser.CurrentLineNumber, tag.lower(), lowered)
+        element = Element(line(), tag.lower(), lowered)
         open_elements[-1].children.append(element)
         open_elements.append(element)
 
     def refuse_entity(name: str, *_: Any) -> None:
-        raise Fault(
-            lines_before + parser.CurrentLineNumber, f"XML entities such as {name!r} are not supported"
-        )
+        raise Fault(line(), f"XML entities such as {name!r} are not supported")
+
+    def declare_attribute(*_: Any) -> None:
+        if next(n_declared) > MAX_DECLARED_ATTRIBUTES:
+            raise Fault(line(), f"the DTD declares over {MAX_DECLARED_ATTRIBUTES} attributes, the limit")
 
     parser.StartElementHandler = start
     parser.EndElementHandler = lambda _: open_elements.pop()
     parser.CharacterDataHandler = lambda piece: open_elements[-1].pieces.append(piece)
     parser.EntityDeclHandler = parser.SkippedEntityHandler = refuse_entity
+    parser.AttlistDeclHandler = declare_attribute
     try:
         parser.Parse(body, True)
     except expat.ExpatError as error:

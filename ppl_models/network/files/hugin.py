@@ -73,13 +73,13 @@ def _read_potential(scanner: Scanner, draft: Draft) -> None:
         raise unsupported(line, f"a joint potential over {node!r} and {after!r}")
     shape = draft.open_table(line, node, scanner.words_until(")") if after == "|" else [])
     attributes = _read_attributes(scanner)
-    if "data" in attributes:
-        line, words = attributes["data"]
-        weights = draft.shaped(line, node, words, shape)
-    elif attributes:
+    if not attributes:  # A view takes no memory, which matters if a later table passes the limit.
+        draft.arrays[node] = np.broadcast_to(1 / shape[-1], shape)
+        return
+    if "data" not in attributes:
         raise Fault(line, f"the potential of {node!r} has {', '.join(attributes)}, but no 'data'")
-    else:
-        weights = np.ones(shape)
+    line, words = attributes["data"]
+    weights = draft.shaped(line, node, words, shape)
     # Hugin takes a row as weights, and normalises it.
     with np.errstate(over="ignore", invalid="ignore"):
         totals = weights.sum(axis=-1, keepdims=True)

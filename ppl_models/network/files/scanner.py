@@ -3,6 +3,7 @@
 import re
 
 from ppl_models.network.files.draft import Fault
+from ppl_models.text_files import MAX_NESTING
 
 
 class Syntax:
@@ -55,6 +56,7 @@ class Scanner:
     def words_until(self, end: str, ignoring: str = "") -> list[str]:
         """The names or numbers before the mark `end`, which is taken too."""
         words: list[str] = []
+        depth = 0
         while True:
             # Most of a file is runs of bare words, which one split reads far faster than the token pattern.
             run = self._syntax.plain_words.match(self._text, self._position)
@@ -68,6 +70,8 @@ class Scanner:
                     return words
                 if not (len(token) == 1 and token in ignoring):
                     words.append(self.name(token, repr(end)))
+                elif (depth := depth + (token == "(") - (token == ")")) > MAX_NESTING:
+                    raise Fault(self.line, f"brackets are nested past the limit of {MAX_NESTING} levels")
 
     def unexpected(self, token: str, wanted: str) -> Fault:
         found = {"": "the end of the file", '"': "a quote that is never closed"}.get(token, repr(token[:40]))

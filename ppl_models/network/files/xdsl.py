@@ -21,6 +21,7 @@ def parse(text: str, draft: Draft) -> None:
             diagram = " (an influence diagram)" if element.tag in ("decision", "utility", "mau") else ""
             raise unsupported(element.line, f"the {element.tag} node {node!r}{diagram}")
         draft.add_node(element.line, node, [state.attribute("id") for state in element.all("state")])
+    shapes = []
     for element in elements:
         node = element.attribute("id")
         parents = element.one("parents").text.split() if element.all("parents") else []
@@ -30,23 +31,24 @@ def parse(text: str, draft: Draft) -> None:
                 f"the rows of {node!r} are in doubt: aGrUM wrote this file, and its version 3.3 orders them "
                 "with the first parent changing fastest, unlike GeNIe. Save it as XMLBIF instead",
             )
-        shape = draft.open_table(element.line, node, parents)
+        shapes.append(draft.open_table(element.line, node, parents))
+    for element, shape in zip(elements, shapes, strict=True):
+        node = element.attribute("id")
         if element.tag == "cpt":
             table = element.one("probabilities")
             draft.arrays[node] = draft.shaped(table.line, node, table.text.split(), shape)
         else:
-            draft.arrays[node] = _certain_table(element.one("resultingstates"), draft.states[node], shape)
+            draft.arrays[node] = _certain_table(element.one("resultingstates"), draft.codes[node], shape)
 
 
-def _certain_table(results: Element, states: tuple[str, ...], shape: tuple[int, ...]) -> np.ndarray:
+def _certain_table(results: Element, code_of: dict[str, int], shape: tuple[int, ...]) -> np.ndarray:
     """A deterministic node lists the one state that each row gives."""
     names, n_rows = results.text.split(), math.prod(shape[:-1])
     if len(names) != n_rows:
         raise Fault(results.line, f"expected {n_rows:,} resulting states, not {len(names):,}")
-    code_of = {state: code for code, state in enumerate(states)}
-    table = np.zeros((n_rows, len(states)))
+    table = np.zeros((n_rows, len(code_of)))
     for row, name in zip(table, names, strict=True):
         if name not in code_of:
-            raise Fault(results.line, f"{name!r} is not one of the states {list(states)}")
+            raise Fault(results.line, f"{name!r} is not one of the states {list(code_of)}")
         row[code_of[name]] = 1
     return table.reshape(shape)

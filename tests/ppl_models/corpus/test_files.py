@@ -1,26 +1,20 @@
-import gzip
+import random
+import re
 
+import numpy as np
 import pytest
+from scipy import io, sparse
 
 from ppl_models.corpus import Corpus
 from tests.ppl_models.corpus.helpers import assert_consistent, words_of
 
 LDAC = "0\n2 2:1 0:2.0\n1 1:1\n"
 UCI = "3\n3\n3\n3 2 1\n2 1 2.0\n2 3 1\n"
+MARKET = "%%MatrixMarket matrix coordinate real general\n% a note\n3 3 3\n3 2 1\n2 1 2.0\n2 3 1\n"
 WORDS = "null\nNA\nné\n"
 
 
-@pytest.fixture
-def write(tmp_path):
-    def write(name, text, encoding="utf-8"):
-        data = text.encode(encoding)
-        (tmp_path / name).write_bytes(gzip.compress(data) if name.endswith(".gz") else data)
-        return tmp_path / name
-
-    return write
-
-
-@pytest.mark.parametrize("text", [LDAC, UCI])
+@pytest.mark.parametrize("text", [LDAC, UCI, MARKET])
 @pytest.mark.parametrize("suffix", ["", ".gz"])
 @pytest.mark.parametrize(
     "respell",
@@ -64,8 +58,20 @@ def test_encoding(write):
         ("2\n3\n1\n\n3 1 1\n", "line 5: document id 3"),
         ("2\n3\n1\n1 1 -1\n", "line 4: .*negative"),
         ("2\n4\n1\n1 1 1\n", "4 words, but the vocabulary has 3"),
+        ("2\n3\n1\n1 1 \u0663\n", "line 4: expected"),
+        ("0" * 5000 + "2\n3\n1\n", "0 entries"),
+        (MARKET.replace("real", "complex"), "line 1: expected a banner"),
+        (MARKET.replace("2.0", "2,5"), "line 5: expected"),
+        (MARKET.replace("2.0", "0.5"), "line 5: .*tf-idf"),
+        (MARKET.replace("3 3 3", "3 3"), "line 3: expected 3 sizes"),
+        (MARKET.replace("3 3 3", "3 4 3"), "4 words.*transpose"),
+        (MARKET.replace("3 3 3", "3 3 2000000000"), "promises 2,000,000,000. Is it truncated"),
+        (MARKET.replace("3 3 3", "3 3 3000000000"), "line 3: .*at most"),
+        (MARKET.replace("general", "symmetric"), "line 6: .*lower triangle"),
+        ("%%MatrixMarket matrix array real general\n50000000 3\n1\n", "1 entries"),
         ("999999999999\n3\n0\n", "line 1: .*at most"),
     ],
+    ids=lambda value: value[-30:],
 )
 def test_bad_files(write, text, cause):
     with pytest.raises(ValueError, match=f"counts.*{cause}"):
@@ -83,6 +89,7 @@ def test_an_absurd_word_id_is_refused_without_a_vocabulary(write):
         ("a\nb\na\n", "line 3: 'a' repeats line 1"),
         ("a\n\nb\nc", "line 2: .*blank"),
         ("a\t7\n", "one word"),
+        ("9\n0\ta\t1\n2\tb\t1\n", "no word with the id 1"),
         ("", "words is empty"),
     ],
 )
@@ -113,3 +120,56 @@ def test_a_truncated_gzip_file(write):
 def test_published_corpora(shared_data, counts, words, size):
     corpus = Corpus.read(shared_data / "corpora" / counts, shared_data / "corpora" / words)
     assert (*corpus.counts.shape, corpus.n_tokens) == size
+
+
+@pytest.mark.parametrize("counts", [[[1, 0, 2], [0, 0, 3]], [[1, 2, 0], [2, 0, 4], [0, 4, 5]], [[0, 0]]])
+@pytest.mark.parametrize("layout", [np.array, sparse.coo_array])
+def test_matrix_market_as_scipy_writes_it(tmp_path, counts, layout):
+    io.mmwrite(tmp_path / "a.mtx", layout(counts))
+    corpus = Corpus.read(tmp_path / "a.mtx")
+    assert corpus.counts.toarray().tolist() == counts
+    assert_consistent(corpus)
+
+
+def test_a_pattern_counts_each_entry_once(write):
+    path = write("a.mm", "%%MatrixMarket matrix coordinate pattern general\n1 3 2\n1 3\n1 1\n")
+    assert words_of(Corpus.read(path)) == [[0, 2]]
+
+
+def test_a_gensim_dictionary_is_read_by_its_ids(write):
+    words = write("words", "3\n1\tNA\t1\n2\tne\u0301\t1\n0\tnull\t1\n")
+    assert Corpus.read(write("a.mm", MARKET), words).vocabulary.tolist() == ["null", "NA", "né"]
+
+
+def test_filters_apply_to_counts_only_when_asked_for(write):
+    path, words = write("counts", "2 0:1 1:1\n2 0:1 2:1\n"), ["The", "cat", "dog", "unused"]
+    assert Corpus.read(path, words).vocabulary.tolist() == words
+    assert words_of(Corpus.read(path, words, stop_words="english")) == [["cat"], ["dog"]]
+    assert Corpus.read(path, words, min_df=1.0).vocabulary.tolist() == ["The"]
+    assert Corpus.read(path, words, max_df=1).vocabulary.tolist() == ["cat", "dog"]
+    with pytest.raises(ValueError, match="Pass vocabulary="):
+        Corpus.read(path, stop_words="english")
+
+
+def test_counts_under_a_heading_are_not_taken_for_texts(write):
+    with pytest.raises(ValueError, match="line 1: 'my counts' begins neither"):
+        Corpus.read(write("a.txt", "my counts\n" + UCI))
+
+
+@pytest.mark.parametrize(("format", "text"), [("ldac", LDAC), ("uci", UCI), ("mm", MARKET)])
+def test_damaged_counts_give_a_sound_corpus_or_our_error(write, format, text):
+    rng, refusals = random.Random(0), []
+    odd = ["", " ", "\n", ":", "-", "_", ".", "%", "0", "7", "e", "nan", "1e999", "9" * 30, "\u0663", "\xa0"]
+    for _ in range(200):
+        pieces = list(text)
+        for _ in range(rng.randint(1, 2)):
+            start = rng.randrange(len(pieces))
+            pieces[start : start + rng.randint(0, 1)] = [rng.choice(odd)]
+        try:
+            corpus = Corpus.read(write("counts", "".join(pieces)), list("abc"), format=format)
+        except ValueError as error:
+            refusals.append(str(error))
+        else:
+            assert_consistent(corpus)
+    assert 50 < len(refusals) < 200
+    assert all(re.search(r"counts(, line \d+:| has| is)", refusal) for refusal in refusals)

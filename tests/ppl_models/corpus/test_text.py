@@ -58,7 +58,9 @@ def test_a_series_keeps_its_ids_order_and_empty_documents():
     ("texts", "options", "cause"),
     [
         ("one text", {}, "not a str"),
-        (pd.DataFrame({"text": ["aa"]}), {}, "not a DataFrame"),
+        (pd.DataFrame({"a": ["aa"], "b": ["bb"]}), {}, "Pass text= .*'a', 'b'"),
+        (pd.DataFrame({"a": ["aa"]}), {"text": "b"}, "text='b' must name one of the columns 'a'"),
+        (["aa"], {"text": "b"}, "not a DataFrame"),
         ([], {}, "texts is empty"),
         (["aa", None], {}, "position 1 is missing"),
         (pd.Series(["aa", np.nan]), {}, "position 1 is missing"),

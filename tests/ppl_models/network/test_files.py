@@ -4,6 +4,7 @@ import gzip
 import json
 import random
 import re
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -280,3 +281,43 @@ def test_every_published_network_is_read_whole(shared_data):
     assert len(paths) == 19
     for path in paths:
         assert len(read_network(path).arrays) == gzip.decompress(path.read_bytes()).count(b"\nvariable ")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("a.xml", "<bif>" + "<a>" * 100, "nested past the limit of 100"),
+        ("a.xdsl", "<smile>" + "<a/>" * 2_000_000, "limit of 2,000,000 tags"),
+        ("a.xml", f"<!DOCTYPE bif [<!ATTLIST a {'x CDATA #IMPLIED ' * 101}>]><bif/>", "over 100 attributes"),
+        ("a.net", "net { a = " + "(" * 101, "nested past the limit of 100"),
+        ("a.bif", f"variable {'x' * 100_000} {{}}", r"'x{299} \.\.\. x{150,200}' has no type"),
+    ],
+    ids=["deep XML", "many tags", "many attributes", "deep NET", "long name"],
+)
+def test_odd_shapes_are_refused_briefly(read, name, text, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(name, text)
+
+
+@pytest.mark.parametrize(
+    ("name", "node", "table"),
+    [
+        (
+            "a.bif",
+            "variable {} {{ type discrete[2] {{ a b }}; }}",
+            "probability ({} | {}) {{ default 1 0; }}",
+        ),
+        ("a.net", 'node {} {{ states = ("a" "b"); }}', "potential ({} | {}) {{}}"),
+    ],
+)
+def test_no_table_is_filled_in_a_file_that_passes_the_limit(read, name, node, table):
+    parents = [f"n{index}" for index in range(24)]
+    text = "".join(map(node.format, [*parents, "x", "y"]))
+    text += "".join(table.format(child, " ".join(parents)) for child in "xy")
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match="'y' takes the file past"):
+            read(name, text)
+        assert tracemalloc.get_traced_memory()[1] < 10e6
+    finally:
+        tracemalloc.stop()
