@@ -3,11 +3,13 @@
 import codecs
 import gzip
 import io
+import re
+import unicodedata
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, TextIO
+from typing import Any, BinaryIO, Literal, TextIO
 
 MAX_CHARACTERS = 2**34
 """In a file, after decompression."""
@@ -19,6 +21,16 @@ MAX_NESTING = 100
 """Levels of elements or brackets."""
 
 _CHUNK = 2**20
+_PILE_OF_MARKS = re.compile(r"(?:[^\x00-\u02ff\w\s]|[\uff9e\uff9f]){64}")
+
+
+def composed(text: Any, form: Literal["NFC", "NFKC"] = "NFC") -> Any:
+    """A string with its accents composed, as we hold words and names. Anything else is unchanged."""
+    if not isinstance(text, str) or text.isascii():
+        return text
+    if len(text) > 1000:  # Python sorts a run of marks in quadratic time, so break long runs as UAX 15 does.
+        text = _PILE_OF_MARKS.sub("\\g<0>\N{COMBINING GRAPHEME JOINER}", text)
+    return unicodedata.normalize(form, text)
 
 
 def is_gzipped(path: Path) -> bool:

@@ -21,16 +21,10 @@ from ppl_models.corpus.labels import (
     listed_words,
     without_stop_words,
 )
-from ppl_models.corpus.text import (
-    Tokenizer,
-    check_documents,
-    composed,
-    nothing_left,
-    tokenize,
-    with_stop_words,
-)
+from ppl_models.corpus.text import Tokenizer, check_documents, nothing_left, tokenize, with_stop_words
 from ppl_models.corpus.tokens import count_token_lists, gather_pairs
 from ppl_models.display import Displayed
+from ppl_models.text_files import composed
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -140,16 +140,24 @@ def _read_folder(folder: Path, encoding: str, is_declared: bool) -> Texts:
 def _read_delimited(path: Path, text: Any, usual: Hashable, ids: Any, options: dict[str, Any]) -> Texts:
     # Metadata that no model may use is no reason to refuse a file, so a word such as NA stays as written.
     options = {"header": "names" not in options, "keep": DOUBTFUL_GAPS, **options}
-    verbatim = [name for name in (text, ids) if isinstance(name, str)]
-    table = read_table(path, text=verbatim, **options)
-    column = find_text_column(table, text, usual, f"{path}: ")
-    if text is None and (table[column].hasnans or table[column].dtype != "str"):
-        table = read_table(path, text=[*verbatim, str(column)], **options)
+
+    def read(*verbatim: Any) -> pd.DataFrame:
+        return read_table(path, text=[name for name in (*verbatim, ids) if isinstance(name, str)], **options)
+
+    # Knowing a column's name settles the header and the delimiter, so the likeliest name is tried first.
+    column: Any = text or usual or "text"
+    try:
+        table = read(column)
+    except ValueError:
+        if text is not None:
+            raise
+        column = find_text_column(read(), None, None, f"{path}: ")
+        table = read(column)
     if isinstance(ids, str):
         name = find_column(table, ids, "ids")
         labels = table[name].str.strip().replace("", None)
         table[name] = labels.astype(int) if labels.str.fullmatch("0|[1-9][0-9]{0,17}").all() else labels
-    return Texts(table, column)
+    return Texts(table, find_column(table, column.strip(), "text"))
 
 
 def _read_counts(file: TextFile, format: str, vocabulary: Any) -> Counts:

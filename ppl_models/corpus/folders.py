@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ppl_models.corpus.text import composed
-from ppl_models.text_files import MAX_LINE, open_surveyed, survey
+from ppl_models.text_files import MAX_LINE, composed, open_surveyed, survey
 
 _SYSTEM_NAMES = {
     "thumbs.db",

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from ppl_models.corpus.text import composed
+from ppl_models.text_files import composed
 
 
 def find_column(table: pd.DataFrame, name: Hashable, argument: str) -> Hashable:
@@ -27,6 +27,8 @@ def find_text_column(
     ]
     if len(found) != 1:
         raise ValueError(f"{source}Pass text= to say which of the columns {_listed(table)} holds the texts")
+    if table.shape[1] == 1 and any(mark in str(found[0]) for mark in ",;\t"):
+        raise ValueError(f"{source}The only column is {str(found[0])[:60]!r}. Pass the delimiter=, or text=")
     if len(str(found[0]).split()) > 3:
         raise ValueError(
             f"{source}The column name {str(found[0])[:60]!r} looks like a document. Give the table a "

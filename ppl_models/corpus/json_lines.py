@@ -11,7 +11,7 @@ from ppl_models.corpus.counts import MAX_DOCS
 from ppl_models.corpus.frames import find_text_column
 from ppl_models.corpus.lines import TextFile
 from ppl_models.tables.grid import MOST_CELLS, MOST_COLUMNS
-from ppl_models.text_files import MAX_NESTING
+from ppl_models.text_files import MAX_NESTING, composed
 
 
 def read_json_lines(file: TextFile, text: Hashable, usual: Hashable) -> tuple[pd.DataFrame, Hashable]:
@@ -36,7 +36,17 @@ def read_json_lines(file: TextFile, text: Hashable, usual: Hashable) -> tuple[pd
         if not isinstance(record[column], str | None):
             raise file.error(number, f"{column!r} must be a string, not {json.dumps(record[column])[:40]}")
     table[column] = table[column].fillna("")
+    for name in table.columns.drop(column):
+        if pd.api.types.is_string_dtype(table[name].dtype):
+            table[name] = pd.Series(map(_tidy, table[name]), dtype=table[name].dtype)
     return table, column
+
+
+def _tidy(value: Any) -> Any:
+    """Labels as a CSV file gives them, so that an author is not two because of a space or an accent."""
+    if isinstance(value, list):
+        return list(map(_tidy, value))
+    return composed(value.strip()) if isinstance(value, str) else value
 
 
 def _typed(values: list[Any]) -> pd.Series:

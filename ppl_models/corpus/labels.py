@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ppl_models.corpus.text import Tokenizer, composed
+from ppl_models.corpus.text import Tokenizer
+from ppl_models.text_files import composed
 
 _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 

@@ -11,11 +11,7 @@ from typing import Any
 import pandas as pd
 
 from ppl_models.corpus.stop_words import ENGLISH
-
-
-def composed(label: Any) -> Any:
-    """A string with its accents composed, which is how a corpus holds words. Anything else is unchanged."""
-    return unicodedata.normalize("NFC", label) if isinstance(label, str) else label
+from ppl_models.text_files import composed
 
 
 @dataclass(frozen=True, repr=False)
@@ -73,7 +69,7 @@ class Tokenizer:
         return f"Tokenizer({', '.join(f'{name}={value}' for name, value in options.items())})"
 
     def normalise(self, text: str) -> str:
-        text = unicodedata.normalize("NFKC", text).replace("\N{SOFT HYPHEN}", "")
+        text = composed(text, "NFKC").replace("\N{SOFT HYPHEN}", "")
         text = text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
         text = text.replace("\N{MODIFIER LETTER APOSTROPHE}", "'")
         # A capital with no composed form may have one in lower case.

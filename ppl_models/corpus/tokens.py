@@ -13,7 +13,8 @@ from scipy import sparse
 
 from ppl_models.corpus.counts import MAX_TOKENS, check_size, check_word_ids, count_tokens
 from ppl_models.corpus.labels import listed_words, merge_spellings
-from ppl_models.corpus.text import check_documents, composed
+from ppl_models.corpus.text import check_documents
+from ppl_models.text_files import composed
 
 
 def count_token_lists(

@@ -8,7 +8,7 @@ from typing import Any
 from xml.parsers import expat
 
 from ppl_models.network.files.draft import Fault
-from ppl_models.text_files import MAX_NESTING
+from ppl_models.text_files import MAX_NESTING, composed
 
 MAX_TAGS = 2_000_000
 """An element takes a hundred times the memory of its shortest tag."""
@@ -30,7 +30,7 @@ class Element:
     def text(self) -> str:
         if self.children:
             raise Fault(self.line, f"<{self.tag}> should hold text, not <{self.children[0].tag}>")
-        return "".join(self.pieces).strip()
+        return composed("".join(self.pieces).strip())
 
     def all(self, *tags: str) -> list[Element]:
         return [child for child in self.children if child.tag in tags]
@@ -44,7 +44,7 @@ class Element:
     def attribute(self, name: str) -> str:
         if name not in self.attributes:
             raise Fault(self.line, f"<{self.tag}> has no {name}")
-        return self.attributes[name]
+        return composed(self.attributes[name])
 
 
 def parse_xml(text: str, root: str) -> Element:

@@ -3,7 +3,7 @@
 import re
 
 from ppl_models.network.files.draft import Fault
-from ppl_models.text_files import MAX_NESTING
+from ppl_models.text_files import MAX_NESTING, composed
 
 
 class Syntax:
@@ -19,7 +19,7 @@ class Syntax:
 
 class Scanner:
     def __init__(self, text: str, syntax: Syntax) -> None:
-        self._text, self._syntax = text, syntax
+        self._text, self._syntax = composed(text), syntax
         self._position = 0
         self._counted_to, self._line = 0, 1
 

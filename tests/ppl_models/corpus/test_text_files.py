@@ -52,6 +52,21 @@ def test_the_only_column_of_sentences_is_the_text(write):
     assert (corpus.text_column, corpus.metadata["by"].tolist()) == ("body", ["Ann Lee", "Bo"])
 
 
+def test_commas_in_a_lone_column_of_texts_are_not_delimiters(write):
+    corpus = Corpus.read(write("a.csv", "text\nWell, it was dark\nYes, it was\n"))
+    assert words_of(corpus) == [["well", "it", "was", "dark"], ["yes", "it", "was"]]
+
+
+def test_json_labels_are_composed(write):
+    path = write("a.jsonl", '{"text": "aa", "by": "Zoe\u0308"}\n{"text": "bb", "by": "Zo\u00eb"}')
+    assert Corpus.read(path).metadata["by"].tolist() == ["Zo\u00eb"] * 2
+
+
+def test_a_pile_of_accents_is_sorted_in_short_runs():
+    runs = text_files.composed("x" + "\u0301\u0323" * 3200).split("\u034f")
+    assert runs[1:-1] == ["\u0323" * 32 + "\u0301" * 32] * 99
+
+
 def test_a_very_long_cell(write):
     assert Corpus.read(write("a.csv", 'n,text\n1,"' + "word,\n" * 50_000 + '"\n')).n_tokens == 50_000
 
@@ -63,7 +78,7 @@ def test_a_table_with_no_header_takes_names(write):
 
 def test_json_values_keep_their_types(write):
     records = [
-        {"id": "x", "body": "aa", "n": 2**62 + 1, "by": ["p", "q"]},
+        {"id": "x", "body": "aa", "n": 2**62 + 1, "by": [" p", "q"]},
         {"id": "y", "body": "bb", "by": "p"},
     ]
     corpus = Corpus.read(write("dump", "\n".join(map(json.dumps, records))), text="body", ids="id")
@@ -106,6 +121,7 @@ def test_faults_in_a_folder_name_the_file(write, tmp_path):
         ("a.csv", "doc,cat,dog\nfirst,1,2\n", {}, "Pass text= .*'doc', 'cat', 'dog'"),
         ("a.csv", "It was a dark night\nThe rain fell hard\n", {}, "looks like a document"),
         ("a.csv", "n,body\n1,aa\n", {"text": "txt"}, "'txt'.*'body'"),
+        ("a.tsv", "n,text\n1,one two three\n", {}, "only column is 'n,text'. Pass the delimiter="),
         ("a.csv", "n,text\n", {}, "no documents"),
         ("a.csv", "n,text\n1,aa\n1,bb\n", {"ids": "n"}, "1 repeats"),
         ("a.jsonl", '{"text": "aa"}\n{"txt": "bb"}', {}, "line 2: the object has no 'text'"),

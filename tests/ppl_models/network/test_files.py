@@ -109,6 +109,12 @@ def test_every_format_gives_the_same_network_however_it_was_saved(read, name):
     assert_is_garden(read(name, text, "utf-16", encoding="utf-16"))
 
 
+@pytest.mark.parametrize("name", SAMPLES)
+def test_accents_are_composed(read, name):
+    text = SAMPLES[name].replace("rain", "ose\u0301", 1).replace("rain", "os\u00e9")
+    assert read(name, text).parents["lawn"] == ("os\u00e9", "hose")
+
+
 def test_a_default_fills_the_rows_that_are_not_listed(read):
     text = BIF.replace("(yes, on)", "default").replace("(yes, off) 1.0, 0.0, 0.0;", "")
     assert_is_garden(read("a.txt", text, format="bif"))
