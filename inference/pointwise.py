@@ -47,8 +47,9 @@ class Rows:
         fewer = self._sites(self.take(np.arange(self.size - 1)))
         if fewer.keys() != whole.keys():
             raise NoRows("its sites change with the number of rows")
-        self._axes = {name: _row_axis(name, site, fewer[name], self.size) for name, site in whole.items()}
-        self._scored = [name for name in whole if whole[name]["observed"] and self._axes[name] is not None]
+        axes = {name: _row_axis(name, site, fewer[name], self.size) for name, site in whole.items()}
+        self._axes = {name: axis for name, axis in axes.items() if axis is not None}
+        self._scored = [name for name in self._axes if whole[name]["observed"]]
         self._hidden = {name: site["support"] for name, site in whole.items() if site["support"] is not None}
         if not self._scored:
             raise NoRows("no observed site has one element for each row")

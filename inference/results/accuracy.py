@@ -57,12 +57,12 @@ class Marginals:
 
 def marginals(tree: xr.DataTree, in_one_mode: bool) -> Marginals:
     """Chains are pooled if they share a mode. Otherwise, and of an optimiser's restarts, the best counts."""
-    kind, posterior = tree.attrs["kind"], tree["posterior"]
+    kind, posterior, means = tree.attrs["kind"], tree["posterior"], tree["posterior_mean"].dataset
     pooled = in_one_mode and kind != "optimiser"
     best = tree.attrs["best_chain"]
     chains = slice(None) if pooled else slice(best, best + 1)
     variables = {
-        str(name): _marginal(draws.values[chains], tree["posterior_mean"][str(name)].values[chains], kind)
+        str(name): _marginal(draws.values[chains], means[name].values[chains], kind)
         for name, draws in posterior.data_vars.items()
     }
     return Marginals(list(range(posterior.sizes["chain"])[chains]), variables)

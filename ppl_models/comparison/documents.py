@@ -7,16 +7,17 @@ import numpy as np
 from inference.methods import Method
 from inference.predictive import document_log_likelihood
 from inference.problem import Problem
-from inference.structure import Arrays
+from inference.structure import Arrays, Table
 from ppl_models.comparison.subject import ByDraw, Request, Subject
 from ppl_models.topics.author_topic import AuthorTopic
 from ppl_models.topics.held_out import Completion
 from ppl_models.topics.model import require_tokens
-from ppl_models.topics.plsa import PLSA
 from ppl_models.topics.priors import named_in
 from ppl_models.topics.unigram import MixtureOfUnigrams
 
 PARTICLES = 30
+MOST_FILTER_WORK = 2_000_000
+"""Tokens times topics. The particle filter goes over them for every draw."""
 
 
 class Documents(Subject):
@@ -51,7 +52,22 @@ class Documents(Subject):
                 "An author of one document has shares that are that document's own, so documents cannot be "
                 'left out. Use leave_out="token", or the held-out score.'
             )
+        n_topics = next(table.shape[0] for table in self._tables if table.name == "topic_words")
+        if self._has_own_shares and corpus.n_tokens * n_topics > MOST_FILTER_WORK:
+            raise ValueError(
+                f"LOO by documents takes tokens times topics up to {MOST_FILTER_WORK:,}, and here are "
+                f"{corpus.n_tokens:,} times {n_topics:,}. Use the held-out score."
+            )
         self.sizes, self.note = corpus.lengths, "A left-out document's own shares are integrated out."
+
+    @property
+    def _tables(self) -> tuple[Table, ...]:
+        return self.structure.tables if self.structure else ()
+
+    @property
+    def _has_own_shares(self) -> bool:
+        """Whether some table has an entry for each document."""
+        return any(table.name in ("doc_topics", "topic_docs") for table in self._tables)
 
     @property
     def default_method(self) -> str | Method:
@@ -70,9 +86,10 @@ class Documents(Subject):
         return np.bincount(counts.tocoo().coords[0], counts.data * predictions, counts.shape[0])
 
     def log_likelihood(self, fit: Any, held_out: bool) -> ByDraw:
-        corpus, tables = self.train, self.structure.tables if self.structure else ()
-        shares = next((table for table in tables if table.name == "doc_topics"), None)
-        if self.unit == "document" and (shares or isinstance(self.model, PLSA)):
+        corpus = self.train
+        if self.unit == "document" and self._has_own_shares:
+            # Symmetric pLSA has no such table, and implies a flat prior.
+            shares = next((table for table in self._tables if table.name == "doc_topics"), None)
             rng = np.random.default_rng(fit.idata.attrs["seed"])
 
             def integrated(values: Arrays) -> np.ndarray:

@@ -89,7 +89,7 @@ def over_repeats(by_repeat: list[Figures]) -> Figures:
     frame, figures = pd.DataFrame(by_repeat, dtype=float), {}
     for name, column in frame.items():
         figures[str(name)] = column.mean()
-    for name in frame.columns.intersection(COLUMNS).difference(NO_SPREAD):
+    for name in [name for name in COLUMNS if name in frame and name not in NO_SPREAD]:
         if frame[name].count() > 1:
             figures[f"{name}_mcse"] = frame[name].sem() if np.isfinite(figures[name]) else np.nan
     return figures

@@ -116,7 +116,7 @@ def _subjects(models: dict[str, Any], request: Request) -> dict[str, Subject]:
     (first, one), *others = subjects.items()
     for name, other in others:
         alike = (one.measure, one.signature) == (other.measure, other.signature)
-        if not alike or not np.array_equal(one.sizes, other.sizes):  # type: ignore[arg-type]
+        if not alike or not np.array_equal(one.sizes, other.sizes):
             raise ValueError(
                 f"{first} and {name} read the data differently, so their scores would not be about the same "
                 f"events. {one.note} {other.note}".strip()

@@ -33,7 +33,7 @@ def overlaid_entries(
     chosen = _choose(posterior, variables, coords, n)
     entries: dict[str, dict[str, np.ndarray]] = {title: {} for title, _, _ in chosen}
     for name, run in runs.items():
-        tree = tree_of(run.fit)["posterior"]
+        tree = tree_of(run.fit)["posterior"].dataset
         sites = {site: tree[site].values for _, site, _ in chosen if site in tree.data_vars}
         if structure:
             sites = matched_sites(structure, sites, run.marginals.means, standard.marginals.means)
@@ -63,7 +63,7 @@ def _choose(
         places = [_places(table.indexes[dim], coords.get(str(dim))) for dim in table.dims[2:]]
         variances = table.values.var(axis=(0, 1))[np.ix_(*places)]
         own = []
-        for flat in np.argsort(-variances, axis=None, kind="stable")[:n]:
+        for flat in _least_sure(variances)[:n]:
             within = np.unravel_index(flat, variances.shape)
             index = tuple(int(kept[i]) for kept, i in zip(places, within, strict=True))
             labels = ", ".join(
@@ -73,6 +73,13 @@ def _choose(
         ranked.append(own)
     turns = (entry for entry in chain.from_iterable(zip_longest(*ranked)) if entry)
     return sorted(islice(turns, n), key=lambda entry: entry[1:])
+
+
+def _least_sure(variances: np.ndarray) -> np.ndarray:
+    """Every row's first choice comes before any row's second, which may only mirror it."""
+    rows = np.atleast_2d(variances)
+    rank_in_row = np.argsort(np.argsort(-rows, axis=-1, kind="stable"), axis=-1)
+    return np.lexsort((-rows.ravel(), rank_in_row.ravel()))
 
 
 def _places(labels: Any, wanted: Any) -> np.ndarray:

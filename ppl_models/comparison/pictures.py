@@ -19,7 +19,7 @@ LEAST_FOR_DENSITY = 10
 
 def plot_curves(curves: pd.DataFrame, score_name: str) -> Figure:
     figure = new_figure(8, 4.5)
-    axes, keys = figure.add_subplot(), curves.index.droplevel("budget")
+    axes, keys = figure.add_subplot(), curves.droplevel("budget").index
     handles = []
     for place, key in enumerate(keys.unique()):
         points = curves[[each == key for each in keys]].fillna(0)
@@ -67,13 +67,14 @@ def plot_overlay(
     down = -(-len(entries) // across)
     figure, handles = new_figure(max(5, 3.1 * across), 0.6 + 2.2 * down), {}
     for place, (title, by_method) in enumerate(entries.items(), start=1):
-        axes = figure.add_subplot(down, across, place)
+        axes, every = figure.add_subplot(down, across, place), np.concatenate(list(by_method.values()))
+        limits = float(every.min()), float(every.max())
         for name, draws in by_method.items():
             colour = f"C{methods.index(name) % 10}" if name in methods else "grey"
             if len(np.unique(draws)) < LEAST_FOR_DENSITY:
                 handles[name] = axes.axvline(draws.mean(), color=colour, linestyle="--")
                 continue
-            grid, density, _ = array_stats.kde(draws.astype(float))
+            grid, density, _ = array_stats.kde(draws.astype(float), custom_lims=limits)
             handles[name] = axes.plot(grid, density, color=colour)[0]
             if name == reference:
                 axes.fill_between(grid, density, color=colour, alpha=0.2, linewidth=0)

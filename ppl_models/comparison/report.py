@@ -67,7 +67,11 @@ def _score_note(subject: Subject) -> str:
 
 
 def _reference_note(study: Study) -> str:
-    names = {model: name for model in study.grid if (name := study.reference(model))}
+    names = {
+        model: name
+        for model in study.grid
+        if (name := study.reference(model)) and [name] != [*study.grid[model]]
+    }
     shown = ", ".join(dict.fromkeys(name.removesuffix(" (reference)") for name in names.values()))
     note = (
         f"The reference is {shown}. The error of the means is in its standard deviations, and noise is what "
@@ -115,7 +119,8 @@ def as_html(table: pd.DataFrame, sentences: list[str]) -> str:
     sections, edge = _sections(table), "border-left:1px solid rgba(128,128,128,0.5);"
 
     def cell(tag: str, text: str, style: str = "", span: int = 1) -> str:
-        return f'<{tag} colspan="{span}" style="padding:0.3em 0.5em;white-space:nowrap;{style}">{escape(text)}</{tag}>'
+        style += "padding:0.3em 0.5em;white-space:nowrap"
+        return f'<{tag} colspan="{span}" style="{style}">{escape(text)}</{tag}>'
 
     def across(tag: str, texts_of: Any) -> str:
         return "".join(

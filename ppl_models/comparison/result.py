@@ -96,7 +96,7 @@ class Comparison:
 
         Args:
             variables: The name of an unknown, or several. All by default.
-            coords: Labels to keep, such as {"topic": 0, "word": ["war", "tax"]}, in the reference's numbering.
+            coords: Labels to keep, such as {"topic": 0, "word": ["war", "tax"]}, as the reference has them.
             model: Which, if several were compared.
         """
         from ppl_models.comparison.overlay import overlaid_entries

@@ -111,7 +111,7 @@ def _score_left_out(run: Run, subject: Subject, fit: Any) -> None:
     run.figures |= {"pareto_k": np.nanmax(run.pareto_k), "high_k": np.mean(run.pareto_k > limit)}
     if run.figures["high_k"]:
         run.problems += ("high Pareto k",)
-    coords = {"chain": tree["posterior"]["chain"].values, "draw": tree["posterior"]["draw"].values[places]}
+    coords = {"chain": np.arange(n_chains), "draw": places}
     dims = "chain", "draw", f"left_out_{subject.unit}"
     tree["log_likelihood"] = xr.Dataset({subject.unit: (dims, np.moveaxis(logs, 0, -1))}, coords)
 

@@ -96,7 +96,9 @@ class Study:
         ):
             return []
         options = {option.name: getattr(method, option.name) for option in fields(method)}
-        lengths = {option: options[option] for option in ("warmup", "draws") if option in options}
+        lengths: dict[str, int] = {
+            option: options[option] for option in ("warmup", "draws") if option in options
+        }
         if "max_epochs" in options:
             lengths = {"max_epochs": int(tree_of(first.fit)["chains"]["steps"].max())}
         cuts = {
