@@ -117,6 +117,7 @@ def climb(
     record.settled, done = False, 0.0
     try:
         for number in range(-state.n_starting, max_epochs):
+            means: Estimates = {}  # The last epoch's would take memory all through this one.
             for _ in state.epoch(number, 1 + min(number, 0) / max(state.n_starting, 1)):
                 yield 0.0
             if number >= 0:

@@ -17,7 +17,7 @@ from inference.lanes import pad_rows
 from inference.methods import SVI, Method
 from inference.optimisers.loop import Climber, Optimiser
 from inference.optimisers.mean_field import MeanField
-from inference.optimisers.token_updates import Documents, TokenUpdates
+from inference.optimisers.token_updates import Documents, Effort, TokenUpdates
 from inference.problem import Problem
 from inference.streams import StreamedProblem
 from inference.structure import Arrays, Structure, Table
@@ -47,13 +47,16 @@ class StreamedSVI(SVI):
 class StreamedUpdates(TokenUpdates):
     """Its entropy includes the evidence of the documents' counts, as they are gone when an epoch ends."""
 
-    local_steps, start_local_steps = 30, 10
+    effort, start_effort = Effort(30, 0.01), Effort(10, 0.01)
 
     def __init__(self, problem: StreamedProblem, rng: np.random.Generator) -> None:
         super().__init__(problem.pattern, problem.stream.word_totals, False, rng)
         self._stream, self._pooled = problem.stream, problem.pooled
         self.work = int(self._stream.n_entries.sum(dtype=np.int64)) * len(self._real)
         self._auxiliary: Any = 0.0
+        if problem.pattern.shares.rule:
+            # Shares that stop early are too even. That does not harm predictions, but it misleads a prior.
+            self.effort = Effort(100, 0.001)
 
     def take_auxiliary(self) -> Any:
         """What the documents since the last call say about their prior."""

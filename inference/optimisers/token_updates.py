@@ -30,8 +30,14 @@ from inference.tokens import WORK_PER_CALL, Priors, TokenPattern, spans
 
 LEAST_LOG_WEIGHT = -30.0
 LEAST_COUNT = 1e-15
-LOCAL_TOLERANCE = 0.01
-"""A document is done once this fraction of its tokens, or less, moves in a step."""
+
+
+class Effort(NamedTuple):
+    """How long one visit works on a document's shares."""
+
+    most_steps: int
+    tolerance: float
+    """It is done once this fraction of its tokens, or less, moves in a step."""
 
 
 class Documents(NamedTuple):
@@ -49,9 +55,8 @@ class Documents(NamedTuple):
 class TokenUpdates(ABC):
     """The natural-gradient step. A subclass says where the documents of a minibatch come from."""
 
-    local_steps: int
-    """The most steps on one document's shares in a visit."""
-    start_local_steps: int
+    effort: Effort
+    start_effort: Effort
 
     def __init__(
         self,
@@ -62,20 +67,22 @@ class TokenUpdates(ABC):
     ) -> None:
         self._pattern, self.n_units = pattern, pattern.n_docs
         self._point_topics, self._real = point_topics, pad_rows(np.ones(pattern.n_topics))
-        noise = 0.8 + 0.4 * rng.random((pattern.n_words, len(self._real)), np.float32)
-        self._by_word = pad_rows(self._spread(word_totals.astype(np.float32)) * noise)
-        self._weights, self._pull, self._expected = (aligned_zeros(self._by_word.shape) for _ in range(3))
+        # One large block goes back to the system when it is freed, where several smaller ones may not.
+        shape = pattern.n_words, len(self._real)
+        self._by_word, self._weights, self._pull, self._expected = aligned_zeros((4, *shape))
+        self._by_word[:] = self._spread(word_totals.astype(np.float32))
+        self._by_word *= 0.8 + 0.4 * rng.random(shape, np.float32)
         self._entropy = 0.0
 
     def step(self, tables: dict[str, Table], units: np.ndarray, size: float, warmth: float) -> Iterator[None]:
         starting, priors = warmth < 1, self._pattern.priors(tables, warmth)
         _weigh_words(self._by_word, priors, self._real, starting or self._point_topics, self._weights)
-        n_steps = self.start_local_steps if starting else self.local_steps
+        effort = self.start_effort if starting else self.effort
         ends = np.r_[0, np.cumsum(self._sizes(units))]
         for first, last in spans(ends, max(1, WORK_PER_CALL // len(self._real))):
             documents = self._fetch(units[first:last])
             self._entropy += _fit_documents(
-                *documents, priors.shares, self._weights, starting, n_steps, self._pull
+                *documents, priors.shares, self._weights, starting, effort, self._pull
             )
             self._release(documents, tables)
             yield
@@ -112,7 +119,7 @@ class TokenUpdates(ABC):
 class MemoryUpdates(TokenUpdates):
     """Every document's counts are kept, so a visit goes on from the last one."""
 
-    local_steps, start_local_steps = 5, 3
+    effort, start_effort = Effort(5, 0.01), Effort(3, 0.01)
 
     def __init__(self, pattern: TokenPattern, point_topics: bool, rng: np.random.Generator) -> None:
         bags = pattern.bags
@@ -188,7 +195,7 @@ def _fit_documents(
     prior: np.ndarray,
     word_weights: np.ndarray,
     starting: bool,
-    n_steps: int,
+    effort: Effort,
     word_pull: np.ndarray,
 ) -> float:
     """Improve each document's counts from where they stand. Gives their cross entropy with the weights."""
@@ -203,7 +210,7 @@ def _fit_documents(
         row, prior_row = doc * width, min(doc, len(prior) - 1) * width
         for k in range(width):
             allowed[k] = prior[min(doc, len(prior) - 1), k] > 0
-        for _ in range(n_steps):
+        for _ in range(effort.most_steps):
             for k in range(0, width, BLOCK):
                 concentration = load(by_doc, row + k, BLOCK) + load(prior, prior_row + k, BLOCK)
                 store(shares, k, _log_weight(concentration, starting))
@@ -214,7 +221,7 @@ def _fit_documents(
                 old, new = load(by_doc, row + k, BLOCK), load(shares, k, BLOCK) * load(pull, k, BLOCK)
                 moved, length = moved + total(maximum(new - old, 0)), length + total(new)
                 store(by_doc, row + k, new)
-            if moved <= LOCAL_TOLERANCE * length:
+            if moved <= effort.tolerance * length:
                 break
         pull_words(bags, doc, shares, probability, word_pull)
         for k in range(0, width, BLOCK):

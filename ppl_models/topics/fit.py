@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -20,11 +20,14 @@ from inference.structure import Arrays
 from ppl_models.corpus import Corpus
 from ppl_models.corpus.storage import to_dataset
 from ppl_models.fit import Fit
+from ppl_models.streaming import DiskCorpus
 from ppl_models.topics import held_out
 from ppl_models.topics.coherence import npmi_coherence
 
 if TYPE_CHECKING:
     from ppl_models.topics.model import TopicModel
+
+MOST_REFERENCE_ENTRIES = 2**22
 
 
 class TopicFit(Fit):
@@ -58,7 +61,7 @@ class TopicFit(Fit):
     def summary(self, n_words: int = 8) -> pd.DataFrame:
         """Each topic's share of the tokens, stability across chains (1 is the same in all) and top words."""
         columns = {
-            "share": self.corpus.lengths @ self._shares() / self.corpus.n_tokens,
+            "share": self._token_shares(),
             "stability": stability(self.idata, "topic").values,
             "words": [" ".join(map(str, words)) for words in self.top_words(n_words).to_numpy()],
         }
@@ -67,12 +70,17 @@ class TopicFit(Fit):
     def typical_documents(self, topic: int, n: int = 5) -> pd.DataFrame:
         """The `n` documents with the largest share of a topic, with that share and their metadata."""
         require_count("topic", topic, least=0, most=len(self._numbers) - 1)
-        return held_out.best_documents(self.corpus, self._shares()[:, topic], "share", n)
+        require_count("n", n)
+        return held_out.best_documents(
+            self.corpus, self._by_document(lambda shares: shares[:, topic]), "share", n
+        )
 
     def rank(self, query: Any, n: int = 10) -> pd.DataFrame:
         """The `n` documents most likely to produce a query, a text or list of words, with metadata."""
-        counts, means = held_out.one_query(self.corpus, query).counts, self._means()
-        scores = np.log(self._shares() @ means["topic_words"][:, counts.indices]) @ counts.data
+        require_count("n", n)
+        counts = held_out.one_query(self._training, query).counts
+        words = self._means()["topic_words"][:, counts.indices]
+        scores = self._by_document(lambda shares: np.log(shares @ words) @ counts.data)
         return held_out.best_documents(self.corpus, scores, "log_likelihood", n)
 
     def assignments(self, doc: Any = None) -> pd.DataFrame:
@@ -85,7 +93,7 @@ class TopicFit(Fit):
         rows = slice(None) if doc is None else np.array([self.corpus.ids.get_loc(doc)])
         corpus, shares, by_word = (
             self.corpus[rows],
-            self._shares()[rows],
+            self._shares_of(rows),
             self._means()["topic_words"].T.copy(),
         )
         position, word = corpus.tokens()
@@ -123,15 +131,13 @@ class TopicFit(Fit):
         return values
 
     def transform(self, documents: Any) -> pd.DataFrame:
-        """The topic shares of new documents: a Corpus, texts, token lists or counts.
+        """The topic shares of new documents: a Corpus, a DiskCorpus, texts, token lists or counts.
 
         Words that training never saw are left out, and counted in the result's `attrs["unknown_tokens"]`.
         """
-        known, n_unknown = held_out.known_words(self.corpus, documents)
-        shares = pd.DataFrame(
-            self.model.new_shares(known, self.corpus, self._means()), known.ids, self._numbers
-        )
-        shares.attrs["unknown_tokens"] = n_unknown
+        parts = list(self._transform_parts(documents))
+        shares = pd.concat(parts)
+        shares.attrs["unknown_tokens"] = sum(part.attrs["unknown_tokens"] for part in parts)
         return shares
 
     def perplexity(self, documents: Any, seed: int | None = 0) -> held_out.Perplexity:
@@ -139,20 +145,25 @@ class TopicFit(Fit):
 
         A coin toss for each token decides whether it estimates its document's shares, or is scored.
         """
-        chains = map(self._means, range(self.idata["posterior"].sizes["chain"]))
-        return held_out.perplexity(self.model, self.corpus, documents, chains, np.random.default_rng(seed))
+        chains, rng = range(self.idata["posterior"].sizes["chain"]), np.random.default_rng(seed)
+        parts = [
+            held_out.perplexity(self.model, self._training, part, map(self._means, chains), rng)
+            for part in _in_memory(documents)
+        ]
+        totals = [(-math.log(part) * part.scored, part.scored, part.unknown) for part in parts]
+        return held_out.Perplexity.of(*map(sum, zip(*totals, strict=True)))
 
     def coherence(self, reference: Any = None, n_words: int = 10) -> pd.Series:
         """Each topic's mean NPMI over pairs of its top words, from -1 to 1.
 
-        Words co-occur when they share a document of `reference`, by default the training corpus.
+        Words co-occur when they share a document of `reference`, by default the training corpus. Of a
+        large DiskCorpus, a fixed random sample is read.
         """
         require_count("n_words", n_words, least=2)
-        corpus = (
-            self.corpus
-            if reference is None
-            else self.corpus.like(reference).with_vocabulary(self.corpus.vocabulary)
-        )
+        reference = self.corpus if reference is None else reference
+        if isinstance(reference, DiskCorpus):
+            reference = reference.sample(MOST_REFERENCE_ENTRIES)
+        corpus = self._training.like(reference).with_vocabulary(self.corpus.vocabulary)
         return pd.Series(
             npmi_coherence(corpus.counts, self._top_word_ids(n_words)), self._numbers, name="npmi"
         )
@@ -179,6 +190,31 @@ class TopicFit(Fit):
 
     def _shares(self) -> np.ndarray:
         return self.model.shares(self.corpus, self._means())
+
+    def _shares_of(self, rows: Any) -> np.ndarray:
+        return self._shares()[rows]
+
+    def _by_document(self, score: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """A number for each training document, from a function of some documents' shares."""
+        return score(self._shares())
+
+    def _token_shares(self) -> np.ndarray:
+        return self.corpus.lengths @ self._shares() / self.corpus.n_tokens
+
+    @property
+    def _training(self) -> Corpus:
+        """What new documents are matched with."""
+        return self.corpus
+
+    def _transform_parts(self, documents: Any) -> Iterator[pd.DataFrame]:
+        means = self._means()
+        for part in _in_memory(documents):
+            known, n_unknown = held_out.known_words(self._training, part)
+            shares = pd.DataFrame(
+                self.model.new_shares(known, self._training, means), known.ids, self._numbers
+            )
+            shares.attrs["unknown_tokens"] = n_unknown
+            yield shares
 
     def _top_word_ids(self, n: int) -> np.ndarray:
         require_count("n", n)
@@ -207,3 +243,8 @@ class TopicFit(Fit):
             units.name: units.to_numpy(),
         }
         return xr.DataArray(values, coords)
+
+
+def _in_memory(documents: Any) -> Iterator[Any]:
+    """The documents, in parts if they are on disk."""
+    return documents.parts() if isinstance(documents, DiskCorpus) else iter([documents])

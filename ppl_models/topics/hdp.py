@@ -11,6 +11,8 @@ import pandas as pd
 from inference.checks import require_between, require_count
 from inference.methods import Method
 from ppl_models.corpus import Corpus
+from ppl_models.streaming import DiskCorpus
+from ppl_models.streaming.fit import StreamedFit
 from ppl_models.topics.fit import TopicFit
 from ppl_models.topics.model import MOST_TOPICS, TopicModel
 from ppl_models.topics.priors import settle_concentrations, spread
@@ -46,12 +48,9 @@ class HDPFit(TopicFit):
 
     def topic_count(self) -> pd.Series:
         """The posterior probability of each number of topics in use."""
-        shares = np.einsum(
-            "d,csdk->csk",
-            (self.corpus.lengths / self.corpus.n_tokens).astype(np.float32),
-            self.idata["posterior"]["doc_topics"],
+        counts = pd.Series(
+            (self._drawn_token_shares() >= self._least_share).sum(axis=-1).ravel(), name="topics"
         )
-        counts = pd.Series((shares >= self._least_share).sum(axis=-1).ravel(), name="topics")
         return counts.value_counts(normalize=True).sort_index().rename("probability")
 
     @property
@@ -68,6 +67,15 @@ class HDPFit(TopicFit):
     @property
     def _least_share(self) -> float:
         return min(LEAST_SHARE, 0.1 / len(self._numbers))
+
+    def _drawn_token_shares(self) -> np.ndarray:
+        weights = (self.corpus.lengths / self.corpus.n_tokens).astype(np.float32)
+        return np.einsum("d,csdk->csk", weights, self.idata["posterior"]["doc_topics"])
+
+
+class StreamedHDPFit(StreamedFit, HDPFit):
+    def _drawn_token_shares(self) -> np.ndarray:
+        return np.asarray(self.idata["posterior"]["mean_doc_topics"])
 
 
 @dataclass(frozen=True)
@@ -86,6 +94,7 @@ class HDP(TopicModel):
 
     program = staticmethod(hdp)
     fit_type: ClassVar = HDPFit
+    streamed_fit_type: ClassVar = StreamedHDPFit
 
     def __post_init__(self) -> None:
         require_count("max_topics", self.max_topics, most=MOST_TOPICS)
@@ -99,7 +108,7 @@ class HDP(TopicModel):
             "eta": spread("eta", self.eta, len(corpus.vocabulary), "words"),
         }
 
-    def fit(self, corpus: Corpus, method: str | Method | None = None, **options: Any) -> HDPFit:
+    def fit(self, corpus: Corpus | DiskCorpus, method: str | Method | None = None, **options: Any) -> HDPFit:
         fit = super().fit(corpus, method, **options)
         if note := fit.truncation_note:
             warnings.warn(note, stacklevel=2)

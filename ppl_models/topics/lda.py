@@ -11,6 +11,8 @@ from inference.checks import require_between, require_choice, require_count
 from inference.families import ZERO
 from inference.predictive import document_log_likelihood
 from ppl_models.corpus import Corpus
+from ppl_models.streaming import DiskCorpus
+from ppl_models.streaming.fit import StreamedFit
 from ppl_models.topics.fit import TopicFit
 from ppl_models.topics.held_out import known_words
 from ppl_models.topics.model import MOST_TOPICS, TopicModel
@@ -81,13 +83,17 @@ class LDAFit(TopicFit):
         The estimate of P is unbiased, and more `particles` steady it. Unknown words are left out.
         """
         require_count("particles", particles, most=10**6)
-        (corpus, n_unknown), means = known_words(self.corpus, documents), self._means()
-        prior, rng = self.model.share_prior(corpus, self.corpus, means), np.random.default_rng(seed)
+        (corpus, n_unknown), means = known_words(self._training, documents), self._means()
+        prior, rng = self.model.share_prior(corpus, self._training, means), np.random.default_rng(seed)
         values = pd.Series(
             document_log_likelihood(corpus.counts, means["topic_words"], prior, particles, rng), corpus.ids
         )
         values.attrs["unknown_tokens"] = n_unknown
         return values.rename("log_likelihood")
+
+
+class StreamedLDAFit(StreamedFit, LDAFit):
+    model: "LDA"
 
 
 @dataclass(frozen=True)
@@ -118,6 +124,7 @@ class LDA(TopicModel):
     length: Literal["poisson", "negative_binomial"] = "poisson"
 
     fit_type: ClassVar = LDAFit
+    streamed_fit_type: ClassVar = StreamedLDAFit
 
     def __post_init__(self) -> None:
         require_count("n_topics", self.n_topics, most=MOST_TOPICS)
@@ -155,6 +162,11 @@ class LDA(TopicModel):
 
     def _allowed(self, corpus: Corpus, training: Corpus) -> np.ndarray | None:
         """Documents by topics: one, or a concentration so small that it rules the topic out."""
+        if isinstance(corpus, DiskCorpus):
+            raise ValueError(
+                "labels give each document a prior of its own, and streaming needs one for all. "
+                "Steer the topics with seed_words, or fit documents that are loaded."
+            )
         labels = distinct_names(training, self.labels, "label")
         if len(labels) > self.n_topics:
             raise ValueError(

@@ -22,6 +22,8 @@ from ppl_models.corpus import Corpus
 from ppl_models.corpus.storage import from_dataset
 from ppl_models.display import Displayed
 from ppl_models.fit import infer_into
+from ppl_models.streaming import DiskCorpus
+from ppl_models.streaming.fit import GROUP, StreamedFit, fit_streamed
 from ppl_models.topics.fit import TopicFit
 from ppl_models.topics.simulation import Simulation, simulate_corpus
 
@@ -37,6 +39,7 @@ class TopicModel(Displayed, ABC):
 
     default_method: ClassVar[Method] = Gibbs()
     fit_type: ClassVar[type[TopicFit]] = TopicFit
+    streamed_fit_type: ClassVar[type[StreamedFit]] = StreamedFit
 
     @property
     @abstractmethod
@@ -59,8 +62,13 @@ class TopicModel(Displayed, ABC):
         """The tables and draws that the back ends work from. It prints in words."""
         return Problem(self.program, self.data(corpus)).structure
 
-    def fit(self, corpus: Corpus, method: str | Method | None = None, **options: Any) -> Any:
-        """Infer the tables, by default with Gibbs. Options such as `chains` and `seed` are `infer`'s."""
+    def fit(self, corpus: Corpus | DiskCorpus, method: str | Method | None = None, **options: Any) -> Any:
+        """Infer the tables, by default with Gibbs. Options such as `chains` and `seed` are `infer`'s.
+
+        A DiskCorpus is streamed, by SVI.
+        """
+        if isinstance(corpus, DiskCorpus):
+            return fit_streamed(self, corpus, method, **options)
         data, method = self.data(corpus), self.default_method if method is None else method
         make_fit = partial(self.fit_type, self, corpus)
         return infer_into(make_fit, self.program, data, method, coords=self.coords(corpus), **options)
@@ -90,6 +98,9 @@ class TopicModel(Displayed, ABC):
     def restore(cls, tree: xr.DataTree) -> TopicFit:
         """The fit in a tree that `save` wrote."""
         model = cls(**json.loads(tree.attrs["priors"]))
+        if GROUP in tree:
+            corpus: Any = DiskCorpus.from_summary(tree[GROUP].to_dataset())
+            return cls.streamed_fit_type(model, corpus, tree.drop_nodes(GROUP))
         return cls.fit_type(model, from_dataset(tree["corpus"].to_dataset()), tree.drop_nodes("corpus"))
 
     def shares(self, corpus: Corpus, values: Arrays) -> np.ndarray:
@@ -129,6 +140,11 @@ class TopicModel(Displayed, ABC):
 
 
 def require_tokens(corpus: Any) -> None:
+    if isinstance(corpus, DiskCorpus):
+        raise TypeError(
+            "This needs every token in memory, and a DiskCorpus can only be streamed by fit. "
+            "Load some of its documents, as in corpus[:10_000]."
+        )
     if not isinstance(corpus, Corpus):
         raise TypeError(
             f"Expected a Corpus, not a {type(corpus).__name__}. Make one with Corpus.from_texts, "
