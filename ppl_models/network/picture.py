@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ppl_models.atomic import replacing
+from ppl_models.display.style import shortened
 from ppl_models.network.layout import MARGIN, Point, lay_out
 from ppl_models.network.net import BayesNet
 
@@ -164,9 +165,8 @@ def _escaped(text: str) -> str:
 
 
 def _shortened(text: str) -> str:
-    """Long names often differ only at the end, so the middle goes. The tooltip has them whole."""
-    half = MOST_LETTERS // 2
-    return text if len(text) <= MOST_LETTERS else f"{text[: half - 1]}\N{HORIZONTAL ELLIPSIS}{text[-half:]}"
+    """The tooltip has a long name whole."""
+    return shortened(text, MOST_LETTERS)
 
 
 def _width(text: str, font_size: int) -> float:

@@ -1,0 +1,1 @@
+"""Plate diagrams: read from a program, placed on a grid, and drawn."""

@@ -1,0 +1,45 @@
+"""Which topics a picture shows, and what it calls them."""
+
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from inference.checks import require_count
+from ppl_models.display.style import topic_colour as topic_colour
+from ppl_models.plots.canvas import brief
+from ppl_models.topics.fit import TopicFit
+
+MOST_PANELS = 200
+
+type Numbers = int | Iterable[int] | None
+
+
+def require_topic_fit(fit: Any) -> None:
+    if not isinstance(fit, TopicFit):
+        raise TypeError(
+            f"Expected the fit of a topic model, such as LDA(10).fit(corpus), not a {type(fit).__name__}."
+        )
+
+
+def choose(wanted: Numbers, total: int, default: int, noun: str = "topic") -> tuple[list[int], str]:
+    """The numbers to show, and a line for the caption if the default leaves some out."""
+    if wanted is None:
+        note = f"\nThe first {default} of {total:,} {noun}s. Choose others with {noun}s=[...]."
+        return list(range(min(total, default))), note * (total > default)
+    numbers: list[Any] = [wanted] if isinstance(wanted, Integral) else list(wanted)  # type: ignore[arg-type]
+    require_count(f"The number of {noun}s in one picture", len(numbers), most=MOST_PANELS)
+    for number in numbers:
+        require_count(f"Each of {noun}s", number, least=0, most=total - 1)
+    return list(dict.fromkeys(map(int, numbers))), ""
+
+
+def leading_words(words: Any, probabilities: np.ndarray, n: int = 3) -> str:
+    """A topic's likeliest words, as a label."""
+    return " ".join(brief(words[word], 14) for word in np.argsort(-probabilities, kind="stable")[:n])
+
+
+def topic_names(fit: TopicFit, numbers: list[int]) -> list[str]:
+    table = fit.topics
+    return [f"{topic}: {leading_words(table.columns, table.to_numpy()[topic])}" for topic in numbers]

@@ -1,0 +1,96 @@
+"""What the topics are about, and how sure that is."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from inference.checks import require_between, require_count
+from ppl_models.display.style import GREY, topic_colour
+from ppl_models.plots.canvas import brief, ink, new_figure, panels, text_width, tint
+from ppl_models.plots.selection import Numbers, choose, leading_words, require_topic_fit, topic_names
+from ppl_models.topics.fit import TopicFit
+
+MOST_WORDS = 50
+
+
+def top_words(fit: TopicFit, n: int = 8, *, topics: Numbers = None, level: float = 0.9) -> Figure:
+    """Each topic's `n` likeliest words as bars, with central credible intervals from the best chain.
+
+    `topics` picks some by number. The default is the first 20.
+    """
+    require_topic_fit(fit)
+    require_count("n", n, most=MOST_WORDS)
+    require_between("level", level, 0, 1)
+    table, shares, top = fit.topics, fit.summary(1)["share"], fit._top_word_ids(n)
+    numbers, note = choose(topics, len(table), 20)
+    draws = fit.idata["posterior"].dataset["topic_words"].values[fit.idata.attrs["best_chain"]]
+    labels = {topic: [brief(word) for word in table.columns[top[topic]]] for topic in numbers}
+    widest = max(text_width(label, 10) for own in labels.values() for label in own)
+    figure, grid = panels(
+        len(numbers), 4 if widest < 1.3 else 3, max(2.55, 1.55 + widest), 0.65 + 0.2 * top.shape[1]
+    )
+    for axes, topic in zip(grid, numbers, strict=True):
+        words, ranks = top[topic], np.arange(top.shape[1])
+        axes.barh(ranks, table.to_numpy()[topic, words], 0.72, color=tint(topic_colour(topic), 0.8))
+        if len(draws) > 1:
+            ends = np.quantile(draws[:, topic, words], [(1 - level) / 2, (1 + level) / 2], axis=0)
+            axes.hlines(ranks, *ends, color=ink(), linewidth=1.2)
+        axes.set_yticks(ranks, labels[topic])
+        axes.set_ylim(len(ranks) - 0.4, -0.6)
+        axes.set_title(f"Topic {topic} ({shares[topic]:.1%})", fontsize=10.5, loc="left")
+        axes.xaxis.set_major_locator(MaxNLocator(2, steps=[1, 2, 5, 10]))
+        axes.tick_params("y", length=0, labelsize=10)
+        axes.tick_params("x", labelsize=8)
+        axes.spines[["top", "right"]].set_visible(False)
+    lines = (
+        f"Lines are {100 * level:g}% credible intervals from {len(draws):,} draws."
+        if len(draws) > 1
+        else "One stored value, so no intervals."
+    )
+    figure.suptitle("Top words, and each topic's share of the tokens")
+    figure.supxlabel(f"P(word | topic). {lines}{note}", fontsize=9.5)
+    return figure
+
+
+def stability(fit: TopicFit, *, topics: Numbers = None) -> Figure:
+    """How like each of the best chain's topics its match is in every other chain or restart.
+
+    On the right are the top words of the least similar match. The default is the first 40 topics.
+    """
+    require_topic_fit(fit)
+    means, best = fit.idata["posterior_mean"].dataset["topic_words"].values, fit.idata.attrs["best_chain"]
+    numbers, note = choose(topics, means.shape[1], 40)
+    shown, rows = means[:, numbers].astype(float), np.arange(len(numbers))
+    shown /= np.linalg.norm(shown, axis=2, keepdims=True)
+    others = np.delete(shown, best, axis=0)
+    similarity = np.einsum("ckv,kv->kc", others, shown[best])
+    unit = "restart" if fit.idata.attrs["kind"] == "optimiser" else "chain"
+
+    names = topic_names(fit, numbers)
+    figure = new_figure(max(10, 4 + 2 * max(text_width(name, 10) for name in names)), 1.5 + 0.27 * len(rows))
+    axes = figure.add_subplot(xlim=(0, 1.03), ylim=(len(numbers) - 0.4, -0.6))
+    axes.set_yticks(rows, names)
+    axes.set_title(f"Best {unit}", x=-0.01, ha="right", fontsize=10, fontweight="bold")
+    axes.tick_params("y", length=0)
+    axes.grid(axis="x", color=tint(GREY, 0.3))
+    axes.set_axisbelow(True)
+    axes.spines[["top", "left", "right"]].set_visible(False)
+    figure.suptitle(f"Do the {unit}s find the same topics?")
+    axes.set_xlabel(
+        f"Cosine similarity: a dot for each other {unit}, a bar to their mean{note}", fontsize=9.5
+    )
+    if not len(others):
+        advice = f"One {unit} has nothing to compare with.\nFit with chains=2 or more."
+        axes.text(0.5, 0.5, advice, ha="center", va="center", transform=axes.transAxes)
+        axes.grid(False)
+        return figure
+    colours = [topic_colour(topic) for topic in numbers]
+    axes.barh(rows, similarity.mean(axis=1), 0.62, color=[tint(colour, 0.35) for colour in colours])
+    dots = np.repeat(colours, len(others))
+    axes.scatter(similarity.ravel(), rows.repeat(len(others)), 30, dots, edgecolors=ink(), linewidths=0.5)
+    right, least_like = axes.secondary_yaxis("right"), others[similarity.argmin(axis=1), rows]
+    right.set_ticks(rows, [leading_words(fit.corpus.vocabulary, topic) for topic in least_like])
+    right.tick_params(length=0)
+    right.spines[:].set_visible(False)
+    axes.set_title("Least similar match", loc="right", x=1.01, ha="left", fontsize=10, fontweight="bold")
+    return figure
