@@ -1,0 +1,196 @@
+"""Data drawn anew from a model's prior or posterior, in the groups that ArviZ's checks take."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from inference.checks import require_between, require_count
+from inference.problem import Problem
+from inference.progress import progress_bar
+from inference.quantities import evenly
+from inference.reading.draws import mask_of
+from inference.reading.tracing import Site
+from inference.replication import observed_sites, require_prior, simulator, unknown_sites
+from inference.structure import Arrays
+from ppl_models.checking.design import design_of
+from ppl_models.fit import Fit
+
+PRIOR_DRAWS = 500
+LEAST_DRAWS = 100
+"""For each chain by default, so that a point estimate gets a spread of replicates too."""
+
+
+def prior_predictive(
+    model: Any,
+    data: Any = None,
+    *,
+    draws: int | None = None,
+    var_names: str | Iterable[str] | None = None,
+    seed: int | None = None,
+    memory: float = 1e9,
+    progress: bool = True,
+    **settings: Any,
+) -> xr.DataTree:
+    """What a model expects before it sees data: the groups `prior`, `prior_predictive` and `observed_data`.
+
+    Args:
+        model: A model, or a program.
+        data: What the model's `fit` takes, or the program's arguments. Replicates have its shape.
+        draws: By default 500, or as many as `memory` holds.
+        var_names: The sites to keep, observed or unknown. All by default.
+        memory: Bytes for the draws.
+        settings: `labels` for a classifier, or a network's `prior`, as for `fit`.
+    """
+    if data is None and not callable(model):
+        raise TypeError("Give the data to compare the model's prior with, as for its `fit`.")
+    design = design_of(model, data, settings)
+    require_prior(design.problem)
+    unknown = {
+        name: xr.Variable(design.dims.get(name, each.dims), np.broadcast_to(np.float32(0), each.shape))
+        for name, each in unknown_sites(design.problem).items()
+    }
+    replicas = _Replicas(design.problem, unknown, var_names)
+    n_draws, note = replicas.within(memory, 1, draws, PRIOR_DRAWS)
+    drawn = replicas.draw((1, n_draws), lambda *_: {}, seed, progress)
+    groups = {
+        "prior": {name: values for name, values in drawn.items() if name in unknown},
+        "prior_predictive": {name: values for name, values in drawn.items() if name not in unknown},
+    }
+    return replicas.tree(groups, design.coords, note)
+
+
+def posterior_predictive(
+    fit: Fit | xr.DataTree,
+    program: Callable[..., Any] | None = None,
+    data: Mapping[str, Any] | None = None,
+    *,
+    draws: int | None = None,
+    var_names: str | Iterable[str] | None = None,
+    seed: int | None = None,
+    memory: float = 1e9,
+    progress: bool = True,
+) -> xr.DataTree:
+    """What a fit says its data could have been: the groups `posterior_predictive` and `observed_data`.
+
+    Each replicate takes one stored draw of the continuous unknowns, and draws all the rest anew.
+
+    Args:
+        fit: A fit, or the result of `infer` along with its `program` and `data`.
+        draws: Replicates for each chain. By default one for each stored draw and at least 100, or as many as
+            `memory` holds.
+        var_names: The observed sites to keep. All by default.
+        memory: Bytes for the replicates.
+    """
+    if isinstance(fit, Fit) and program is None and data is None:
+        problem, idata = Problem(fit.model.program, fit._arguments()), fit.idata
+    elif isinstance(fit, xr.DataTree) and "posterior" in fit.children and program is not None:
+        problem, idata = Problem(program, {} if data is None else data), fit
+    else:
+        raise TypeError(
+            "Give a model's fit alone, or the result of infer with its program and data: "
+            "posterior_predictive(idata, program, data)."
+        )
+    replicas, posterior = _Replicas(problem, {}, var_names), idata["posterior"]
+    stored = {}
+    for name, each in unknown_sites(problem).items():
+        if name not in posterior or posterior[name].shape[2:] != each.shape:
+            raise ValueError(
+                f"The program on these data needs draws of {name!r} of shape {each.shape}, which the "
+                "posterior lacks. Give the program and the data that it was inferred from."
+            )
+        stored[name] = posterior[name].values
+    n_chains, n_stored = posterior.sizes["chain"], posterior.sizes["draw"]
+    n_draws, note = replicas.within(memory, n_chains, draws, max(n_stored, LEAST_DRAWS))
+    source = evenly(n_stored, n_draws)
+
+    def given(chain: int, draw: int) -> Arrays:
+        return {name: values[chain, source[draw]] for name, values in stored.items()}
+
+    drawn = replicas.draw((n_chains, n_draws), given, seed, progress)
+    coords = {dim: labels.values for dim, labels in idata["observed_data"].coords.items()}
+    return replicas.tree({"posterior_predictive": drawn}, coords, note)
+
+
+class _Replicas:
+    """The chosen sites of a problem. Gaps are left out of the data and of their replicates alike."""
+
+    def __init__(
+        self, problem: Problem, unknown: dict[str, xr.Variable], var_names: str | Iterable[str] | None
+    ) -> None:
+        self._problem, sites, data = problem, observed_sites(problem), problem.observed
+        self._seen = {name: _seen(site) for name, site in sites.items()}
+        observed = {}
+        for name, (dims, values) in data.items():
+            if (seen := self._seen[name]) is not ...:
+                dims = (f"{name}_seen", *dims[seen.ndim :])
+            if (values := values[seen]).size:
+                observed[name] = xr.Variable(dims, values.astype(_stored_as(sites[name])))
+        every = unknown | observed
+        names = list(every if var_names is None else [var_names] if isinstance(var_names, str) else var_names)
+        if not names or any(name not in every for name in names):
+            raise ValueError(f"var_names must be some of {list(every)}, not {names}.")
+        self._like = {name: every[name] for name in names}
+        self._observed = {name: observed[name] for name in names if name in observed}
+
+    def within(self, memory: float, chains: int, asked: int | None, default: int) -> tuple[int, str]:
+        """How many draws each chain gets, and what to say if that is fewer than the default."""
+        require_between("memory", memory, 0)
+        if asked is not None:
+            require_count("draws", asked)
+        each = chains * sum(like.nbytes for like in self._like.values())
+        n_draws = asked or max(1, min(default, int(memory // each)))
+        if n_draws * each > memory:
+            raise ValueError(
+                f"{chains} x {n_draws:,} draws of {list(self._like)} take {n_draws * each:.3g} bytes, and "
+                f"the budget is memory={memory:.3g}. Raise it, or choose fewer draws or var_names."
+            )
+        note = (
+            f"Each chain has {n_draws:,} draws, not {default:,}, as the budget is memory={memory:.3g} bytes."
+        )
+        return n_draws, note if asked is None and n_draws < default else ""
+
+    def draw(
+        self, shape: tuple[int, int], given: Callable[[int, int], Arrays], seed: int | None, progress: bool
+    ) -> dict[str, xr.Variable]:
+        if seed is not None:
+            require_count("seed", seed, least=0)
+        simulate, rng = simulator(self._problem, list(self._like)), np.random.default_rng(seed)
+        drawn = {name: np.empty(shape + like.shape, like.dtype) for name, like in self._like.items()}
+        with progress_bar("replicates" if progress else None) as advance:
+            for index in np.ndindex(shape):
+                for name, value in simulate(rng, given(*index)).items():
+                    drawn[name][index] = value[self._seen.get(name, ...)]
+                advance(1 / math.prod(shape))
+        return {name: xr.Variable(("chain", "draw", *self._like[name].dims), drawn[name]) for name in drawn}
+
+    def tree(self, groups: Mapping[str, Any], coords: Mapping[Any, Any], note: str) -> xr.DataTree:
+        places = {
+            f"{name}_seen": np.flatnonzero(seen) for name, seen in self._seen.items() if seen is not ...
+        }
+        labels, datasets = places | dict(coords), {}
+        for name, variables in {**groups, "observed_data": self._observed}.items():
+            if variables:
+                dataset = xr.Dataset(variables)
+                own = {
+                    dim: np.asarray(labels.get(dim, np.arange(size))) for dim, size in dataset.sizes.items()
+                }
+                datasets[name] = dataset.assign_coords(own)
+        tree = xr.DataTree.from_dict(datasets)
+        tree.attrs["thinning"] = note
+        return tree
+
+
+def _seen(site: Site) -> Any:
+    """An index of the elements that are not gaps."""
+    mask = mask_of(site)
+    return ... if mask is None or mask.all() else mask
+
+
+def _stored_as(site: Site) -> type:
+    """Counts have no bound, and a vague prior can draw very large ones."""
+    if not site.support.is_discrete:
+        return np.float64
+    return np.int32 if site.distribution.has_enumerate_support else np.int64
