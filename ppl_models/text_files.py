@@ -26,7 +26,7 @@ _PILE_OF_MARKS = re.compile(r"(?:[^\x00-\u02ff\w\s]|[\uff9e\uff9f]){64}")
 
 def composed(text: Any, form: Literal["NFC", "NFKC"] = "NFC") -> Any:
     """A string with its accents composed, as we hold words and names. Anything else is unchanged."""
-    if not isinstance(text, str) or text.isascii():
+    if not isinstance(text, str) or unicodedata.is_normalized(form, text):
         return text
     if len(text) > 1000:  # Python sorts a run of marks in quadratic time, so break long runs as UAX 15 does.
         text = _PILE_OF_MARKS.sub("\\g<0>\N{COMBINING GRAPHEME JOINER}", text)
