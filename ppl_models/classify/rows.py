@@ -180,7 +180,7 @@ def _site_names(columns: pd.Index) -> list[str]:
 
 
 def _kind_of(column: pd.Series) -> str:
-    kind = column.dtype.kind
+    kind: str = column.dtype.kind
     if kind in "mMc":
         raise TypeError(
             f"The column {column.name!r} has dtype {column.dtype}. Convert it to numbers, or drop it."

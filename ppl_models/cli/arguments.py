@@ -32,7 +32,7 @@ class Parser(ArgumentParser):
 
 
 class Version(Action):
-    def __call__(self, parser: ArgumentParser, *given: Any) -> None:  # type: ignore[override]
+    def __call__(self, parser: ArgumentParser, *given: Any) -> None:
         from importlib.metadata import version
 
         print(version("ppl-models"))

@@ -92,7 +92,7 @@ def _kind(pair: str) -> tuple[str, str]:
 def _require_offered(chosen: Collection[str], offered: Collection[str], owners: Sequence[str]) -> None:
     if stray := [name for name in chosen if name not in offered]:
         raise ValueError(
-            f"{stray[0]!r} is not an option of {' or '.join(owners)}. There are: {', '.join(sorted(offered))}."
+            f"{stray[0]!r} is not an option of {' or '.join(owners)}. Try {', '.join(sorted(offered))}."
         )
 
 
@@ -116,14 +116,15 @@ def _networks(names: Sequence[str], options: Namespace) -> Job:
     _require_offered(priors, NETWORK_PRIORS, ["a network"])
     nets = {name: sources.network(name, options) for name in names if name != "network"}
     states = {node: own for net in nets.values() for node, own in net.states.items()}
+    if "network" not in names:
+        return Job(list(nets.values()), sources.table_of_nodes(options.data, options, states), priors)
     table = sources.table(options.data, options, states=states)
-    if "network" in names:
-        edges = [(tidy(parent), tidy(child)) for parent, child in options.edge]
-        if absent := [node for edge in edges for node in edge if node not in table.columns]:
-            raise ValueError(f"--edge names {absent[0]!r}, but the columns are {table.columns.tolist()}.")
-        nets["network"] = (
-            zoo.BayesNet([*table.columns, *edges])
-            if edges
-            else zoo.BayesNet.search(table, **given(options, "seed"))
-        )
+    edges = [(tidy(parent), tidy(child)) for parent, child in options.edge]
+    if absent := [node for edge in edges for node in edge if node not in table.columns]:
+        raise ValueError(f"--edge names {absent[0]!r}, but the columns are {table.columns.tolist()}.")
+    nets["network"] = (
+        zoo.BayesNet([*table.columns, *edges])
+        if edges
+        else zoo.BayesNet.search(table, **given(options, "seed"))
+    )
     return Job(list(nets.values()), table, priors)

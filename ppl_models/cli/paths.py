@@ -6,13 +6,10 @@ from itertools import count
 from pathlib import Path
 
 STANDARD_OUTPUT = "-"
-_INPUTS = "data", "fit", "network", "model", "vocabulary", "stop_words", "table"
 
 
 def check_outputs(options: Namespace) -> None:
-    given = vars(options)
-    taken = {f"the input {given[name]}": _resolved(given[name]) for name in _INPUTS if given.get(name)}
-    taken = {role: path for role, path in taken.items() if path.exists()}
+    given, taken = vars(options), _inputs(options)
     for name in ("out", "checkpoint", "plot"):
         if (text := given.get(name)) is None:
             continue
@@ -37,6 +34,20 @@ def unused_beside(text: str, mark: str) -> Path:
     path = Path(text).expanduser()
     names = (path.with_stem(f"{path.stem}.{mark}" + f"-{n}" * (n > 1)) for n in count(1))
     return next(name for name in names if not name.exists(follow_symlinks=False))
+
+
+def _inputs(options: Namespace) -> dict[str, Path]:
+    """Only the data can be a folder. A folder that is named like a model is no input."""
+    given = vars(options)
+    names = [
+        given.get(name) for name in ("data", "fit", "network", "model", "vocabulary", "stop_words", "table")
+    ]
+    paths = {name: _resolved(name) for name in (*names, *given.get("model", "").split(",")) if name}
+    return {
+        f"the input {name}": path
+        for name, path in paths.items()
+        if path.is_file() or (path.is_dir() and name == given.get("data"))
+    }
 
 
 def _resolved(text: str) -> Path:

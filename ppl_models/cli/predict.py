@@ -12,6 +12,7 @@ from ppl_models.cli.output import deliver
 from ppl_models.cli.query import node_named
 from ppl_models.cli.terminal import say
 from ppl_models.cli.topics import by_document
+from ppl_models.tables.states import DOUBTFUL_GAPS
 
 
 def run(options: Namespace) -> None:
@@ -34,6 +35,8 @@ def _classes(fit: Any, options: Namespace) -> pd.DataFrame:
     if isinstance(source, pd.DataFrame):
         refuse(options, ["format"], "a table of features")
         states = {each.name: each.values.tolist() for each in features if each.values is not None}
+        # Every other feature is a number, so no spelling of a gap is in doubt.
+        options.missing = [*options.missing, *DOUBTFUL_GAPS]
         new = sources.table(options.data, options, states=states, columns=[each.name for each in features])
     else:
         new = sources.corpus(options, source)
@@ -47,7 +50,7 @@ def _classes(fit: Any, options: Namespace) -> pd.DataFrame:
 def _states(fit: Any, options: Namespace) -> pd.DataFrame:
     refuse(options, ("rule", "seed", "format"), "a network's fit")
     node = options.node and node_named(fit.model, options.node)
-    table = sources.table(options.data, options, states=fit.model.states)
+    table = sources.table_of_nodes(options.data, options, fit.model.states)
     return _with_best(fit.predict_proba(table, node), node) if node else fit.impute(table)
 
 

@@ -31,7 +31,7 @@ def run(options: Namespace) -> None:
         deliver(_by_state(asked.query(nodes, evidence, do=do, **given(options, *SAMPLING))), options)
         return
     refuse(options, SAMPLING, "a table of evidence, which is answered exactly")
-    rows = sources.table(options.table, options, states=net.states)
+    rows = sources.table_of_nodes(options.table, options, net.states)
     for node, state in evidence.items():
         if node in rows.columns:
             raise ValueError(f"{node!r} is given both by --evidence and by the table.")

@@ -1,6 +1,7 @@
 """The tables, corpora and networks that a command names."""
 
 from argparse import Namespace
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 import ppl_models as zoo
 from ppl_models.cli.arguments import CORPORA, NETWORKS
 from ppl_models.cli.options import given, refuse
+from ppl_models.network.tables import unknown_node
 from ppl_models.tables.states import tidy
 from ppl_models.text_files import open_text, suffix_of
 
@@ -18,16 +20,16 @@ PRUNING = "min_df", "max_df", "max_words"
 DOCUMENTS = "text", "vocabulary", "stop_words", *PRUNING
 
 
-def embedded(name: str, choices: tuple[str, ...]) -> Any:
+def embedded(name: str, choices: tuple[str, ...], shadows: Callable[[Path], bool]) -> Any:
     """The data of this name, unless a file has it."""
     function = name.replace("-", "_")
-    if function.replace("_", "-") not in choices or Path(name).exists():
+    if function.replace("_", "-") not in choices or shadows(Path(name)):
         return None
     return getattr(zoo.datasets, function)()
 
 
 def network(name: str, options: Namespace) -> Any:
-    if (net := embedded(name, NETWORKS)) is not None:
+    if (net := embedded(name, NETWORKS, Path.is_file)) is not None:
         return net
     if not Path(name).expanduser().exists():
         raise ValueError(f"{name!r} is neither a file nor one of the networks {', '.join(NETWORKS)}.")
@@ -42,6 +44,14 @@ def table(path: str, options: Namespace, **known: Any) -> pd.DataFrame:
     return (rows.set_index(ids) if ids else rows).drop(columns=set(dropped) - set(ids))
 
 
+def table_of_nodes(path: str, options: Namespace, states: Mapping[str, Any]) -> pd.DataFrame:
+    # Only a column that is no node can be in doubt, and its name is then the cause.
+    rows = table(path, options, states=states, strict=False)
+    if stray := [name for name in rows.columns if name not in states]:
+        raise ValueError(f"{path}: {unknown_node(stray[0], states)} Rename that column, or --drop it.")
+    return rows
+
+
 def holds_documents(options: Namespace) -> bool:
     """Whether data that could be either is texts, and not a table of features."""
     path = Path(options.data).expanduser()
@@ -52,7 +62,7 @@ def holds_documents(options: Namespace) -> bool:
 
 def corpus(options: Namespace, training: Any = None) -> Any:
     """The documents. Texts are tokenised as `training`'s were."""
-    if (documents := embedded(options.data, CORPORA)) is not None:
+    if (documents := embedded(options.data, CORPORA, Path.exists)) is not None:
         refuse(options, (*TABLE, "format", "ids", "text", "vocabulary", "stop_words"), "an embedded corpus")
         return documents.prune(**pruning) if (pruning := given(options, *PRUNING)) else documents
     refuse(options, ("verbatim", "drop"), "documents")

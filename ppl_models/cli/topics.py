@@ -25,7 +25,7 @@ def run(options: Namespace) -> None:
 
 
 def by_document(shares: pd.DataFrame) -> pd.DataFrame:
-    return _numbered(shares).rename_axis(shares.index.name or "doc")
+    return _numbered(shares).rename_axis(str(shares.index.name or "doc"))
 
 
 def _numbered(table: pd.DataFrame) -> pd.DataFrame:

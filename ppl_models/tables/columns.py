@@ -1,7 +1,9 @@
 """Columns of text as numbers, truth values or states, with their gaps."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+import unicodedata
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,8 @@ from ppl_models.tables.writing import unguarded
 
 MOST_CODES = 20
 """A column with more different numbers than this is not one of states, such as 1, 2 and "3+"."""
+MOST_STATES = 100
+_UNITS = "%$€£¥"
 _SPACES = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
 _MINUS = "\N{MINUS SIGN}"
 
@@ -27,6 +31,8 @@ _TO_PYTHON = {
     ".": str.maketrans(_MINUS, "-", "," + _SPACES),
     ",": str.maketrans(_MINUS + ",", "-.", "." + _SPACES),
 }
+_SURE_FRACTION = re.compile(r"-?[0-9]+\.(?![0-9]{3}$)[0-9]+")
+"""Its point cannot be one between thousands."""
 _CODE = re.compile(r"0[0-9]+|-?[0-9]{16,}")
 """As a number, it would lose its leading zero or its last digits."""
 
@@ -39,15 +45,27 @@ def cleaned(cell: str) -> str:
     return unguarded(tidy(cell))
 
 
+class Doubt(ValueError):
+    """A column can be read in two ways."""
+
+
 class Column:
     """Each different cell is looked at once."""
 
     def __init__(
-        self, name: str, cells: np.ndarray, lines: np.ndarray, missing: Collection[str], decimal: str | None
+        self,
+        name: str,
+        cells: np.ndarray,
+        lines: np.ndarray,
+        missing: Collection[str],
+        decimal: str | None,
+        states: Sequence[Any] | None,
     ) -> None:
-        self.name, self._lines = name, lines
+        self.name, self.states, self._lines = name, states, lines
         self._codes, distinct = pd.factorize(cells)
-        self._texts = ["" if text in missing else text for text in map(cleaned, distinct)]
+        self._texts, self._missing = list(map(cleaned, distinct)), missing
+        if states is None:
+            self._texts = _without_unit(["" if text in missing else text for text in self._texts])
         self.gaps = GAPS.intersection(self._texts)
         self._values = [text for text in self._texts if text not in GAPS]
         self._marks = list(decimal or NUMBERS)
@@ -55,8 +73,18 @@ class Column:
         """The decimal marks under which every value is a number."""
         self.has_commas = bool(self.decimals) and any("," in text for text in self._values)
 
-    def typed(self, decimal: str | None, keep: Collection[str]) -> Any:
+    def read(self, decimal: str | None, keep: Collection[str], strict: bool) -> Any:
         """`decimal` is for numbers that could be read either way."""
+        if self.states is not None:
+            return self._among(self.states)
+        try:
+            return self._typed(decimal, keep)
+        except Doubt:
+            if strict:
+                raise
+            return self._words(keep)
+
+    def _typed(self, decimal: str | None, keep: Collection[str]) -> Any:
         numbers = self._numbers(decimal) if self._values and self.decimals else None
         is_whole = numbers is not None and all(n.is_integer() and abs(n) < 2**53 for n in numbers.values())
         # Among small whole numbers, None may well be the state below 1.
@@ -72,14 +100,18 @@ class Column:
             self._refuse_spoilt_numbers()
         kept = self.gaps.intersection(keep) | ({"-", "--"} if "+" in self._values else set())
         if doubtful := sorted(self.gaps & DOUBTFUL_GAPS - kept):
-            raise ValueError(
+            raise Doubt(
                 f"{self._place(doubtful[0])}, which may be a state or a missing cell. Say which with "
                 f"keep={doubtful[0]!r} or missing={doubtful[0]!r}."
             )
-        gaps = (SURE_GAPS - kept) | {""}
+        self._refuse_near_twins()
+        return self._words(keep)
+
+    def _words(self, keep: Collection[str]) -> Any:
+        gaps = SURE_GAPS.difference(keep) | {""}
         return self._array({text: text for text in self._texts if text not in gaps}, "str")
 
-    def among(self, states: Sequence[Any]) -> pd.Categorical:
+    def _among(self, states: Sequence[Any]) -> pd.Categorical:
         """A cell that is neither a state nor a gap becomes a further category, for the model to judge."""
         code, categories = Matcher(states).code, list(states)
         places: dict[str, int] = {}
@@ -87,6 +119,8 @@ class Column:
             place = code(text)
             if place is None and "," in text and is_number(text):
                 place = code(text.replace(",", ".")) if not re.search(r",[0-9]{3}$", text) else None
+            if place is None and text in self._missing:
+                place = -1
             places[text] = len(categories) if place is None else place
             categories += [text] * (place is None)
         codes = np.array([places[text] for text in self._texts], np.int64)[self._codes]
@@ -99,7 +133,7 @@ class Column:
         if marked is None or len(self.decimals) == 1:
             decimal = self.decimals[0]
         elif decimal is None:
-            raise ValueError(
+            raise Doubt(
                 f"{self._place(marked)}, whose mark may be for decimals or for thousands. Say which with "
                 "decimal='.' or decimal=','."
             )
@@ -112,26 +146,92 @@ class Column:
             key=len,
         )
         numbers = set(self._values).difference(odd)
-        is_measured = len(numbers) > MOST_CODES or any("." in text or "," in text for text in numbers)
-        if is_measured and len(odd) < len(numbers):
-            raise ValueError(
+        is_measured = _is_measured(numbers)
+        # A row of units, or a note, lies at one end.
+        is_at_end = any(self._rows_of(odd[0]).tolist() == [end] for end in (0, len(self._codes) - 1))
+        if len(odd) < len(numbers) and (
+            is_measured or (is_at_end and len(odd) == 1 and not odd[0][0].isdigit())
+        ):
+            raise Doubt(
                 f"{self._place(odd[0])}, among numbers. Correct it, or pass missing={odd[0]!r} if it is a "
                 f"missing cell, or text={self.name!r} if they are all labels."
             )
 
+    def _refuse_near_twins(self) -> None:
+        """Yes beside yes is most often a slip, but Aa beside aa is not."""
+        words = dict.fromkeys(self._values)
+        firsts: dict[str, str] = {}
+        for word in words if len(words) <= MOST_STATES else ():
+            twin = firsts.setdefault(unicodedata.normalize("NFKC", word).casefold().rstrip("."), word)
+            if twin != word:
+                raise Doubt(
+                    f"{self._place(word)}, and an earlier line has {twin[:60]!r}. Spell them alike, or pass "
+                    f"text={self.name!r} if they are all labels that differ."
+                )
+
     def _array(self, values: dict[str, Any], dtype: str) -> Any:
         return pd.Series([values.get(text) for text in self._texts], dtype=dtype).array.take(self._codes)
 
+    def _rows_of(self, text: str) -> np.ndarray:
+        return np.flatnonzero(self._codes == self._texts.index(text))
+
     def _place(self, text: str) -> str:
-        line = self._lines[np.argmax(self._codes == self._texts.index(text))]
+        line = self._lines[self._rows_of(text)[0]]
         return f"Line {line:,} has {text[:60]!r} in the column {self.name!r}"
 
 
+class Measurement:
+    """Many plain fractions, such as -0.25, which NumPy converts without a look at each from Python."""
+
+    states, decimals, has_commas = None, (".",), False
+
+    def __init__(self, name: str, values: np.ndarray, gaps: frozenset[str]) -> None:
+        self.name, self._values, self.gaps = name, values, gaps
+
+    def read(self, decimal: str | None, keep: Collection[str], strict: bool) -> np.ndarray:
+        return self._values
+
+
+def as_column(
+    name: str,
+    cells: np.ndarray,
+    lines: np.ndarray,
+    missing: Collection[str],
+    decimal: str | None,
+    states: Sequence[Any] | None,
+) -> Column | Measurement:
+    if states is None and decimal != "," and any(map(_SURE_FRACTION.fullmatch, cells[:100])):
+        is_gap = pd.Series(cells, dtype=object).isin([*GAPS, *missing]).to_numpy()
+        if re.fullmatch(r"[-+.0-9eE]*", "".join(cells[~is_gap])):
+            with suppress(ValueError):
+                values = np.where(is_gap, "nan", cells).astype(float)
+                gaps = frozenset("" if cell in missing else cell for cell in set(cells[is_gap]))
+                if (values[np.isfinite(values)] % 1).any():
+                    return Measurement(name, values, gaps)
+    return Column(name, cells, lines, missing, decimal, states)
+
+
+def _without_unit(texts: list[str]) -> list[str]:
+    """Prices and percentages are numbers, unless they are few and whole enough to be states."""
+    values = [text for text in texts if text not in GAPS]
+    unit = next((sign for sign in _UNITS if values and all(sign in text for text in values)), None)
+    if unit is None:
+        return texts
+    bare = {text: text.replace(unit, "", 1).strip() for text in values}
+    if all(map(is_number, bare.values())) and _is_measured(bare.values()):
+        return [bare.get(text, text) for text in texts]
+    return texts
+
+
+def _is_measured(numbers: Collection[str]) -> bool:
+    return len(numbers) > MOST_CODES or any("." in text or "," in text for text in numbers)
+
+
 def typed_columns(
-    columns: Sequence[Column], states: Mapping[str, Sequence[Any]], delimiter: str, keep: Collection[str]
+    columns: Sequence[Column | Measurement], delimiter: str, keep: Collection[str], strict: bool
 ) -> dict[str, Any]:
     """The columns that are plain settle those that are not."""
-    free = [column for column in columns if column.name not in states]
+    free = [column for column in columns if column.states is None]
     marks = {column.decimals[0] for column in free if len(column.decimals) == 1}
     decimal = marks.pop() if len(marks) == 1 else None
     if decimal is None and delimiter != ";" and not any(column.has_commas for column in free):
@@ -139,7 +239,4 @@ def typed_columns(
     # A program that writes None for a gap writes it for every gap.
     if any(column.gaps & SURE_GAPS for column in columns):
         keep = {*keep, "None"}
-    return {
-        each.name: each.among(states[each.name]) if each.name in states else each.typed(decimal, keep)
-        for each in columns
-    }
+    return {column.name: column.read(decimal, keep, strict) for column in columns}

@@ -65,7 +65,7 @@ def split(text: str, delimiter: str, first_line: int) -> Grid:
         quoting=csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE,
         low_memory=False,
     ).to_numpy()[1:]
-    filled = np.frompyfunc(str.strip, 1, 1)(cells) != ""
+    filled = np.asarray(np.frompyfunc(str.strip, 1, 1)(cells), bool)
     grid = Grid(cells, filled, widths, first_line + heights.cumsum() - heights)
     # A table of one column writes an empty cell as "".
     return grid.rows(np.array([bool(row.strip()) for row in rows]) if widths.max() == 1 else filled.any(1))
@@ -80,8 +80,9 @@ def find_delimiter(text: str, names: Collection[str]) -> str:
     if not max(shares.values()):
         return NO_DELIMITER
     best = [each for each in DELIMITERS if shares[each] == max(shares.values())]
-    if "," in best[1:] and not re.search(r"\D,|,\D", _masked(sample, best[0])):
-        best.remove(",")
+    rows = (row for row in _masked(sample, best[0]).split("\n") if best[0] in row)
+    if "," in best[1:] and not any(re.search(r"\D,|,\D", row) for row in rows):
+        best.remove(",")  # They are decimal commas.
     if len(best) > 1 and best[0] != "\t":
         raise ValueError(
             f"Both {best[0]!r} and {best[1]!r} split the rows evenly. Say which with delimiter=."
@@ -107,8 +108,8 @@ def require_even(grid: Grid) -> None:
     if (uneven := (grid.widths < needed) | grid.filled[:, width:].any(axis=1)).any():
         row = uneven.argmax()
         raise ValueError(
-            f"Line {grid.lines[row]:,} has {grid.widths[row]:,} cells, but line {grid.lines[0]:,} has "
-            f"{width:,}. Quote a cell that holds the delimiter, remove notes below the table, or pass "
+            f"Line {grid.lines[row]:,} has a width of {grid.widths[row]:,}, but line {grid.lines[0]:,} has "
+            f"{width:,} cells. Quote a cell that holds the delimiter, remove notes below the table, or pass "
             "delimiter=, or skip= for the lines above it."
         )
 

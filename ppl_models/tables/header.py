@@ -28,8 +28,8 @@ def starts_with_header(grid: Grid, expected: Collection[str]) -> bool:
     if repeats or has_fraction or any(name in GAPS for name, _ in pairs):
         return False
     raise ValueError(
-        f"Line {grid.lines[0]:,}, which starts {[name[:30] for name in first[:4]]}, may be the columns' names "
-        "or a row of data. Say which with header=True or header=False."
+        f"Line {grid.lines[0]:,}, which starts {[name[:30] for name in first[:4]]}, may be the columns' "
+        "names or a row of data. Say which with header=True or header=False."
     )
 
 

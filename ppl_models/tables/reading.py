@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from inference.checks import require_choice, require_count
-from ppl_models.tables.columns import Column, cleaned, is_number, typed_columns
+from ppl_models.tables.columns import as_column, cleaned, is_number, typed_columns
 from ppl_models.tables.grid import Grid, find_delimiter, require_even, split, without_title
 from ppl_models.tables.header import require_names, starts_with_header
 from ppl_models.tables.states import tidy
 from ppl_models.text_files import open_text
 
 MOST_CHARACTERS = 2**31
+_TOTALS = "total", "totals", "grand total", "sum", "average", "mean"
 
 type Texts = str | Collection[str]
 
@@ -34,8 +35,9 @@ def read_table(
     states: Mapping[Any, Sequence[Any]] | None = None,
     missing: Texts = (),
     keep: Texts = (),
+    strict: bool = True,
 ) -> pd.DataFrame:
-    """Read a CSV or TSV file, gzipped or not. What the file leaves in doubt is an error that names the option.
+    """Read a CSV or TSV file, gzipped or not. A doubt is an error that names the option to settle it.
 
     Args:
         delimiter: By default a tab, semicolon, comma or bar, whichever splits the rows evenly.
@@ -48,6 +50,7 @@ def read_table(
         states: The states of any columns, such as `net.states`. A state is never taken for a gap.
         missing: Further spellings of a missing cell.
         keep: Spellings of a missing cell, such as "NA", that are states among words.
+        strict: Whether a column in doubt is an error. Otherwise it is left as text.
     """
     path = Path(path).expanduser()
     _check_options(delimiter, decimal, header, skip)
@@ -72,11 +75,17 @@ def read_table(
         cells, lines = _named_columns(grid, header, names)
         if absent := [name for name in wanted or text if name not in cells]:
             raise ValueError(f"No column is named {absent[0]!r}. There are {list(cells)[:40]}.")
+        if strict:
+            _refuse_total(grid, {*keep, *(str(state) for own in known.values() for state in own)})
         if wanted is not None:
             cells = {name: own for name, own in cells.items() if name in wanted or not name}
         arrays = {name: pd.array(own, dtype="str") for name, own in cells.items() if name in text}
-        rest = [Column(name, own, lines, missing, decimal) for name, own in cells.items() if name not in text]
-        arrays |= typed_columns(rest, known, delimiter, keep)
+        rest = [
+            as_column(name, own, lines, missing, decimal, known.get(name))
+            for name, own in cells.items()
+            if name not in text
+        ]
+        arrays |= typed_columns(rest, delimiter, keep, strict)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
     table = pd.DataFrame({name: arrays[name] for name in cells}, pd.RangeIndex(len(lines)), copy=False)
@@ -125,6 +134,21 @@ def _grid(content: str, delimiter: str | None, skip: int | None, expected: set[s
         grid = without_title(grid, expected)
     require_even(grid)
     return grid, delimiter
+
+
+def _refuse_total(grid: Grid, keep: Collection[str]) -> None:
+    """A last row of sums would pass for one more row, with huge values."""
+    place, *rest = np.flatnonzero(grid.filled[-1]).tolist() or [0]
+    label, is_sums = (
+        cleaned(grid.cells[-1, place]),
+        all(is_number(cleaned(grid.cells[-1, at])) for at in rest),
+    )
+    is_alone = grid.cells[-1, place] not in grid.cells[:-1, place]
+    if rest and is_sums and is_alone and label.lower().rstrip(":") in _TOTALS and label not in keep:
+        raise ValueError(
+            f"Line {grid.lines[-1]:,} looks like a row of totals. Remove it, or pass keep={label!r} if it "
+            "is data."
+        )
 
 
 def _named_columns(
