@@ -1,4 +1,4 @@
-"""Images as bags of visual words (Csurka et al. 2004): patches, each named for its nearest cluster."""
+"""Images as bags of visual words: patches, each named for its nearest cluster."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -70,7 +70,7 @@ def _lengths(lengths: np.ndarray) -> Html:
 def _frequent(corpus: Corpus) -> Html:
     totals = corpus.counts.sum(axis=0)
     top = [word for word in np.argsort(-totals, kind="stable")[:N_WORDS] if totals[word]]
-    words = (f"{shortened(corpus.vocabulary[word], 24)}\N{NO-BREAK SPACE}({totals[word]:,})" for word in top)
+    words = (f"{listed([corpus.vocabulary[word]])}\N{NO-BREAK SPACE}({totals[word]:,})" for word in top)
     return line(element("strong", "Frequent words"), " ", ", ".join(words))
 
 

@@ -5,7 +5,7 @@ from html import escape
 from numbers import Integral, Real
 from typing import Any
 
-from ppl_models.display.style import GREY, shortened
+from ppl_models.display.style import GREY, isolated, shortened
 
 MOST_ROWS, MOST_LETTERS = 20, 160
 _CELL = "padding:0.25em 0.7em;vertical-align:top;max-width:none"
@@ -54,7 +54,7 @@ def code(source: str) -> Html:
 
 
 def listed(items: Iterable[Any], most_letters: int = 24) -> str:
-    return ", ".join(shortened(item, most_letters) for item in items)
+    return ", ".join(isolated(shortened(item, most_letters)) for item in items)
 
 
 def bar(fraction: float, label: str, colour: str = "#3b78c3") -> Html:

@@ -2,6 +2,7 @@
 
 import colorsys
 import re
+import unicodedata
 from typing import Any
 
 GREY = "#8a919c"
@@ -30,6 +31,12 @@ def shortened(label: Any, most: int) -> str:
     if len(text) > most:
         text = f"{text[: half - 1]}\N{HORIZONTAL ELLIPSIS}{text[-half:]}"
     return _UNPRINTABLE.sub(lambda found: " " if found[0].isspace() else "\N{REPLACEMENT CHARACTER}", text)
+
+
+def isolated(word: str) -> str:
+    """A word for a list. Marks round one in Arabic or Hebrew keep it from reordering its neighbours."""
+    is_from_right = any(unicodedata.bidirectional(letter) in ("R", "AL") for letter in word)
+    return f"\N{LEFT-TO-RIGHT MARK}{word}\N{LEFT-TO-RIGHT MARK}" if is_from_right else word
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:

@@ -2,6 +2,9 @@
 
 from typing import Any
 
+import numpy as np
+from scipy.spatial.distance import pdist, squareform
+
 from ppl_models.corpus import Corpus
 from ppl_models.plots.selection import require_topic_fit
 from ppl_models.topics.fit import TopicFit
@@ -21,4 +24,15 @@ def pyldavis(fit: TopicFit) -> dict[str, Any]:
         "term_frequency": sum(part.counts.sum(axis=0) for part in parts),
         "sort_topics": False,
         "start_index": 0,
+        "mds": principal_coordinates,
     }
+
+
+def principal_coordinates(topics: Any) -> np.ndarray:
+    """The map that pyLDAvis makes by default, without the complex numbers that it then fails to save."""
+    # SciPy's distance is the divergence's root, which rounding can make NaN for equal topics.
+    squares = squareform(np.nan_to_num(pdist(np.asarray(topics), "jensenshannon"))) ** 4
+    centred = squares - squares.mean(axis=0) - squares.mean(axis=1, keepdims=True) + squares.mean()
+    values, vectors = np.linalg.eigh(-centred / 2)
+    places = (vectors * np.sqrt(values.clip(0)))[:, ::-1]
+    return np.pad(places, ((0, 0), (0, 1)))[:, :2]

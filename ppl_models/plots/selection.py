@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from inference.checks import require_count
+from ppl_models.display.style import isolated
 from ppl_models.display.style import topic_colour as topic_colour
 from ppl_models.plots.canvas import brief
 from ppl_models.topics.fit import TopicFit
@@ -37,7 +38,9 @@ def choose(wanted: Numbers, total: int, default: int, noun: str = "topic") -> tu
 
 def leading_words(words: Any, probabilities: np.ndarray, n: int = 3) -> str:
     """A topic's likeliest words, as a label."""
-    return " ".join(brief(words[word], 14) for word in np.argsort(-probabilities, kind="stable")[:n])
+    return " ".join(
+        isolated(brief(words[word], 14)) for word in np.argsort(-probabilities, kind="stable")[:n]
+    )
 
 
 def topic_names(fit: TopicFit, numbers: list[int]) -> list[str]:

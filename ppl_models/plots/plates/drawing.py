@@ -65,11 +65,11 @@ def _extent(node: Node) -> tuple[float, float]:
 def _least_width(label: str, cells: np.ndarray, edges: np.ndarray) -> float:
     """What a plate's last column needs for its label to fit, beside any edge that runs straight down."""
     width, (column, row) = text_width(label, _LABEL_SIZE), cells.max(axis=0)
-    if cells[:, 0].min() < column:
-        return width - _HEIGHT
     across, down = edges[..., 0], edges[..., 1]
     is_crossed = (across == column).all(axis=1) & (down.min(axis=1) <= row) & (row < down.max(axis=1))
-    return 2 * width + 0.06 if is_crossed.any() else width
+    if is_crossed.any():
+        return 2 * width + 0.14
+    return width - _HEIGHT if cells[:, 0].min() < column else width
 
 
 def _measure(

@@ -9,7 +9,7 @@ from ppl_models.plots.plates.graph import Node
 
 type Path = tuple[str, ...]
 
-_STEPS_PER_NODE, _MOST_STEPS, _RESTARTS = 250, 9000, 3
+_STEPS_PER_NODE, _MOST_STEPS, _RESTARTS = 300, 15_000, 3
 _BACKWARD, _SLANT, _CROSSING, _BLOCKED, _HEIGHT, _WIDTH, _PLATE_AREA = 2.5, 0.5, 2.5, 5.0, 0.7, 0.4, 0.1
 
 
@@ -92,17 +92,29 @@ class _Search:
         return cells
 
     def _moved(self, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Shift a node or a plate a little, or put it beside a neighbour. Two nodes on one cell swap."""
+        """Move a node or a plate a little, or towards a neighbour. Two nodes on one cell swap."""
         chance, which, edge, *shift = rng.random(5)
         group, step = self.groups[int(which * len(self.groups))], (3 * np.array(shift)).astype(int) - 1
         leaving = self.edges[group[self.edges].sum(axis=1) == 1]
-        if chance < 0.5 and len(leaving):
+        if chance < 0.08:
+            # With all that lies beyond it, which closes a gap.
+            axis = int(2 * edge)
+            group = cells[:, axis] >= cells[group, axis].min()
+        elif chance < 0.65 and len(leaving):
             ends = leaving[int(edge * len(leaving))]
             own, other = ends if group[ends[0]] else ends[::-1]
-            step = cells[other] - cells[own] + step * (1 + int(6 * chance))
+            target = cells[other] + step * (1 + int(4 * chance))
+            if chance > 0.45:
+                target = self._outside(cells, own, other, step)
+            step = target - cells[own]
         # On a grid of half steps, what moves can also land between two rows or columns.
         moved = 2 * cells
-        moved[group] += 2 * step - (np.sign(step) if chance > 0.9 else 0)
+        moved[group] += 2 * step - (np.sign(step) if chance > 0.92 else 0)
         if group.sum() == 1:
             moved[~group & (moved == moved[group]).all(axis=1)] = 2 * cells[group]
         return moved
+
+    def _outside(self, cells: np.ndarray, own: int, other: int, direction: np.ndarray) -> np.ndarray:
+        """The first cell in a direction from one node that is past its plates, those of `own` apart."""
+        held = cells[self.groups[self.groups[:, other] & ~self.groups[:, own]].any(axis=0)]
+        return np.choose(direction + 1, [held.min(axis=0) - 1, cells[other], held.max(axis=0) + 1])

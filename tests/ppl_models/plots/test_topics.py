@@ -146,6 +146,14 @@ def test_pyldavis_gets_consistent_arrays_and_no_word_that_can_end_a_script():
     assert "<script" not in "".join(given["vocab"])
 
 
+def test_pyldavis_gets_a_real_map_on_which_distance_is_divergence():
+    project = zoo.plots.pyldavis(fitted())["mds"]
+    first, second, third = project([[1, 0], [0, 1], [1, 0]])
+    assert np.linalg.norm(first - second) == pytest.approx(np.log(2))
+    assert first == pytest.approx(third, abs=1e-6)
+    assert project([[0.5, 0.5]]).tolist() == [[0, 0]]
+
+
 def test_a_streamed_fit_is_drawn_too(tmp_path):
     on_disk = zoo.DiskCorpus.from_parts([corpus()[:20]], tmp_path / "corpus")
     fit = zoo.LDA(2).fit(on_disk, zoo.SVI(max_epochs=2, draws=3), chains=2, seed=0, progress=False)
