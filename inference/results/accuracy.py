@@ -55,27 +55,31 @@ class Marginals:
         return replace(self, variables=moved)
 
 
-def marginals(tree: xr.DataTree, in_one_mode: bool) -> Marginals:
-    """Chains are pooled if they share a mode. Otherwise, and of an optimiser's restarts, the best counts."""
+def marginals(tree: xr.DataTree, in_one_mode: bool, has_closed_form: bool) -> Marginals:
+    """Chains are pooled if they share a mode. Otherwise, and of an optimiser's restarts, the best counts.
+
+    The means of an approximation that has no closed form are those of its draws, with their error.
+    """
     kind, posterior, means = tree.attrs["kind"], tree["posterior"], tree["posterior_mean"].dataset
     pooled = in_one_mode and kind != "optimiser"
-    best = tree.attrs["best_chain"]
+    best, source = tree.attrs["best_chain"], "draws" if kind == "optimiser" and not has_closed_form else kind
     chains = slice(None) if pooled else slice(best, best + 1)
     variables = {
-        str(name): _marginal(draws.values[chains], means[name].values[chains], kind)
+        str(name): _marginal(draws.values[chains], means[name].values[chains], source)
         for name, draws in posterior.data_vars.items()
     }
     return Marginals(list(range(posterior.sizes["chain"])[chains]), variables)
 
 
-def _marginal(draws: np.ndarray, means: np.ndarray, kind: str) -> Marginal:
+def _marginal(draws: np.ndarray, means: np.ndarray, source: str) -> Marginal:
     flat = draws.reshape(draws.shape[0] * draws.shape[1], -1)
     if len(flat) < LEAST_DRAWS:
         return Marginal(means, np.nan, np.nan, np.nan)
     blocks = np.array_split(flat, len(draws) if len(draws) > 1 else N_BATCHES)
-    if len(draws) == 1 and kind == "markov":
+    if len(draws) == 1 and source in ("markov", "draws"):
         batches = np.array([block.mean(axis=0, dtype=float) for block in blocks])
-        means = means + (batches - batches.mean(axis=0)).reshape(-1, *means.shape[1:])
+        batches = batches.reshape(-1, *means.shape[1:])
+        means = batches if source == "draws" else means + batches - batches.mean(axis=0)
     variance = sum(part.var(axis=0, ddof=1, dtype=float).sum() for part in _parts(flat))
     error = np.std([_total_width(block) for block in blocks], ddof=1) / np.sqrt(len(blocks))
     return Marginal(means, float(variance), _total_width(flat), float(error))

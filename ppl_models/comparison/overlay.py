@@ -39,7 +39,7 @@ def overlaid_entries(
             sites = matched_sites(structure, sites, run.marginals.means, standard.marginals.means)
         for title, site, index in chosen:
             if site in sites:
-                entries[title][name] = sites[site][:, :, *index][run.marginals.chains].ravel()
+                entries[title][name] = np.ravel(sites[site][run.marginals.chains, :, *index])
     return entries
 
 

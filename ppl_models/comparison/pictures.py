@@ -15,6 +15,8 @@ from ppl_models.plots.canvas import literal, new_figure
 MARKERS = "osD^vP"
 PANELS_ACROSS = 3
 LEAST_FOR_DENSITY = 10
+MOST_PEAK_RATIO = 5
+"""A spike is cut off here, where it would flatten the other densities."""
 
 
 def plot_curves(curves: pd.DataFrame, score_name: str) -> Figure:
@@ -46,13 +48,13 @@ def plot_curves(curves: pd.DataFrame, score_name: str) -> Figure:
 def plot_differences(table: pd.DataFrame, score_name: str) -> Figure:
     table = table[table["score"].notna()]
     errors = table.reindex(columns=["difference_se", "difference_mcse"]).fillna(0)
-    figure = new_figure(8, 1.4 + 0.35 * len(table))
+    figure = new_figure(8, 1.4 + 0.45 * len(table))
     axes, places = figure.add_subplot(), np.arange(len(table))
     axes.axvline(0, color="grey", linewidth=0.8)
     axes.errorbar(table["difference"], places, xerr=2 * np.hypot(*errors.to_numpy().T), fmt="o", capsize=3)
     doubts = [" (high Pareto k)" * ("Pareto" in verdict) for verdict in table["verdict"]]
     axes.set_yticks(
-        places, [literal(label(key)) + each for key, each in zip(table.index, doubts, strict=True)]
+        places, [literal(fill(label(key) + each, 42)) for key, each in zip(table.index, doubts, strict=True)]
     )
     axes.set(ylim=(len(table) - 0.5, -0.5), xlabel=f"{score_name}, less the best")
     axes.set_title("Bars are two standard errors of the paired difference.", loc="left", fontsize="small")
@@ -68,18 +70,19 @@ def plot_overlay(
     figure, handles = new_figure(max(5, 3.1 * across), 0.6 + 2.2 * down), {}
     for place, (title, by_method) in enumerate(entries.items(), start=1):
         axes, every = figure.add_subplot(down, across, place), np.concatenate(list(by_method.values()))
-        limits = float(every.min()), float(every.max())
+        limits, peaks = (float(every.min()), float(every.max())), []
         for name, draws in by_method.items():
             colour = f"C{methods.index(name) % 10}" if name in methods else "grey"
             if len(np.unique(draws)) < LEAST_FOR_DENSITY:
                 handles[name] = axes.axvline(draws.mean(), color=colour, linestyle="--")
                 continue
-            grid, density, _ = array_stats.kde(draws.astype(float), custom_lims=limits)
+            grid, density, _ = array_stats.kde(draws.astype(float), bw="scott", custom_lims=limits)
             handles[name] = axes.plot(grid, density, color=colour)[0]
+            peaks.append(density.max())
             if name == reference:
                 axes.fill_between(grid, density, color=colour, alpha=0.2, linewidth=0)
         axes.set_title(literal(fill(title, 34)), fontsize="medium")
-        axes.set(yticks=[], ylim=(0, None))
+        axes.set(yticks=[], ylim=(0, 1.05 * min(max(peaks), MOST_PEAK_RATIO * min(peaks)) if peaks else 1))
         axes.locator_params(axis="x", nbins=4)
         axes.spines[["left", "top", "right"]].set_visible(False)
     names = [

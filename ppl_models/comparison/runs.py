@@ -9,7 +9,7 @@ import xarray as xr
 from arviz_stats.base import array_stats
 from scipy import special
 
-from inference.methods import Method
+from inference.methods import CVB0, EM, SVI, Method, VariationalEM
 from inference.results.accuracy import Marginals, marginals
 from ppl_models.comparison.subject import Subject, spaced_draws, spaced_places, tree_of
 from ppl_models.programs import diagnose
@@ -56,7 +56,7 @@ def run_job(shared: tuple[dict[str, Subject], dict[str, Any]], job: Job) -> Run:
         run.figures = {"seconds": attrs["seconds"] - compiling, "compile_seconds": compiling}
         run.kind, run.fit = attrs["kind"], fit if (job.repeat, job.budget) == (0, 1) else None
         if job.budget == 1:
-            _diagnose(run, fit)
+            _diagnose(run, fit, _has_closed_form(job.method, subject))
         if subject.test is not None:
             _score_held_out(run, subject, fit)
         elif subject.request.is_loo and run.kind != "optimiser":
@@ -67,11 +67,17 @@ def run_job(shared: tuple[dict[str, Subject], dict[str, Any]], job: Job) -> Run:
     return run
 
 
-def _diagnose(run: Run, fit: Any) -> None:
+def _has_closed_form(method: Method, subject: Subject) -> bool:
+    if isinstance(method, SVI):
+        return method.engine is None and subject.structure is not None
+    return isinstance(method, EM | VariationalEM | CVB0)
+
+
+def _diagnose(run: Run, fit: Any, has_closed_form: bool) -> None:
     tree = tree_of(fit)
     diagnosis = diagnose(tree) if fit is tree else fit.diagnose()
     run.problems = diagnosis.problems
-    run.marginals = marginals(tree, in_one_mode="different modes" not in run.problems)
+    run.marginals = marginals(tree, "different modes" not in run.problems, has_closed_form)
     if diagnosis.ess is not None and diagnosis.rhat is not None:
         rate = diagnosis.ess / run.figures["seconds"]
         run.figures |= {"ess": diagnosis.ess, "ess_per_second": rate, "rhat": diagnosis.rhat}

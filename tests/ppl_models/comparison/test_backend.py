@@ -49,7 +49,9 @@ def test_an_approximation_gets_no_rhat():
     class Guess(Distorted):
         is_markov = False
 
-    assert zoo.diagnose(zoo.infer(coin, FLIPS, Guess(), seed=0)).rhat is None
+    row = zoo.compare(coin, FLIPS, Guess(), held_out=None).table.loc["guess"]
+    assert np.isnan(row["rhat"])
+    assert row["mean_error"] < 4 * row["mean_noise"], "the mean of its draws has a Monte Carlo error"
 
 
 @pytest.mark.parametrize(
