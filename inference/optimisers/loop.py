@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from inference.chains import Chain
+from inference.chains import Chain, Sampler
 from inference.estimates import Estimates, posterior_means, with_values
 from inference.hypers import HyperUpdates
 from inference.results.record import Record
@@ -66,7 +67,11 @@ class CountsOptimiser(Optimiser):
     def take(self, counts: Arrays, learn: bool = True) -> None:
         """Move to an epoch's counts, and the hyperparameters towards the best for them."""
         self.counts = self.structure.with_settled(counts)
-        if self.values and learn:
+        if learn:
+            self.learn()
+
+    def learn(self) -> None:
+        if self.values:
             self.values = self.hypers.improve(self.values, self.counts)
             self.tables = self.structure.tables_at(self.values)
 
@@ -83,6 +88,24 @@ class CountsOptimiser(Optimiser):
         return values | draw_tables(self.structure.tables_at(values), self.rng, self.counts)
 
 
+class Climber(Sampler):
+    """A back end whose chains are restarts of an optimiser. `options` is its method."""
+
+    kind = "optimiser"
+    options: Any
+
+    @abstractmethod
+    def start(self, rng: np.random.Generator) -> Optimiser: ...
+
+    @property
+    def stopping(self) -> tuple[int, float]:
+        """The most epochs, and the tolerance."""
+        return self.options.max_epochs, self.options.tolerance
+
+    def chain(self, rng: np.random.Generator, record: Record) -> Chain:
+        yield from climb(self.start(rng), self.objective, *self.stopping, self.options.n_draws, record)
+
+
 def climb(
     state: Optimiser, objective: str, max_epochs: int, tolerance: float, n_draws: int, record: Record
 ) -> Chain:
@@ -94,6 +117,7 @@ def climb(
     record.settled, done = False, 0.0
     try:
         for number in range(-state.n_starting, max_epochs):
+            means: Estimates = {}  # The last epoch's would take memory all through this one.
             for _ in state.epoch(number, 1 + min(number, 0) / max(state.n_starting, 1)):
                 yield 0.0
             if number >= 0:
