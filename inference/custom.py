@@ -24,7 +24,7 @@ from inference.problem import Problem
 from inference.reading.tracing import using_numpyro
 from inference.results.labels import as_tables, site_shapes
 from inference.results.record import Record
-from inference.results.tree import _as_sites
+from inference.results.tree import as_sites
 from inference.structure import Arrays
 from inference.summing.enumeration import at_values
 from inference.summing.summation import summation
@@ -69,7 +69,7 @@ class Posterior:
         return {
             site: draws
             for each in self.structure.unknowns
-            for site, _, draws in _as_sites(each, np.array([values[each.name] for values in drawn]))
+            for site, _, draws in as_sites(each, np.array([values[each.name] for values in drawn]))
         }
 
     @cached_property

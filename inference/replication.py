@@ -22,7 +22,7 @@ from inference.families import Dirichlet
 from inference.problem import Problem
 from inference.reading.draws import COUNTED, constant, mask_of
 from inference.reading.tracing import Site, _layers, using_numpyro
-from inference.results.tree import _as_sites
+from inference.results.tree import as_sites
 from inference.simulation import simulate
 from inference.structure import Arrays, Structure, Table, UnsupportedProgram, Variable
 
@@ -47,7 +47,7 @@ def unknown_sites(problem: Problem) -> dict[str, Variable]:
     return {
         name: Variable(name, dims, values.shape)
         for each in problem.structure.unknowns
-        for name, dims, values in _as_sites(each, np.broadcast_to(0.0, each.shape))
+        for name, dims, values in as_sites(each, np.broadcast_to(0.0, each.shape))
     }
 
 
@@ -181,7 +181,7 @@ class TableSimulator:
             values |= self._above(rng, {h.name: given[h.name] for h in structure.hypers if given})
         values = simulate(structure, rng, values)
         for table in structure.tables:
-            values |= {name: value for name, _, value in _as_sites(table, values[table.name])}
+            values |= {name: value for name, _, value in as_sites(table, values[table.name])}
         return {
             name: self._shaped(name, values) if name in self._observed else values[name]
             for name in self._names

@@ -28,6 +28,7 @@ from .programs import infer as infer
 from .storage import load as load
 from .streaming import DiskCorpus as DiskCorpus
 from .tables import read_table as read_table
+from .tables import write_table as write_table
 from .topics.author_topic import AuthorTopic as AuthorTopic
 from .topics.hdp import HDP as HDP
 from .topics.lda import LDA as LDA

@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 import ppl_models
-from ppl_models.atomic import replacing
+from inference.atomic import replacing
 
 FORMAT_VERSION = 1
 FORMAT_KEY = "ppl_models_format"

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from inference.results.labels import as_tables
 from inference.results.record import Plan
 from inference.snapshots import under
-from inference.structure import Arrays, Table, Variable
+from inference.structure import Arrays
 
 
 def require_extends(earlier: xr.DataTree, run: Mapping[str, Any]) -> None:
@@ -39,7 +40,7 @@ def snapshot_of(earlier: xr.DataTree, plan: Plan, chain: int) -> Arrays | None:
         return {str(key): values.values[chain].copy() for key, values in earlier[name].data_vars.items()}
 
     state, means, draws = group("last_state"), group("posterior_mean"), group("posterior")
-    means, draws = ({v.name: _as_stored(v, each) for v in plan.structure.unknowns} for each in (means, draws))
+    means, draws = (as_tables(plan.structure, each) for each in (means, draws))
     for i, labels in enumerate(plan.labels):
         # A record holds its draws under the chain's first labels, and its sums under its present ones.
         order = state[f"as_drawn.{i}"]
@@ -57,11 +58,3 @@ def snapshot_of(earlier: xr.DataTree, plan: Plan, chain: int) -> Arrays | None:
         | under("sums", {name: mean.astype(float) * n_summed for name, mean in means.items()})
         | under("traces", group("traces"))
     )
-
-
-def _as_stored(variable: Variable, sites: Arrays) -> np.ndarray:
-    """A Beta has two cells in a record, and a Gaussian's sites are one table."""
-    if isinstance(variable, Table) and variable.parts:
-        return np.stack([sites[name] for name in variable.parts], -1)
-    values = np.asarray(sites[variable.name])
-    return np.stack([1 - values, values], -1) if isinstance(variable, Table) and variable.binary else values

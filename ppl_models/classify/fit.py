@@ -41,7 +41,7 @@ class ClassifierFit(Fit):
         self,
         model: Any,
         training: Training,
-        method: Method,
+        method: Method | None,
         options: dict[str, Any],
         idata: xr.DataTree | None = None,
     ) -> None:
@@ -57,7 +57,7 @@ class ClassifierFit(Fit):
     def idata(self) -> xr.DataTree:  # type: ignore[override]
         """An exact fit needs no draws to predict, so it runs the program only when they are asked for."""
         data, coords = self.training.arguments(), self.training.coords()
-        tree = infer(self.model.program, data, self.method, coords=coords, **self._options)
+        tree = infer(self.model.program, data, self.method or "exact", coords=coords, **self._options)
         tree.attrs["model"] = type(self.model).__name__
         return tree
 

@@ -18,7 +18,7 @@ from inference.structure import Structure
 from ppl_models.classify import storage
 from ppl_models.classify.fit import FOR_ONE_RUN, ClassifierFit
 from ppl_models.classify.programs import naive_bayes
-from ppl_models.classify.rows import KINDS, Rows, as_labels, read_labels, read_table
+from ppl_models.classify.rows import KINDS, Rows, as_labels, read_labels, table_rows
 from ppl_models.classify.training import Training
 from ppl_models.classify.words import Bernoulli, Multinomial
 from ppl_models.corpus import Corpus
@@ -134,7 +134,7 @@ class NaiveBayes(ClassModel):
         elif self.text != "multinomial":
             raise ValueError("`text` is for a Corpus. For a table, use boolean columns.")
         else:
-            rows = read_table(features, self.kinds, self.value_prior)
+            rows = table_rows(features, self.kinds, self.value_prior)
         given = None if labels is None else as_labels(labels, rows.index)
         classes, label = read_labels(given, len(rows), self.n_classes)
         return Training(features, given, rows, classes, label, self.class_prior)

@@ -51,7 +51,7 @@ class Rows:
         return list(zip(self.features, self.data, strict=True))
 
 
-def read_table(table: pd.DataFrame, kinds: Mapping[Any, str], concentration: float) -> Rows:
+def table_rows(table: pd.DataFrame, kinds: Mapping[Any, str], concentration: float) -> Rows:
     """Choose each column's feature. One that is empty, or one number throughout, is left out."""
     _require_table(table)
     if stray := [name for name in kinds if name not in table.columns]:

@@ -17,13 +17,15 @@ from ppl_models.corpus.storage import decode, encode_faithfully, from_dataset, t
 GROUPS = "training", "corpus"
 
 
-def pack(model: Any, training: Training, method: Method, options: Mapping[str, Any]) -> dict[str, xr.Dataset]:
+def pack(
+    model: Any, training: Training, method: Method | None, options: Mapping[str, Any]
+) -> dict[str, xr.Dataset]:
     settings, source, labels = asdict(model), training.source, training.labels
     record = {
         # JSON would turn a column's number into text if it were a key.
         "kinds": list(settings.pop("kinds", {}).items()),
         "settings": settings,
-        "method": [method.name, asdict(method)],
+        "method": [method.name, asdict(method)] if method else [None, {}],
         "options": options,
         "labels": None if labels is None else encode_faithfully(labels, "the labels"),
     }
@@ -35,7 +37,7 @@ def pack(model: Any, training: Training, method: Method, options: Mapping[str, A
     return groups | ({"corpus": to_dataset(source)} if isinstance(source, Corpus) else {})
 
 
-def unpack(tree: xr.DataTree) -> tuple[dict[str, Any], Any, Any, Method, dict[str, Any]]:
+def unpack(tree: xr.DataTree) -> tuple[dict[str, Any], Any, Any, Method | None, dict[str, Any]]:
     """The model's settings, its features and labels, and the method and options that it was fitted with."""
     record = json.loads(tree["training"]["record"].item())
     source: Any
@@ -47,4 +49,6 @@ def unpack(tree: xr.DataTree) -> tuple[dict[str, Any], Any, Any, Method, dict[st
     settings = record["settings"] | ({"kinds": dict(record["kinds"])} if record["kinds"] else {})
     labels = record["labels"] and decode(record["labels"]).array
     name, method_options = record["method"]
-    return settings, source, labels, METHODS[name](**method_options), record["options"]
+    # A user's own back end is not in the file, so an update takes the default method.
+    method = METHODS[name](**method_options) if name in METHODS else None
+    return settings, source, labels, method, record["options"]

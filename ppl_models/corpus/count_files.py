@@ -45,7 +45,7 @@ def read_ldac(file: TextFile, n_words: int | None) -> sparse.csr_array:
 
 def read_uci(file: TextFile, vocabulary_size: int | None) -> sparse.csr_array:
     """Three lines (documents, words, entries), then `doc word count` entries with ids from 1."""
-    n_docs, n_words, n_entries = _declared_sizes(file, list(islice(file.lines(), 3)), 3)
+    n_docs, n_words, n_entries = declared_sizes(file, list(islice(file.lines(), 3)), 3)
     _check_width(file, n_docs, n_words, vocabulary_size)
     body = _Body(file, 3)
     doc, word, count = body.columns("document word count", n_entries)
@@ -71,7 +71,7 @@ def read_matrix_market(file: TextFile, vocabulary_size: int | None) -> sparse.cs
     fields = [(number, field) for field in line.split(maxsplit=n_sizes - 1)]
     if 0 < len(fields) < n_sizes:
         raise file.error(number, f"expected {n_sizes} sizes, not {line[:40]!r}")
-    n_docs, n_words, *declared = _declared_sizes(file, fields, n_sizes)
+    n_docs, n_words, *declared = declared_sizes(file, fields, n_sizes)
     _check_width(file, n_docs, n_words, vocabulary_size)
     if is_symmetric and n_docs != n_words:
         raise file.error(number, "a symmetric matrix must be square")
@@ -94,7 +94,7 @@ def read_matrix_market(file: TextFile, vocabulary_size: int | None) -> sparse.cs
     return sparse.csr_array(lower + sparse.tril(lower, -1).T)
 
 
-def _declared_sizes(file: TextFile, fields: Sequence[tuple[int, str]], n_sizes: int) -> list[int]:
+def declared_sizes(file: TextFile, fields: Sequence[tuple[int, str]], n_sizes: int) -> list[int]:
     for (number, field), (things, limit) in zip(fields, _SIZES, strict=False):
         if not field.isdecimal():
             raise file.error(number, f"expected the number of {things}, not {field[:40]!r}")

@@ -83,7 +83,7 @@ def frequent_words(
     n_docs, n_words = counts.shape
     if max_words is not None and not (isinstance(max_words, Integral) and max_words >= 1):
         raise ValueError(f"max_words must be a positive integer or None, not {max_words!r}")
-    fewest, most = _as_n_docs("min_df", min_df, n_docs), _as_n_docs("max_df", max_df, n_docs)
+    fewest, most = as_n_docs("min_df", min_df, n_docs), as_n_docs("max_df", max_df, n_docs)
     doc_frequency = np.bincount(counts.indices, minlength=n_words)
     common_enough = doc_frequency >= fewest
     if not common_enough.any():
@@ -105,7 +105,7 @@ def keeps_every_word(min_df: float, max_df: float, max_words: int | None) -> boo
     return (type(min_df), min_df, type(max_df), max_df, max_words) == (int, 1, float, 1.0, None)
 
 
-def _as_n_docs(name: str, threshold: Any, n_docs: int) -> float:
+def as_n_docs(name: str, threshold: Any, n_docs: int) -> float:
     if isinstance(threshold, Integral) and int(threshold) >= 0:
         return int(threshold)
     if isinstance(threshold, Real) and 0 <= float(threshold) <= 1:

@@ -25,7 +25,7 @@ from ppl_models.text_files import suffix_of
 
 _COUNT_READERS = {"mm": read_matrix_market, "ldac": read_ldac, "uci": read_uci}
 FORMATS = ("folder", "lines", "csv", "tsv", "jsonl", *_COUNT_READERS)
-_FORMAT_OF_SUFFIX = {f".{name}": name for name in ("csv", "tsv", "jsonl", *_COUNT_READERS)} | {
+FORMAT_OF_SUFFIX = {f".{name}": name for name in ("csv", "tsv", "jsonl", *_COUNT_READERS)} | {
     ".tab": "tsv",
     ".ndjson": "jsonl",
     ".json": "jsonl",
@@ -63,12 +63,12 @@ def read_documents(
     if format not in (None, *FORMATS):
         raise ValueError(f"format must be one of {', '.join(map(repr, FORMATS))}, not {format!r}")
     path.stat()  # A mistyped name is the first thing to say.
-    chosen = format or ("folder" if path.is_dir() else _FORMAT_OF_SUFFIX.get(suffix_of(path)))
+    chosen = format or ("folder" if path.is_dir() else FORMAT_OF_SUFFIX.get(suffix_of(path)))
     if path.is_dir() != (chosen == "folder"):
         raise ValueError(f"{path} is {'a' if path.is_dir() else 'not a'} folder, but format is {format!r}")
     if chosen not in ("folder", "csv", "tsv"):
         file = TextFile(path, encoding)
-        chosen = chosen or _format_of(file, has_columns=text is not None, has_words=vocabulary is not None)
+        chosen = chosen or format_of(file, has_columns=text is not None, has_words=vocabulary is not None)
     if chosen in ("csv", "tsv"):
         options = {"encoding": encoding, "delimiter": "\t" if chosen == "tsv" else None, **table_options}
         return _read_delimited(path, text, usual_text, ids, options)
@@ -83,7 +83,7 @@ def read_documents(
         return _read_folder(path, encoding, is_declared=format is not None)
     if chosen == "lines":
         file.require_at_most(MAX_DOCS, "documents")
-        return Texts(_each_line(file))
+        return Texts(each_line(file))
     return _read_counts(file, chosen, vocabulary)
 
 
@@ -93,7 +93,7 @@ def words_in(vocabulary: Any, encoding: str) -> pd.Index:
     return listed_words(read_vocabulary(TextFile(vocabulary, encoding)) if is_file else vocabulary)
 
 
-def _format_of(file: TextFile, has_columns: bool, has_words: bool) -> str:
+def format_of(file: TextFile, has_columns: bool, has_words: bool) -> str:
     lines = [line[:1000] for _, line in islice(file.lines(), _SAMPLE_LINES)]
     number, first = next(file.lines())
     if first[:14].lower().lstrip("%").startswith("matrixmarket"):
@@ -117,7 +117,7 @@ def _format_of(file: TextFile, has_columns: bool, has_words: bool) -> str:
     )
 
 
-def _each_line(file: TextFile) -> Iterator[str]:
+def each_line(file: TextFile) -> Iterator[str]:
     """A blank line before the last text is an empty document, so that labels by line still match."""
     last = 0
     for number, line in file.lines():
@@ -128,7 +128,7 @@ def _each_line(file: TextFile) -> Iterator[str]:
 
 def _read_folder(folder: Path, encoding: str, is_declared: bool) -> Texts:
     files = folders.find_files(folder)
-    collection = next((name for name, path in files.items() if suffix_of(path) in _FORMAT_OF_SUFFIX), None)
+    collection = next((name for name, path in files.items() if suffix_of(path) in FORMAT_OF_SUFFIX), None)
     if collection and not is_declared:
         raise ValueError(
             f"{folder} holds {collection!r}, which looks like a table and not one document. Read that file, "
@@ -139,7 +139,7 @@ def _read_folder(folder: Path, encoding: str, is_declared: bool) -> Texts:
 
 def _read_delimited(path: Path, text: Any, usual: Hashable, ids: Any, options: dict[str, Any]) -> Texts:
     # Metadata that no model may use is no reason to refuse a file, so a word such as NA stays as written.
-    options = {"header": "names" not in options, "keep": DOUBTFUL_GAPS, **options}
+    options = {"header": "names" not in options, "keep": DOUBTFUL_GAPS, "strict": False, **options}
 
     def read(*verbatim: Any) -> pd.DataFrame:
         return read_table(path, text=[name for name in (*verbatim, ids) if isinstance(name, str)], **options)

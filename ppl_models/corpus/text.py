@@ -57,7 +57,7 @@ class Tokenizer:
         stop_words, min_length, keep_numbers = self.stop_words, self.min_length, self.keep_numbers
         return [
             word
-            for word in _word_pattern(self.joiners, text.isascii()).findall(text)
+            for word in word_pattern(self.joiners, text.isascii()).findall(text)
             if word not in stop_words and len(word) >= min_length and (keep_numbers or word[0].isalpha())
         ]
 
@@ -77,7 +77,7 @@ class Tokenizer:
 
 
 @cache
-def _word_pattern(joiners: str, ascii_only: bool) -> re.Pattern[str]:
+def word_pattern(joiners: str, ascii_only: bool) -> re.Pattern[str]:
     joiner = rf"[{re.escape(joiners)}\u200c\u200d]"
     if ascii_only:  # The same words as below, found in half the time.
         return re.compile(rf"[a-zA-Z0-9]++(?:{joiner}[a-zA-Z0-9]++)*+")

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl_models.atomic import replacing
+from inference.atomic import replacing
 from ppl_models.display.style import shortened
 from ppl_models.network.layout import MARGIN, Point, lay_out
 from ppl_models.network.net import BayesNet

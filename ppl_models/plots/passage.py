@@ -14,7 +14,7 @@ from matplotlib.patches import Rectangle
 
 from inference.checks import require_count
 from ppl_models.corpus import Corpus, Tokenizer
-from ppl_models.corpus.text import _word_pattern
+from ppl_models.corpus.text import word_pattern
 from ppl_models.display.style import GREY, shortened, topic_colour
 from ppl_models.plots.canvas import blank_page, brief, ink, literal, text_width, tint
 from ppl_models.plots.selection import require_topic_fit, topic_names
@@ -97,7 +97,7 @@ def _runs(corpus: Corpus, text: str) -> Iterator[list[_Piece]]:
     """The text as it was written, with each word looked up as the corpus would have read it."""
     places = {str(word): place for place, word in enumerate(corpus.vocabulary)}
     tokenizer, as_written = corpus.tokenizer or Tokenizer(min_length=1), {} if corpus.tokenizer else places
-    splitter = re.compile(f"({_word_pattern(tokenizer.joiners, text.isascii()).pattern})")
+    splitter = re.compile(f"({word_pattern(tokenizer.joiners, text.isascii()).pattern})")
     for run in text.split():
         # A curly apostrophe joins a word as a straight one does.
         parts = [run] if run in as_written else splitter.split(run.replace("\u2019", "'"))

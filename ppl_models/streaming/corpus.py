@@ -15,7 +15,7 @@ import xarray as xr
 from scipy import sparse
 
 from ppl_models.corpus import Corpus, Tokenizer
-from ppl_models.corpus.files import _FORMAT_OF_SUFFIX, _each_line, _format_of, words_in
+from ppl_models.corpus.files import FORMAT_OF_SUFFIX, each_line, format_of, words_in
 from ppl_models.corpus.lines import TextFile
 from ppl_models.corpus.storage import from_dataset
 from ppl_models.corpus.text import with_stop_words
@@ -96,8 +96,8 @@ class DiskCorpus:
         if Path(path).expanduser().resolve() == Path(source).expanduser().resolve():
             raise ValueError(f"Writing to {path} would replace the file that is read. Give another path.")
         file = TextFile(source, encoding)
-        chosen = format or _FORMAT_OF_SUFFIX.get(suffix_of(file.path))
-        chosen = chosen or _format_of(file, has_columns=False, has_words=vocabulary is not None)
+        chosen = format or FORMAT_OF_SUFFIX.get(suffix_of(file.path))
+        chosen = chosen or format_of(file, has_columns=False, has_words=vocabulary is not None)
         if chosen not in FORMATS:
             raise ValueError(
                 f"{source} looks like {chosen!r}, and from_file reads {', '.join(map(repr, FORMATS))}. "
@@ -106,7 +106,7 @@ class DiskCorpus:
         if chosen == "lines":
             if vocabulary is not None:
                 raise TypeError("Lines of text have their own vocabulary, so leave vocabulary out.")
-            return cls.from_texts(_each_line(file), path, **text_options)
+            return cls.from_texts(each_line(file), path, **text_options)
         if text_options:
             raise TypeError(f"{next(iter(text_options))} is for lines of text, and {source} holds counts.")
         words = None if vocabulary is None else words_in(vocabulary, encoding)

@@ -11,8 +11,8 @@ from scipy import sparse
 
 from inference.checks import require_count
 from ppl_models.corpus import Corpus, Tokenizer
-from ppl_models.corpus.count_files import _declared_sizes, read_ldac, read_uci
-from ppl_models.corpus.counts import _as_n_docs
+from ppl_models.corpus.count_files import declared_sizes, read_ldac, read_uci
+from ppl_models.corpus.counts import as_n_docs
 from ppl_models.corpus.lines import TextFile
 from ppl_models.corpus.text import tokenize
 from ppl_models.streaming.writing import DOCUMENT_SIZE, in_parts
@@ -41,7 +41,7 @@ def uci_parts(file: TextFile, words: pd.Index | None) -> Iterator[Corpus]:
     """A window may end within a document, so its last one is held back for the next."""
     lines = file.lines()
     header = list(islice(lines, 3))
-    n_docs, n_words, n_entries = _declared_sizes(file, header, 3)
+    n_docs, n_words, n_entries = declared_sizes(file, header, 3)
     first, n_read, held = 0, 0, sparse.csr_array((n_docs, n_words), dtype=np.int32)
     for part in in_parts(lines, lambda _: LINE_SIZE):
         window = _Window(file, [*header[:2], (header[2][0], str(len(part))), *part])
@@ -76,15 +76,15 @@ def check_filters(min_df: Any, max_df: Any, max_words: Any) -> None:
     """Refuse what is no filter, before the texts are read."""
     if max_words is not None:
         require_count("max_words", max_words)
-    _as_n_docs("min_df", min_df, 1)
-    _as_n_docs("max_df", max_df, 1)
+    as_n_docs("min_df", min_df, 1)
+    as_n_docs("max_df", max_df, 1)
 
 
 def kept_words(draft: Any, min_df: float, max_df: float, max_words: int | None) -> pd.Index:
     """The sorted words of a DiskCorpus that pass the filters of `Corpus.prune`."""
     order = draft.vocabulary.argsort()
     n_docs = draft.summary["word_docs"].values[order]
-    fewest, most = _as_n_docs("min_df", min_df, len(draft)), _as_n_docs("max_df", max_df, len(draft))
+    fewest, most = as_n_docs("min_df", min_df, len(draft)), as_n_docs("max_df", max_df, len(draft))
     totals = pd.Series(draft.word_totals[order], draft.vocabulary[order])[
         (fewest <= n_docs) & (n_docs <= most)
     ]

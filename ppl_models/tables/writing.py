@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from ppl_models.atomic import replacing
+from inference.atomic import replacing
 from ppl_models.text_files import is_gzipped, suffix_of
 
 _FORMULA = re.compile(r"'*(?:[\t\r]|\s*[-=+@\N{FULLWIDTH EQUALS SIGN}])")

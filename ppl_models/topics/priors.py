@@ -8,6 +8,7 @@ import pandas as pd
 
 from inference.checks import LEAST_PRIOR, MOST_PRIOR
 from ppl_models.corpus import Corpus
+from ppl_models.text_files import composed
 
 
 def as_concentration(name: str, value: Any) -> float | tuple[float, ...]:
@@ -53,7 +54,7 @@ def as_seed_words(seed_words: Any, n_topics: int) -> tuple[tuple[Any, ...], ...]
         )
     if len(seed_words) > n_topics:
         raise ValueError(f"seed_words has {len(seed_words)} lists for {n_topics} topics.")
-    return tuple(map(tuple, seed_words))
+    return tuple(tuple(map(composed, words)) for words in seed_words)
 
 
 def seed_matrix(seed_words: Sequence[Sequence[Any]], n_topics: int, vocabulary: pd.Index) -> np.ndarray:

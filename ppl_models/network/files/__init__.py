@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ppl_models.atomic import replacing
+from inference.atomic import replacing
 from ppl_models.network.files import bif, hugin, xdsl, xmlbif
 from ppl_models.network.files.draft import Draft, Fault
 from ppl_models.text_files import is_gzipped, open_text, suffix_of
@@ -21,7 +21,7 @@ MAX_BYTES = 64 * 2**20
 
 _READERS = {"bif": bif.parse, "xmlbif": xmlbif.parse, "net": hugin.parse, "xdsl": xdsl.parse}
 _WRITERS = {"bif": bif.lines, "xmlbif": xmlbif.lines}
-_FORMAT_OF_SUFFIX = {f".{name}": name for name in _READERS} | {".bifxml": "xmlbif", ".xml": "xmlbif"}
+FORMAT_OF_SUFFIX = {f".{name}": name for name in _READERS} | {".bifxml": "xmlbif", ".xml": "xmlbif"}
 
 
 def read_network(path: str | PathLike[str], format: str | None = None, encoding: str = "utf-8") -> BayesNet:
@@ -57,7 +57,7 @@ def write_network(net: BayesNet, path: str | PathLike[str], format: str | None =
 
 def _choose_format(path: Path, format: str | None, choices: Collection[str], verb: str) -> str:
     suffix = suffix_of(path)
-    chosen = _FORMAT_OF_SUFFIX.get(suffix) if format is None else format
+    chosen = FORMAT_OF_SUFFIX.get(suffix) if format is None else format
     if chosen is None or chosen not in choices:
         asked = f"the suffix {suffix!r}" if format is None else f"format={format!r}"
         raise ValueError(

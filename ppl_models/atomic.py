@@ -1,3 +1,0 @@
-from inference.atomic import replacing
-
-__all__ = ["replacing"]
