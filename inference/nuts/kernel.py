@@ -89,9 +89,8 @@ def _lift(function: Callable[[Any], Any], position: Any) -> tuple[Callable[[Any,
     variables, numbers = list(traced.jaxpr.constvars), list(traced.consts)
 
     def lifted(atom: Any) -> Any:
-        if not isinstance(atom, core.Literal) or not (
-            atom.aval.shape or jnp.issubdtype(atom.aval.dtype, float)
-        ):
+        is_data = atom.aval.shape or jnp.issubdtype(atom.aval.dtype, float)
+        if not (is_data and isinstance(atom, core.Literal)):
             return atom
         variables.append(core.Var(atom.aval))
         numbers.append(atom.val)

@@ -112,7 +112,7 @@ class _State:
 
     def restore(self, saved: Arrays) -> None:
         def as_saved(path: Any, leaf: Any) -> Any:
-            values = saved[_name(path)]
+            values: Any = saved[_name(path)]
             return jax.random.wrap_key_data(values) if _is_key(leaf) else jnp.full_like(leaf, values)
 
         self._last = self._last._replace(state=jax.tree.map_with_path(as_saved, self._last.state))

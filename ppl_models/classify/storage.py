@@ -21,7 +21,7 @@ def pack(
     model: Any, training: Training, method: Method | None, options: Mapping[str, Any]
 ) -> dict[str, xr.Dataset]:
     settings, source, labels = asdict(model), training.source, training.labels
-    record = {
+    record: dict[str, Any] = {
         # JSON would turn a column's number into text if it were a key.
         "kinds": list(settings.pop("kinds", {}).items()),
         "settings": settings,

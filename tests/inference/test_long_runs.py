@@ -103,10 +103,12 @@ def test_a_killed_run_resumes_with_the_same_draws(case, position, tmp_path, posi
 
 
 def test_a_process_that_is_really_killed(tmp_path):
-    call = f"LDA(3).fit(datasets.bars(20, 15), Gibbs(5000, 2), seed=0, checkpoint=Checkpoint({str(tmp_path)!r}, 0))"
-    with subprocess.Popen(
-        [sys.executable, "-c", f"from ppl_models import LDA, Checkpoint, Gibbs, datasets; {call}"]
-    ) as process:
+    script = f"""
+import ppl_models as zoo
+place = zoo.Checkpoint({str(tmp_path)!r}, every=0)
+zoo.LDA(3).fit(zoo.datasets.bars(20, 15), zoo.Gibbs(5000, 2), seed=0, checkpoint=place)
+"""
+    with subprocess.Popen([sys.executable, "-c", script]) as process:
         while len(list(tmp_path.glob("chain-*"))) < 4 and process.poll() is None:
             time.sleep(0.005)
         process.kill()
