@@ -47,7 +47,7 @@ class StreamedSVI(SVI):
 class StreamedUpdates(TokenUpdates):
     """Its entropy includes the evidence of the documents' counts, as they are gone when an epoch ends."""
 
-    effort, start_effort = Effort(30, 0.01), Effort(10, 0.01)
+    effort, start_effort = Effort(30, 0.01, relative=True), Effort(10, 0.01, relative=True)
 
     def __init__(self, problem: StreamedProblem, rng: np.random.Generator) -> None:
         super().__init__(problem.pattern, problem.stream.word_totals, False, rng)
@@ -56,7 +56,7 @@ class StreamedUpdates(TokenUpdates):
         self._auxiliary: Any = 0.0
         if problem.pattern.shares.rule:
             # Shares that stop early are too even. That does not harm predictions, but it misleads a prior.
-            self.effort = Effort(100, 0.001)
+            self.effort = Effort(100, 0.001, relative=True)
 
     def take_auxiliary(self) -> Any:
         """What the documents since the last call say about their prior."""

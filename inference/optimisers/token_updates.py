@@ -38,6 +38,8 @@ class Effort(NamedTuple):
     most_steps: int
     tolerance: float
     """It is done once this fraction of its tokens, or less, moves in a step."""
+    relative: bool = False
+    """The fraction is of what has moved in this visit. Even shares are slow to start among like topics."""
 
 
 class Documents(NamedTuple):
@@ -210,6 +212,7 @@ def _fit_documents(
         row, prior_row = doc * width, min(doc, len(prior) - 1) * width
         for k in range(width):
             allowed[k] = prior[min(doc, len(prior) - 1), k] > 0
+        travelled = 0.0
         for _ in range(effort.most_steps):
             for k in range(0, width, BLOCK):
                 concentration = load(by_doc, row + k, BLOCK) + load(prior, prior_row + k, BLOCK)
@@ -221,7 +224,8 @@ def _fit_documents(
                 old, new = load(by_doc, row + k, BLOCK), load(shares, k, BLOCK) * load(pull, k, BLOCK)
                 moved, length = moved + total(maximum(new - old, 0)), length + total(new)
                 store(by_doc, row + k, new)
-            if moved <= effort.tolerance * length:
+            travelled += moved
+            if moved <= effort.tolerance * (travelled if effort.relative else length):
                 break
         pull_words(bags, doc, shares, probability, word_pull)
         for k in range(0, width, BLOCK):

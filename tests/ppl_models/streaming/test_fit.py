@@ -200,3 +200,13 @@ def test_memory_does_not_grow_with_tokens_and_barely_with_documents(tmp_path, mo
     _, small, large = peak(1), peak(1), peak(11)
     # A document's counts take 320 bytes, and its shares 128.
     assert (large - small) / 20_000 < 48
+
+
+def test_long_documents_leave_the_even_start(tmp_path):
+    """Over many words the starting topics' noise averages out, so a document's first steps are tiny."""
+    rng = np.random.default_rng(0)
+    topics = 0.6 / 5000 + 0.4 * rng.dirichlet(np.full(5000, 0.2), 4)
+    corpus = zoo.Corpus.from_counts(rng.multinomial(3000, rng.dirichlet(np.full(4, 0.2), 100) @ topics))
+    fit = zoo.LDA(4).fit(zoo.DiskCorpus.from_parts([corpus], tmp_path / "c"), SVI, **QUIET | {"chains": 1})
+    # Topics that stay alike predict no better than one topic does.
+    assert fit.perplexity(corpus) < 0.95 * zoo.Unigram().fit(corpus, **QUIET).perplexity(corpus)
