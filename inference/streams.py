@@ -4,7 +4,7 @@ The program is read with all its other arguments, and a few tokens that stand in
 observed once for each document, such as a length, counts in full.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Protocol
@@ -31,6 +31,10 @@ class Stream(Protocol):
     @property
     def word_totals(self) -> np.ndarray:
         """Each word's number of tokens."""
+
+    @property
+    def digest(self) -> str:
+        """A checksum of all the documents."""
 
     def read_counts(self, docs: np.ndarray) -> sparse.csr_array:
         """These documents by words, with every index checked."""
@@ -70,6 +74,10 @@ class StreamedProblem(Problem):
                 replace(each, table=self.pooled, picks=()) if each is choice else each for each in whole.draws
             ),
         )
+
+    def _defining_parts(self) -> Iterator[Any]:
+        yield from super()._defining_parts()
+        yield np.frombuffer(self.stream.digest.encode(), np.uint8)
 
     def _checked_pattern(self) -> TokenPattern:
         whole = self.unpooled

@@ -125,7 +125,7 @@ class DiskCorpus:
         self.summary, self.path = summary, Path(summary["path"].item())
         self.known, self.word_totals = from_dataset(summary), summary["word_totals"].values
         self.vocabulary, self.tokenizer = self.known.vocabulary, self.known.tokenizer
-        self.n_tokens = int(self.word_totals.sum())
+        self.n_tokens, self.digest = int(self.word_totals.sum()), summary["digest"].item()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self).from_summary, (self.summary,)
@@ -199,7 +199,7 @@ class DiskCorpus:
                 "fit, set fit.corpus = DiskCorpus(new_path)."
             )
         with open_records(self.path) as records:
-            if records.digest != self.summary["digest"].item():
+            if records.digest != self.digest:
                 raise ValueError(f"{self.path} has been written again since it was opened or fitted.")
             yield records
 

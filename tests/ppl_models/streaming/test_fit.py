@@ -1,4 +1,5 @@
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import cloudpickle
 import numpy as np
@@ -107,10 +108,23 @@ def test_the_mean_length_comes_from_all_documents(fit, data):
     assert fit._means()["mean_length"] == pytest.approx((1 + data[0].n_tokens) / 600.01, rel=1e-6)
 
 
-def test_workers_change_nothing(data):
-    first, second = (zoo.LDA(4).fit(data[1], SVI, workers=n, **QUIET).idata for n in (1, 2))
-    for group in first.children:
-        xr.testing.assert_equal(first[group].to_dataset(), second[group].to_dataset())
+def test_workers_and_executors_change_nothing(data):
+    with ThreadPoolExecutor(2) as pool:
+        places = {"workers": 1}, {"workers": 2}, {"executor": pool}
+        first, *others = (zoo.LDA(4).fit(data[1], SVI, **QUIET | place).idata for place in places)
+    for other in others:
+        for group in first.children:
+            xr.testing.assert_equal(first[group].to_dataset(), other[group].to_dataset())
+
+
+def test_a_checkpoint_tells_stores_apart_that_differ_only_in_their_documents(tmp_path):
+    def fit(counts):
+        disk = zoo.DiskCorpus.from_parts([zoo.Corpus.from_counts(counts)], tmp_path / "c")
+        zoo.LDA(2).fit(disk, SVI, checkpoint=tmp_path / "run", **QUIET)
+
+    fit([[2, 0], [0, 2]])
+    with pytest.raises(ValueError, match="another run"):
+        fit([[1, 1], [1, 1]])
 
 
 def test_what_needs_documents_reads_them_in_parts(fit, data):
