@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from numpyro import handlers
 
+from inference.checks import LEAST_PRIOR
 from inference.engines.numpyro_model import enumerated
 from inference.families import DIRICHLET, ZERO
 from inference.problem import Problem
@@ -79,9 +80,9 @@ def _label_dims(structure: Structure) -> set[str]:
 
 def _floored(structure: Structure, values: Arrays) -> Arrays:
     """Stored draws stop short of zero, so the truth and the draws get one floor."""
-    positive = [table for table in structure.tables if not table.parts]
-    positive += [hyper.conjugate for hyper in structure.hypers if hyper.conjugate]
-    return values | {table.name: np.maximum(values[table.name], ZERO) for table in positive}
+    floors = {table.name: ZERO for table in structure.tables if not table.parts}
+    floors |= {hyper.name: LEAST_PRIOR for hyper in structure.hypers if hyper.conjugate}
+    return values | {name: np.maximum(values[name], floor) for name, floor in floors.items()}
 
 
 def _summed_log_likelihood(structure: Structure, values: Arrays) -> np.ndarray:

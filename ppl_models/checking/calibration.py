@@ -98,10 +98,8 @@ def calibrate(
         float(quantity(jobs[0].truth, jobs[0].observed))
 
     outcomes = {}
-    with (
-        progress_bar(f"calibrating {method.name}" if progress else None) as advance,
-        closing(run_jobs(_attempt, _Fitting(method, chains, memory, quantities), jobs, executor)) as finished,
-    ):
+    finished: Any = run_jobs(_attempt, _Fitting(method, chains, memory, quantities), jobs, executor)
+    with progress_bar(f"calibrating {method.name}" if progress else None) as advance, closing(finished):
         for place, outcome in finished:
             outcomes[place] = outcome
             advance(1 / simulations)

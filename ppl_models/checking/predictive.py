@@ -48,7 +48,7 @@ def prior_predictive(
         raise TypeError("Give the data to compare the model's prior with, as for its `fit`.")
     design = design_of(model, data, settings)
     require_prior(design.problem)
-    unknown = {
+    unknown: dict[str, xr.Variable] = {
         name: xr.Variable(design.dims.get(name, each.dims), np.broadcast_to(np.float32(0), each.shape))
         for name, each in unknown_sites(design.problem).items()
     }
@@ -94,14 +94,14 @@ def posterior_predictive(
             "posterior_predictive(idata, program, data)."
         )
     replicas, posterior = _Replicas(problem, {}, var_names), idata["posterior"]
-    stored = {}
+    stored: Arrays = {}
     for name, each in unknown_sites(problem).items():
         if name not in posterior or posterior[name].shape[2:] != each.shape:
             raise ValueError(
                 f"The program on these data needs draws of {name!r} of shape {each.shape}, which the "
                 "posterior lacks. Give the program and the data that it was inferred from."
             )
-        stored[name] = posterior[name].values
+        stored[name] = np.asarray(posterior[name])
     n_chains, n_stored = posterior.sizes["chain"], posterior.sizes["draw"]
     n_draws, note = replicas.within(memory, n_chains, draws, max(n_stored, LEAST_DRAWS))
     source = evenly(n_stored, n_draws)
@@ -193,4 +193,4 @@ def _stored_as(site: Site) -> type:
     """Counts have no bound, and a vague prior can draw very large ones."""
     if not site.support.is_discrete:
         return np.float64
-    return np.int32 if site.distribution.has_enumerate_support else np.int64
+    return np.int32 if getattr(site.distribution, "has_enumerate_support", False) else np.int64

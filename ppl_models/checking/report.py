@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from html import escape
 from textwrap import fill
 from typing import TYPE_CHECKING
 
@@ -11,6 +10,7 @@ import xarray as xr
 
 from inference.methods import Method
 from inference.ranks import judge
+from ppl_models.display import markup
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -108,10 +108,9 @@ class Calibration:
         return "\n".join(fill(sentence, 100, subsequent_indent="  ") for sentence in self._sentences())
 
     def _repr_html_(self) -> str:
-        verdict, *rest = map(escape, self._sentences())
-        table = self.table.rename_axis(None).to_html(float_format="{:.3g}".format, border=0)
-        body = "".join(f"<p>{sentence}</p>" for sentence in (f"<strong>{verdict}</strong>", *rest))
-        return f'<div class="tex2jax_ignore mathjax_ignore">{body}{table}</div>'
+        verdict, *findings, design = self._sentences()
+        table = markup.table(self.table.reset_index().to_dict("list"), noun="quantities")
+        return markup.card(verdict, "", *map(markup.line, findings), table, markup.note(design))
 
     @property
     def _is_uniform(self) -> bool:

@@ -71,8 +71,8 @@ def test_gibbs_that_draws_its_tables_from_counts_taken_many_times_fails(monkeypa
         return right(tables, rng, {name: 10 * each for name, each in counts.items()})
 
     monkeypatch.setattr(sampler, "draw_tables", repeated)
-    result = zoo.calibrate(SMOOTH, method=QUICK, simulations=12, seed=0)
-    assert result.table.loc["log likelihood", "finding"] != "passes"
+    result = zoo.calibrate(SMOOTH, method=QUICK, simulations=40, seed=0)
+    assert result.table["finding"].iloc[:2].tolist() == ["biased high", "too narrow"]
 
 
 def test_only_the_log_likelihood_catches_a_method_that_ignores_the_data():
