@@ -212,7 +212,7 @@ def _fit_documents(
         row, prior_row = doc * width, min(doc, len(prior) - 1) * width
         for k in range(width):
             allowed[k] = prior[min(doc, len(prior) - 1), k] > 0
-        travelled = 0.0
+        travelled = np.float32(0)
         for _ in range(effort.most_steps):
             for k in range(0, width, BLOCK):
                 concentration = load(by_doc, row + k, BLOCK) + load(prior, prior_row + k, BLOCK)
