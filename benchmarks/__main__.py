@@ -1,32 +1,51 @@
+"""Run the benchmarks that the manual marks, each in a new process, and perhaps write their tables there."""
+
 import argparse
-from importlib import import_module
+import re
+import subprocess
+import sys
 from pathlib import Path
 
-from benchmarks.harness import Bench, hardware
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "docs" / name for name in ("performance.md", "timings.md", "findings.md")]
+MARKED = re.compile(r"<!-- ((\w+)\.\w+) -->\n(.*?)<!-- end -->", re.DOTALL)
 
-NAMES = [
-    *(
-        "gibbs_throughput",
-        "gibbs_race",
-        "svi_race",
-        "nuts",
-        "memory",
-        "priors",
-        "text_zoo",
-        "model_comparison",
-    ),
-    *("network_queries", "network_search", "network_learning", "classification"),
-]
 
-parser = argparse.ArgumentParser(
-    prog="python -m benchmarks", description="Print the tables of docs/performance.md."
-)
-parser.add_argument("folder", type=Path, help="holds yardstick.py and data/corpora")
-parser.add_argument("names", nargs="*", choices=NAMES, help="all by default")
-parser.add_argument("--repeats", type=int, default=3)
-options = parser.parse_args()
+def output_of(name: str, folder: Path, repeats: int) -> str:
+    module, function = name.split(".")
+    script = (
+        "import pathlib, sys; from benchmarks.harness import Bench; "
+        f"from benchmarks.{module} import {function} as run; run(Bench(pathlib.Path(sys.argv[1]), {repeats}))"
+    )
+    lines = []
+    with subprocess.Popen(
+        [sys.executable, "-uc", script, folder], cwd=ROOT, stdout=subprocess.PIPE, text=True
+    ) as run:
+        for line in run.stdout:
+            print(line, end="", flush=True)
+            lines.append(line)
+    if run.returncode:
+        sys.exit(f"{name} failed.")
+    return "".join(lines).strip()
 
-print(hardware(), flush=True)
-for name in options.names or NAMES:
-    print(f"\n## {name}\n", flush=True)
-    import_module(f"benchmarks.{name}").run(Bench(options.folder, options.repeats))
+
+def main() -> None:
+    marks = [(page, found) for page in PAGES for found in MARKED.finditer(page.read_text(encoding="utf-8"))]
+    choices = sorted({name for page, found in marks for name in (page.stem, found[1], found[2])})
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("folder", type=Path, help="holds yardstick.py and data/")
+    parser.add_argument("names", nargs="*", choices=choices, metavar="name", help=", ".join(choices))
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--write", action="store_true", help="put each table in its page")
+    options = parser.parse_args()
+    for page, found in marks:
+        if {page.stem, found[1], found[2]} & set(options.names or ["performance"]):
+            print(f"\n## {found[1]}\n", flush=True)
+            table = output_of(found[1], options.folder.resolve(), options.repeats)
+            if options.write:
+                marked = f"<!-- {found[1]} -->\n\n{table}\n\n<!-- end -->"
+                page.write_text(page.read_text(encoding="utf-8").replace(found[0], marked), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,10 +1,6 @@
 """Naive Bayes beside scikit-learn: speed and memory, and accuracy on real data."""
 
-import multiprocessing
-import re
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 import ppl_models as zoo
-from benchmarks.harness import Bench, Outcome, median, print_header, print_row, timed
+from benchmarks.harness import Bench, Outcome, median, peak_memory, print_header, print_row, timed
 
 LABELS_PER_CLASS = 10
 FOLDS = 10
@@ -75,9 +71,8 @@ def fit_and_predict(table: pd.DataFrame, labels: np.ndarray) -> pd.Series:
     return zoo.NaiveBayes().fit(table, labels).predict(table)
 
 
-def peak_gigabytes() -> float:
+def whole_job() -> None:
     fit_and_predict(*million_rows())
-    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e9
 
 
 def table_speed(bench: Bench) -> None:
@@ -93,10 +88,7 @@ def table_speed(bench: Bench) -> None:
         "Ours": partial(fit_and_predict, table, labels),
     }
     race(runners, labels, min(bench.repeats, 2))
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        print(
-            f"\nOur whole process, with the table, peaks at {process.submit(peak_gigabytes).result():.2f} GB."
-        )
+    print(f"\nOur whole process, with the table, peaks at {peak_memory(whole_job)[1]:.2f} GB.")
 
 
 def tables_with_gaps(bench: Bench) -> None:
@@ -151,9 +143,3 @@ def few_labels(bench: Bench) -> None:
         print_row(
             f"Choice {seed + 1} of labels", *(f"{(fit.predict(test) == truth).mean():.3f}" for fit in fits)
         )
-
-
-def run(bench: Bench) -> None:
-    for table in (text_speed, table_speed, tables_with_gaps, federalist, few_labels):
-        table(bench)
-        print()

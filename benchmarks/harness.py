@@ -20,6 +20,7 @@ from scipy import sparse
 import ppl_models as zoo
 
 ALPHA, ETA = 0.1, 0.01
+PEERS = "tomotopy", "scikit-learn", "gensim", "pyagrum", "pgmpy"
 CORES = len(os.sched_getaffinity(0))
 
 
@@ -97,9 +98,7 @@ def print_row(*cells: Any) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
-def hardware() -> str:
-    libraries = ", ".join(
-        f"{name} {version(name)}" for name in ("numba", "jax", "numpyro", "tomotopy", "scikit-learn")
-    )
+def hardware(bench: Bench) -> None:
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("numba", "jax", "numpyro", *PEERS))
     processor = llvmlite.binding.get_host_cpu_name()
-    return f"{CORES} cores of {processor}; Python {platform.python_version()}, {libraries}"
+    print(f"Measured on {CORES} cores of {processor}, with Python {platform.python_version()}, {libraries}.")

@@ -48,7 +48,9 @@ def pyagrum_em(graph: zoo.BayesNet, table: pd.DataFrame) -> tuple[float, int, zo
         return seconds, learner.EMnbrIterations(), zoo.BayesNet.read(network)
 
 
-def compare_em(graph: zoo.BayesNet, alarm: zoo.BayesNet, table: pd.DataFrame, repeats: int) -> None:
+def em(bench: Bench) -> None:
+    (alarm, graph, _, table), repeats = alarm_and_rows(bench), bench.repeats
+
     def score(net: zoo.BayesNet) -> float:
         return float(net.log_probability(table).sum())
 
@@ -68,7 +70,8 @@ def compare_em(graph: zoo.BayesNet, alarm: zoo.BayesNet, table: pd.DataFrame, re
         print_row(name, steps, f"{seconds:.2f}", f"{peer[0] / seconds:.0f}x", f"{score(net):,.1f}")
 
 
-def time_methods(graph: zoo.BayesNet, complete: pd.DataFrame, table: pd.DataFrame) -> None:
+def methods(bench: Bench) -> None:
+    _, graph, complete, table = alarm_and_rows(bench)
     print_header("Method, with its defaults and 4 chains", "Rows", "Seconds", "Diagnosis")
     for method, rows in [("exact", complete), ("em", table), ("svi", table), ("gibbs", table)]:
         seconds, fit = timed(graph.fit, rows, method, seed=0, progress=False)
@@ -77,18 +80,19 @@ def time_methods(graph: zoo.BayesNet, complete: pd.DataFrame, table: pd.DataFram
     print_row("nuts, 2 chains of 150 + 150", 200, f"{seconds:.1f}", fit.diagnose().verdict)
 
 
-def run(bench: Bench) -> None:
+def alarm_and_rows(bench: Bench) -> tuple[zoo.BayesNet, zoo.BayesNet, pd.DataFrame, pd.DataFrame]:
+    """The network, its bare graph, complete rows, and those rows with gaps."""
     alarm = zoo.BayesNet.read(bench.folder / "data" / "networks" / "alarm.bif.gz")
     graph, complete = (
         zoo.BayesNet.from_arrays(alarm.states, alarm.parents, None),
         alarm.sample(N_ROWS, seed=0),
     )
-    table = with_gaps(complete, MISSING, np.random.default_rng(0))
-    compare_em(graph, alarm, table, bench.repeats)
-    print()
+    return alarm, graph, complete, with_gaps(complete, MISSING, np.random.default_rng(0))
+
+
+def intervals(bench: Bench) -> None:
+    alarm = alarm_and_rows(bench)[0]
     print_header("Method", f"Entries inside their 90% intervals, over {N_TRUTHS} draws of the true tables")
     for method in (zoo.Gibbs(warmup=100, draws=200, thin=2), zoo.SVI(draws=200)):
         covered = [coverage(alarm, N_ROWS, method, seed) for seed in range(N_TRUTHS)]
         print_row(method.name, f"{np.mean(covered):.1%} ({min(covered):.1%} to {max(covered):.1%})")
-    print()
-    time_methods(graph, complete, table)

@@ -66,9 +66,9 @@ def engine_fit(bench: Bench, engine: Any) -> Outcome:
     return fit_and_score(zoo.LDA(20, ALPHA, ETA), bench.split("KOS"), method, seed=0)
 
 
-def run(bench: Bench) -> None:
+def plsa(bench: Bench) -> None:
     split, seeds = bench.split("KOS"), range(bench.repeats + 1)
-    print_header("Work", "Other", "Ours", "Ratio")
+    print_header("Work", "scikit-learn", "Ours", "Ratio")
     em = zoo.EM("ml", max_epochs=50, tolerance=0)
     theirs = median([kl_nmf(split, seed) for seed in seeds[1:]])
     ours = median([fit_and_score(zoo.PLSA(20), split, em, seed) for seed in seeds][1:])
@@ -77,6 +77,10 @@ def run(bench: Bench) -> None:
         "pLSA, K=20, 50 steps, beside scikit-learn's KL-NMF", *cells, f"{theirs.seconds / ours.seconds:.1f}x"
     )
 
+
+def own_program(bench: Bench) -> None:
+    split, seeds = bench.split("KOS"), range(bench.repeats + 1)
+    print_header("Work", "`zoo.LDA`", "The user's", "Change")
     doc, word = split.train.tokens()
     data = {"doc": doc, "word": word, "n_docs": len(split.train), "n_words": len(split.train.vocabulary)}
     for method in (zoo.Gibbs(100, 10, 10), zoo.SVI(draws=10)):
@@ -91,7 +95,9 @@ def run(bench: Bench) -> None:
             f"{own / built_in - 1:+.0%} time",
         )
 
-    print()
+
+def hdp(bench: Bench) -> None:
+    split = bench.split("KOS")
     print_header("Work", *HEADER)
     for initial_k in (2, 100):
         cells = race(
@@ -102,7 +108,8 @@ def run(bench: Bench) -> None:
         )
         print_row(f"HDP beside tomotopy's 200 sweeps from {initial_k} topics", *cells)
 
-    print()
+
+def engines(bench: Bench) -> None:
     print_header("SVI engine, K=20, 1,000 steps", "Seconds", "Score", "Peak memory")
     for engine in ("numpyro", "pyro"):
         (seconds, score), peak = peak_memory(engine_fit, Bench(bench.folder, 1), engine)

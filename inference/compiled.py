@@ -8,9 +8,9 @@ import numba
 import numpy as np
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile on first use, cache on disk and release the GIL, so that chains can share a process."""
-    compiled = numba.njit(function, nogil=True, error_model="numpy")
+    compiled = numba.njit(function, nogil=True, error_model="numpy", **options)
     with suppress(RuntimeError):  # With no writable folder, each process compiles for itself.
         compiled.enable_caching()
     return compiled

@@ -2,10 +2,9 @@
 
 import zlib
 from collections.abc import Mapping
-from io import IOBase
 from os import SEEK_END, PathLike
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO
 
 import numpy as np
 import xarray as xr
@@ -24,25 +23,22 @@ def save(idata: xr.DataTree, groups: Mapping[str, xr.Dataset], path: str | PathL
     tree = idata.copy()
     tree.update({name: xr.DataTree(group) for name, group in groups.items()})
     tree.attrs[FORMAT_KEY] = FORMAT_VERSION
+    # In memory first: HDF5 crashes the process if the disk fills under it.
+    content = tree.to_netcdf(engine="h5netcdf")
     with replacing(path) as file:
-        tree.to_netcdf(cast(IOBase, file), engine="h5netcdf")
-        file.write(SEAL + _checksum(file, file.seek(0, SEEK_END)))
-
-
-def _checksum(file: BinaryIO, size: int) -> bytes:
-    """Of the file's first `size` bytes, after which it is left."""
-    file.seek(0)
-    checksum = 0
-    for first in range(0, size, BLOCK):
-        checksum = zlib.crc32(file.read(min(BLOCK, size - first)), checksum)
-    return checksum.to_bytes(4)
+        file.writelines([content, SEAL, zlib.crc32(content).to_bytes(4)])
 
 
 def _is_altered(file: BinaryIO) -> bool:
     """A file that another program has rewritten has no seal, and is left to HDF5's own checks."""
     size = file.seek(max(0, file.seek(0, SEEK_END) - len(SEAL) - 4))
-    ending = file.read()
-    return ending.startswith(SEAL) and ending != SEAL + _checksum(file, size)
+    ending, checksum = file.read(), 0
+    if not ending.startswith(SEAL):
+        return False
+    file.seek(0)
+    for first in range(0, size, BLOCK):
+        checksum = zlib.crc32(file.read(min(BLOCK, size - first)), checksum)
+    return ending != SEAL + checksum.to_bytes(4)
 
 
 def load(path: str | PathLike[str]) -> Any:

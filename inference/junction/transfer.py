@@ -7,11 +7,10 @@ of lanes: one for each row of a batch. Indices are unsigned, or Numba's wrap-aro
 from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
 from numba import uint64
 
-from inference.compiled import inlined
+from inference.compiled import inlined, kernel
 
 COPY, MULTIPLY, ADD, SUM_OUT = range(4)
 """The first three change the clique; the last adds the clique into the factor."""
@@ -24,7 +23,7 @@ LEAST_INNER = 64
 
 def in_place(function: Callable[..., Any]) -> Any:
     """A kernel that allocates nothing, and so counts no references: half the time on small cliques."""
-    return numba.njit(function, cache=True, nogil=True, error_model="numpy", _nrt=False)
+    return kernel(function, _nrt=False)
 
 
 @inlined

@@ -1,7 +1,11 @@
 import os
+import signal
+import subprocess
+import sys
 
 import arviz as az
 import h5py
+import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
@@ -74,3 +78,37 @@ def test_files_that_are_not_whole_fits_are_named_as_such(tmp_path):
     xr.Dataset({"x": 1}).to_netcdf(path, engine="h5netcdf")
     with pytest.raises(ValueError, match="not a fit"):
         zoo.load(path)
+
+
+@pytest.mark.parametrize("ending", ["signal.SIG_IGN", "signal.SIG_DFL"], ids=["full disk", "killed"])
+def test_a_save_that_is_cut_off_halfway_leaves_the_earlier_file(ending, tmp_path):
+    """Past its limit on file size, a process gets an error like a full disk's, or else is killed."""
+    fitted().save(path := tmp_path / "fit.nc")
+    before = path.read_bytes()
+    script = f"""
+import resource, signal, ppl_models as zoo
+fit = zoo.load({str(path)!r})
+signal.signal(signal.SIGXFSZ, {ending})
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, ({len(before) // 2},) * 2)
+try:
+    fit.save({str(path)!r})
+except OSError as error:
+    print(error)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
+    assert path.read_bytes() == before
+    if "IGN" in ending:
+        assert (done.returncode, done.stderr, list(tmp_path.iterdir())) == (0, "", [path])
+        assert "File too large" in done.stdout
+    else:
+        assert done.returncode == -signal.SIGXFSZ
+
+
+def test_one_flipped_bit_anywhere_is_named(tmp_path):
+    fitted().save(path := tmp_path / "fit.nc")
+    whole, rng = path.read_bytes(), np.random.default_rng(0)
+    for place in rng.integers(len(whole) - 20, size=50):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 1 << rng.integers(8)]) + whole[place + 1 :])
+        with pytest.raises(ValueError, match="damaged"):
+            zoo.load(path)
