@@ -21,7 +21,7 @@ from numpyro.primitives import Messenger
 from inference.families import Dirichlet
 from inference.problem import Problem
 from inference.reading.draws import COUNTED, constant, mask_of
-from inference.reading.tracing import Site, _layers, using_numpyro
+from inference.reading.tracing import Site, layers_of, using_numpyro
 from inference.results.tree import as_sites
 from inference.simulation import simulate
 from inference.structure import Arrays, Structure, Table, UnsupportedProgram, Variable
@@ -87,7 +87,7 @@ class _Unobserved(Messenger):
             if message.get("_control_flow_done"):
                 raise UnsupportedProgram(name, "data inside `scan` or `cond` cannot be drawn anew")
             site, fn, self.data[name] = self._sites[name], message["fn"], message["value"]
-            if hasattr(base := _layers(fn)[-1], "total_count_max"):
+            if hasattr(base := layers_of(fn)[-1], "total_count_max"):
                 # NumPyro sizes a multinomial's work by this, which it cannot read from traced totals.
                 base.total_count_max = int(
                     constant(site, "total count", site.parameters["total_count"]).max()

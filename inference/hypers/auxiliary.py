@@ -58,7 +58,7 @@ class AuxiliaryUpdates:
     def _auxiliaries(
         self, values: Arrays, counts: dict[str, Any], rng: np.random.Generator | None
     ) -> list[Auxiliary]:
-        return [_auxiliary(table.at(values), counts[table.name], rng) for table in self._tables]
+        return [auxiliary_of(table.at(values), counts[table.name], rng) for table in self._tables]
 
     def _update(
         self, values: Arrays, auxiliaries: list[Auxiliary], rng: np.random.Generator | None
@@ -97,7 +97,7 @@ def _summed_to(array: np.ndarray, shape: Any) -> np.ndarray:
     return array.sum(axis=tuple(axis for axis, size in enumerate(shape) if size == 1), keepdims=True)
 
 
-def _auxiliary(table: Table, counts: Any, rng: np.random.Generator | None) -> Auxiliary:
+def auxiliary_of(table: Table, counts: Any, rng: np.random.Generator | None) -> Auxiliary:
     prior, n_cells = compact(table.prior), table.prior.shape[-1]
     shared = np.arange(prior.size).reshape(prior.shape)
     flat = counts if sparse.issparse(counts) else np.where(counts > 1e-9, counts, 0).reshape(-1, n_cells)

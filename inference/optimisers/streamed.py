@@ -12,7 +12,7 @@ import numpy as np
 from inference.chains import Sampler
 from inference.estimates import Estimates
 from inference.hypers import HyperUpdates
-from inference.hypers.auxiliary import Auxiliary, AuxiliaryUpdates, _auxiliary
+from inference.hypers.auxiliary import Auxiliary, AuxiliaryUpdates, auxiliary_of
 from inference.lanes import pad_rows
 from inference.methods import SVI, Method
 from inference.optimisers.loop import Climber, Optimiser
@@ -57,6 +57,7 @@ class StreamedUpdates(TokenUpdates):
         if problem.pattern.shares.rule:
             # Shares that stop early are too even. That does not harm predictions, but it misleads a prior.
             self.effort = Effort(100, 0.001, relative=True)
+        self._seed_topics(rng)
 
     def take_auxiliary(self) -> Any:
         """What the documents since the last call say about their prior."""
@@ -77,7 +78,7 @@ class StreamedUpdates(TokenUpdates):
         shares = replace(shares, prior=shares.prior[: len(counts)])
         self._entropy += documents.log_probability() + shares.family.log_evidence(shares.prior, counts)
         if shares.rule:
-            self._auxiliary += np.array(np.broadcast_arrays(*_auxiliary(shares, counts, None)))
+            self._auxiliary += np.array(np.broadcast_arrays(*auxiliary_of(shares, counts, None)))
 
     def _named(self, by_word: np.ndarray) -> Arrays:
         topics = by_word[:, : self._pattern.n_topics].T
@@ -94,7 +95,7 @@ class _SummedAuxiliaries(AuxiliaryUpdates):
         return [
             counts[each.name]
             if each.name == self._summed
-            else _auxiliary(each.at(values), counts[each.name], rng)
+            else auxiliary_of(each.at(values), counts[each.name], rng)
             for each in self._tables
         ]
 

@@ -30,6 +30,8 @@ from inference.tokens import WORK_PER_CALL, Priors, TokenPattern, spans
 
 LEAST_LOG_WEIGHT = -30.0
 LEAST_COUNT = 1e-15
+SEED_WEIGHT, SEED_LENGTH = 0.15, 500
+"""A long document gets this share of its topic, and one of this length half of it: short ones are noise."""
 
 
 class Effort(NamedTuple):
@@ -99,6 +101,19 @@ class TokenUpdates(ABC):
     def counts(self) -> Arrays:
         return self._named(self._by_word)
 
+    def _seed_topics(self, rng: np.random.Generator) -> None:
+        """Tilt each topic towards one document. Topics that differ only by noise can stay alike for ever."""
+        n_topics = self._pattern.n_topics
+        bags, docs, *_ = self._fetch(
+            np.sort(rng.choice(self.n_units, n_topics, replace=n_topics > self.n_units))
+        )
+        for topic, doc in enumerate(docs):
+            word, counts = (
+                each[bags.starts[doc] : bags.starts[doc + 1]] for each in (bags.word, bags.counts)
+            )
+            shares = SEED_WEIGHT * counts / (counts.sum() + SEED_LENGTH)
+            self._by_word[word, topic] += shares * self._pattern.n_tokens / n_topics
+
     def _spread(self, totals: np.ndarray) -> np.ndarray:
         """Counts that are the same in every topic."""
         return totals[:, None] * (self._real / self._pattern.n_topics)
@@ -121,7 +136,7 @@ class TokenUpdates(ABC):
 class MemoryUpdates(TokenUpdates):
     """Every document's counts are kept, so a visit goes on from the last one."""
 
-    effort, start_effort = Effort(5, 0.01), Effort(3, 0.01)
+    effort, start_effort = Effort(5, 0.01), Effort(5, 0.05, relative=True)
 
     def __init__(self, pattern: TokenPattern, point_topics: bool, rng: np.random.Generator) -> None:
         bags = pattern.bags
@@ -129,6 +144,7 @@ class MemoryUpdates(TokenUpdates):
         self.work = bags.nnz * len(self._real)
         by_doc = pad_rows(self._spread(bags.sum(axis=1)))
         self._all = Documents(Bags.of(bags), np.arange(0), by_doc, np.ones(bags.nnz, np.float32))
+        self._seed_topics(rng)
 
     def end_epoch(self) -> tuple[Arrays, float]:
         self._entropy += self._all.log_probability()

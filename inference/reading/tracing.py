@@ -118,18 +118,18 @@ def _is_sampled(message: dict[str, Any]) -> bool:
     return message["type"] == "sample"
 
 
-def _layers(fn: Any) -> list[Any]:
+def layers_of(fn: Any) -> list[Any]:
     wrapped = type(fn) in (dist.ExpandedDistribution, dist.Independent, dist.MaskedDistribution)
-    return [fn, *_layers(fn.base_dist)] if wrapped else [fn]
+    return [fn, *layers_of(fn.base_dist)] if wrapped else [fn]
 
 
 def _masked(fn: Any) -> list[Any]:
-    return [layer for layer in _layers(fn) if type(layer) is dist.MaskedDistribution]
+    return [layer for layer in layers_of(fn) if type(layer) is dist.MaskedDistribution]
 
 
 def _arguments(message: dict[str, Any]) -> tuple[Any, ...]:
     fn, value = message["fn"], message["value"]
-    base = _layers(fn)[-1]
+    base = layers_of(fn)[-1]
     parameters = {name: vars(base)[name] for name in base.arg_constraints if name in vars(base)}
     if type(base) is dist.InverseGamma:
         parameters = {"concentration": base.concentration, "rate": base.rate}
@@ -141,7 +141,7 @@ def _site(
     message: dict[str, Any], parameters: dict, masks: list, value: Expression, log_density: Expression | None
 ) -> Site:
     name, fn = message["name"], message["fn"]
-    base = _layers(fn)[-1]
+    base = layers_of(fn)[-1]
     whole = np.broadcast_shapes(fn.shape(), value.shape)
     return Site(
         name=name,

@@ -16,7 +16,7 @@ from ppl_models.corpus import Corpus
 from ppl_models.network import learning
 from ppl_models.network.net import BayesNet
 from ppl_models.network.program import site_names
-from ppl_models.network.results import _coordinate
+from ppl_models.network.results import as_coordinate
 from ppl_models.topics.author_topic import AuthorTopic
 from ppl_models.topics.lda import LDA
 from ppl_models.topics.model import TopicModel
@@ -76,7 +76,7 @@ def _of_network(training: learning.Training) -> Design:
         "BayesNet",
         Problem(graph.program, training.arguments()),
         f"{len(training.codes):,} rows with {np.sum(training.codes < 0):,} gaps",
-        {f"{name}_state": _coordinate(graph.states[node]) for node, name in names.items()},
+        {f"{name}_state": as_coordinate(graph.states[node]) for node, name in names.items()},
         {
             f"{name}_table": tuple(f"{names[member]}_state" for member in (*graph.parents[node], node))
             for node, name in names.items()

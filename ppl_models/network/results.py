@@ -18,7 +18,7 @@ TABLE_GROUPS = ("posterior", "posterior_mean")
 def label(tree: xr.DataTree, training: Training) -> xr.DataTree:
     """Give each node one dimension of its states, write the zeros as zeros, and the gaps as -1."""
     graph, names = training.graph, site_names(training.graph.nodes)
-    coords = {f"{name}_state": _coordinate(graph.states[node]) for node, name in names.items()}
+    coords = {f"{name}_state": as_coordinate(graph.states[node]) for node, name in names.items()}
     report = tree["chains"].to_dataset()
     for name in names.values():
         if (dim := tree["posterior"][f"{name}_table"].dims[-1]) in report.dims:
@@ -39,7 +39,7 @@ def label(tree: xr.DataTree, training: Training) -> xr.DataTree:
     return tree
 
 
-def _coordinate(states: Sequence[Any]) -> np.ndarray:
+def as_coordinate(states: Sequence[Any]) -> np.ndarray:
     """States of mixed or other kinds become text, as netCDF needs."""
     if {type(state) for state in states} in ({str}, {int}, {float}, {bool}):
         return np.array(states)

@@ -84,3 +84,11 @@ def test_bad_input_is_named_before_any_back_end_starts(call, message, monkeypatc
     monkeypatch.setattr(zoo.Gibbs, "sampler", None)
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+def test_svi_tells_weak_topics_of_long_documents_apart():
+    """From a start that is only noise, every topic would stay the unigram and the ELBO would look settled."""
+    truth = zoo.LDA(10, 1.0, 1.0).simulate(3000, 2000, 1000, seed=0)
+    train, test = truth.corpus.split(0.1)
+    unigram = zoo.Unigram().fit(train, zoo.Exact(1), chains=1).perplexity(test)
+    assert zoo.LDA(10, 1.0).fit(train, zoo.SVI(draws=1), chains=1, seed=0).perplexity(test) < 0.99 * unigram
