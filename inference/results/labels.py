@@ -9,6 +9,8 @@ from inference.families import compact
 from inference.normal import NORMAL
 from inference.structure import Arrays, Column, Draw, Hidden, Structure, Table, Variable
 
+BLAS_ONE_THREAD = 2**18
+
 type Axis = tuple[str, int]
 """A table's name and one of its axes."""
 
@@ -118,13 +120,14 @@ def _normal_affinities(first: np.ndarray, second: np.ndarray, axis: int) -> np.n
 
 def _affinities(first: np.ndarray, second: np.ndarray, axis: int) -> np.ndarray:
     first, second = _profiles(first, axis), _profiles(second, axis)
-    # BLAS's threads spin for a while after each product, which takes cores from the chains.
-    return first @ second.T if len(first) * first.size > 1e9 else np.einsum("ij,kj->ik", first, second)
+    # Past its threshold BLAS wakes threads, which spin for a while and take cores from the chains.
+    in_between = BLAS_ONE_THREAD < len(first) * first.size < 1e9
+    return np.einsum("ij,kj->ik", first, second) if in_between else first @ second.T
 
 
 def _profiles(table: np.ndarray, axis: int) -> np.ndarray:
     """A unit vector for each label."""
-    roots = np.sqrt(np.moveaxis(table, axis, 0).reshape(table.shape[axis], -1), dtype=np.float32)
+    roots = np.sqrt(table.swapaxes(axis, 0).reshape(table.shape[axis], -1), dtype=np.float32)
     return roots / np.sqrt(np.einsum("ij,ij->i", roots, roots))[:, None]
 
 
