@@ -186,7 +186,8 @@ class Draw:
         )
         source = f"{'known ' * (self.table.family is KNOWN)}{self.table.name}{row}"
         each = f"one for each {self.plate} ({self.size:,})"
-        return f"{self.name}: {kind} {self.table.family.likelihood} from {source}, {each}"
+        likelihood = "Bernoulli" if self.table.binary else self.table.family.likelihood
+        return f"{self.name}: {kind} {likelihood} from {source}, {each}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -261,17 +262,17 @@ class Structure:
         )
 
     def __str__(self) -> str:
-        def over(variable: Variable) -> str:
-            sizes = ", ".join(
-                f"{dim} ({size:,})" for dim, size in zip(variable.dims, variable.shape, strict=True)
-            )
+        def over(variable: Variable, n_axes: int | None = None) -> str:
+            axes = zip(variable.dims[:n_axes], variable.shape, strict=False)
+            sizes = ", ".join(f"{dim} ({size:,})" for dim, size in axes)
             return f" over {sizes}" if sizes else ""
 
         lines = [f"{hyper.name}: a hyperparameter{over(hyper)}" for hyper in self.hypers]
         for table in self.tables:
             rule = f", whose prior depends on {' and '.join(sorted(table.rule.sites))}" if table.rule else ""
             names = " and ".join(table.parts) or table.name
-            lines.append(f"{names}: a {table.family.name} table{over(table)}{rule}")
+            family, rows_only = "Beta" if table.binary else table.family.name, table.binary or table.parts
+            lines.append(f"{names}: a {family} table{over(table, -1 if rows_only else None)}{rule}")
         lines += [f"{name}: observed, and depends on hyperparameters alone" for name in self.side_terms]
         return "\n".join([*lines, *map(str, self.draws)])
 

@@ -62,14 +62,16 @@ def infer(
     )
 
 
-def explain(program: Any, data: Any = None) -> "Explanation":
-    """What is collapsed and which conditionals are derived, for a program or a model on its data."""
+def explain(program: Any, data: Any = None, **options: Any) -> "Explanation":
+    """What is collapsed and which conditionals are derived, for a program or a model on its data.
+
+    The options are those of a model's `structure`, such as a classifier's `labels`.
+    """
     from inference.explanation import explain
 
-    is_model = hasattr(program, "structure")
-    return explain(
-        program.structure(data) if is_model else Problem(program, {} if data is None else data).structure
-    )
+    if hasattr(program, "structure"):
+        return explain(program.structure(data, **options))
+    return explain(Problem(program, {} if data is None else data, **options).structure)
 
 
 def diagnose(idata: xr.DataTree) -> "Diagnosis":

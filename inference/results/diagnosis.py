@@ -127,9 +127,7 @@ def _judge_chains(tree: Any, stabilities: dict[str, np.ndarray], findings: Findi
 
     apart = any(_lie_apart(each) for each in (traces, entries))
     if apart:
-        advice = (
-            "More draws will not join them. Tables come from the best chain, and predictions average all."
-        )
+        advice = "More draws will not join them. Tables come from the best chain."
         findings.append(
             ("different modes", f"The chains sit in different modes{_unstable(stabilities)}. {advice}")
         )
