@@ -21,6 +21,7 @@ from ppl_models.classify.rules import RULES, Point, Posterior, Tables, draw_labe
 from ppl_models.classify.training import Training
 from ppl_models.fit import Fit
 from ppl_models.programs import infer
+from ppl_models.sizes import require_room
 from ppl_models.storage import save
 
 LEAST_COMPONENTS, MOST_COMPONENTS = 16, 1000
@@ -215,6 +216,9 @@ class ClassifierFit(Fit):
     def _scores(self, new: Any, rule: str, seed: int | None) -> tuple[Rows, np.ndarray]:
         require_choice("rule", rule, RULES)
         rows = self._read(new)
+        require_room(
+            "Rows times classes", len(rows), len(self.classes), advice="Take the rows a part at a time."
+        )
         return rows, scores_by(rule, self._belief, rows, seed)
 
     @cached_property

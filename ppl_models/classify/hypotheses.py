@@ -71,10 +71,12 @@ class Hypotheses(Displayed):
 
     @property
     def posterior(self) -> pd.Series:
+        """Each hypothesis's probability, given the data so far."""
         return pd.Series(special.softmax(self._log_joint), self.prior.index)
 
     @property
     def log_evidence(self) -> float:
+        """log P(D): the probability of the data so far, averaged over the prior."""
         return float(special.logsumexp(self._log_joint))
 
     @property

@@ -14,6 +14,7 @@ from scipy import special
 
 from inference.families import DIRICHLET, Family
 from ppl_models.classify.rows import Rows
+from ppl_models.sizes import require_room
 
 type Tables = list[np.ndarray]
 """The classes' table, and then each feature's."""
@@ -44,6 +45,10 @@ def draw_labels(scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def counts_given(rows: Rows, label: np.ndarray, n_classes: int) -> Tables:
+    width = sum(np.size(each.prior if each.values is None else each.values) for each in rows.features)
+    require_room(
+        "Classes times words or values", n_classes, width, advice="Merge classes, or prune the features."
+    )
     sizes = np.bincount(label, minlength=n_classes).astype(float)
     return [sizes, *(feature.counts(data, label, n_classes) for feature, data in rows.items())]
 

@@ -57,6 +57,7 @@ class Documents:
 
     @property
     def n_tokens(self) -> int:
+        """The number of tokens in all."""
         return int(self.lengths.sum())
 
     def __len__(self) -> int:

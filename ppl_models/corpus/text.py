@@ -69,6 +69,7 @@ class Tokenizer:
         return f"Tokenizer({', '.join(f'{name}={value}' for name, value in options.items())})"
 
     def normalise(self, text: str) -> str:
+        """The text as it is split: in NFKC, with plain apostrophes, and in lower case if `lowercase`."""
         text = composed(text, "NFKC").replace("\N{SOFT HYPHEN}", "")
         text = text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
         text = text.replace("\N{MODIFIER LETTER APOSTROPHE}", "'")

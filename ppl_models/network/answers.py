@@ -22,6 +22,8 @@ class Marginals(dict[str, Any]):
 
 
 class Explanation(NamedTuple):
+    """The most probable joint state of some nodes."""
+
     states: Any
     """A state by node, or for a batch a DataFrame."""
     log_probability: Any
@@ -29,6 +31,7 @@ class Explanation(NamedTuple):
 
     @property
     def probability(self) -> Any:
+        """Of those states, given the evidence."""
         return np.exp(self.log_probability)
 
 

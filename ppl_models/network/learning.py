@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from graphlib import TopologicalSorter
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,6 +15,7 @@ from ppl_models.network import exact, frames, program
 from ppl_models.network.compiled import Compiled
 from ppl_models.network.evidence import Findings
 from ppl_models.network.tables import unknown_node
+from ppl_models.sizes import require_room
 
 if TYPE_CHECKING:
     from ppl_models.network.net import BayesNet
@@ -67,10 +69,10 @@ def _concentrations(
     shapes: Mapping[str, tuple[int, ...]], prior: Prior, equivalent_sample_size: float | None
 ) -> dict[str, np.ndarray]:
     for node, shape in shapes.items():
-        if (entries := np.prod(shape, dtype=float)) > MOST_ENTRIES:
-            raise ValueError(
-                f"The table of {node!r} would have {entries:,.0f} entries. Give it fewer parents."
-            )
+        require_room(f"The table of {node!r}", *shape, advice="Give it fewer parents.", most=MOST_ENTRIES)
+    require_room(
+        "All the tables", sum(map(math.prod, shapes.values())), advice="Give the nodes fewer parents."
+    )
     if isinstance(prior, str):
         if prior != "bdeu":
             raise ValueError(f'prior must be a number, "bdeu" or concentrations by node, not {prior!r}.')

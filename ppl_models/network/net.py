@@ -18,6 +18,7 @@ from ppl_models.network.answers import Explanation, Labels, Marginals
 from ppl_models.network.compiled import Compiled
 from ppl_models.network.evidence import Evidence, Findings
 from ppl_models.network.tables import checked_array, checked_states, typed_array, unknown_node
+from ppl_models.sizes import require_room
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -27,7 +28,8 @@ if TYPE_CHECKING:
     from ppl_models.network.fit import NetworkFit
 
 METHODS = ("exact", *monte_carlo.ADVICE)
-DRAWS = 10_000
+DRAWS, MOST_DRAWS = 10_000, 10**9
+MOST_SAMPLED_CELLS = 2**31
 
 type Nodes = str | Iterable[str]
 
@@ -127,10 +129,12 @@ class BayesNet:
 
     @property
     def edges(self) -> tuple[tuple[str, str], ...]:
+        """The (parent, child) pairs."""
         return tuple((parent, node) for node, parents in self.parents.items() for parent in parents)
 
     @property
     def has_tables(self) -> bool:
+        """False for a bare graph."""
         return bool(self.arrays)
 
     def table(self, node: str) -> pd.DataFrame:
@@ -165,7 +169,7 @@ class BayesNet:
                 raise ValueError("draws and seed are for the sampling methods, and method is 'exact'.")
             log_evidence, posteriors = exact.marginals(self._compiled, findings, numbers)
             return self._labels.exact(names, posteriors, log_evidence, findings.index)
-        require_count("draws", draws := DRAWS if draws is None else draws)
+        require_count("draws", draws := DRAWS if draws is None else draws, most=MOST_DRAWS)
         everything, rng = range(len(names)), np.random.default_rng(seed)
         found = monte_carlo.estimate(self._compiled, findings, numbers or everything, method, draws, rng)
         return self._labels.estimated(names, found)
@@ -200,6 +204,9 @@ class BayesNet:
     ) -> pd.DataFrame:
         """`n` independent rows, with a categorical column for each node."""
         require_count("n", n, least=0)
+        require_room(
+            "Rows times nodes", n, len(self.nodes), advice="Sample in parts.", most=MOST_SAMPLED_CELLS
+        )
         findings, net = self._question(None, None, do)[2], self._compiled
         states = forward.sample(net.families, net.tables(findings), n, np.random.default_rng(seed))
         return self._labels.table(self.nodes, states)
@@ -218,6 +225,7 @@ class BayesNet:
 
     @property
     def program(self) -> Callable[..., None]:
+        """The generative story, as a function whose first argument is NumPyro or Pyro."""
         return program.belief_network
 
     def data(self, table: pd.DataFrame, **prior: Any) -> dict[str, Any]:
@@ -317,7 +325,17 @@ class BayesNet:
 
     @classmethod
     def search(cls, table: pd.DataFrame, **options: Any) -> BayesNet:
-        """The bare graph that scores best on a table with a column for each node."""
+        """The bare graph that scores best on a table with a column for each node.
+
+        Args:
+            method: "tabu", the default, adds, removes and reverses edges. "k2" gives each node parents from
+                those before it in `order`, by default the order of the columns.
+            score, equivalent_sample_size: As for `score_structure`.
+            required, forbidden: Edges, as (parent, child) pairs.
+            max_parents: The most that a node may have.
+            states: The states of any columns, where the table may not show them all.
+            tabu_length, restarts, seed: For "tabu".
+        """
         from ppl_models.network.search import search_structure
 
         return search_structure(table, **options)

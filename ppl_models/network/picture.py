@@ -40,6 +40,7 @@ class Picture:
         return "<Picture: show it in Jupyter, or call .save('network.svg')>"
 
     def save(self, path: str | PathLike[str]) -> None:
+        """Write the picture to a file whose name ends in .svg."""
         if Path(path).suffix.lower() != ".svg":
             raise ValueError(f"A picture is saved as SVG, so the name must end in .svg, unlike {path}.")
         with replacing(path) as file:

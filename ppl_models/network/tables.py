@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Sized
 from difflib import get_close_matches
 from itertools import product
 from typing import Any
@@ -14,8 +14,9 @@ type States = Mapping[str, tuple[Any, ...]]
 ROUNDING = 0.011
 """How far from 1 a row may sum, so that 0.33, 0.33, 0.33 is taken for thirds."""
 
-MOST_AXES = 60
-"""NumPy's arrays have at most 64."""
+MOST_PARENTS = 59
+"""NumPy's arrays have at most 64 axes."""
+MOST_STATES = 10**7
 
 
 def unknown_node(node: Any, nodes: Iterable[str]) -> ValueError:
@@ -40,6 +41,8 @@ def distinct[T: Hashable](items: Iterable[T], what: str) -> tuple[T, ...]:
 
 
 def checked_states(node: str, states: Iterable[Any]) -> tuple[Any, ...]:
+    if isinstance(states, Sized) and len(states) > MOST_STATES:
+        raise ValueError(f"{node!r} has {len(states):,} states, and the limit is {MOST_STATES:,}.")
     states = distinct(
         states.tolist() if isinstance(states, np.ndarray) else states, f"The states of {node!r}"
     )
@@ -57,8 +60,8 @@ def describe_row(node: str, parents: Sequence[str], given: Iterable[Any]) -> str
 
 def checked_array(node: str, parents: Sequence[str], states: States, values: Any) -> np.ndarray:
     """A read-only copy whose rows sum to 1."""
-    if len(parents) >= MOST_AXES:
-        raise ValueError(f"{node!r} has {len(parents)} parents, and a table can have {MOST_AXES - 1}.")
+    if len(parents) > MOST_PARENTS:
+        raise ValueError(f"{node!r} has {len(parents)} parents, and a table can have {MOST_PARENTS}.")
     shape = tuple(len(states[member]) for member in (*parents, node))
     try:
         array = np.array(values, dtype=np.float64, order="C")

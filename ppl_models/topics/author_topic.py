@@ -11,6 +11,7 @@ from inference.checks import require_count
 from inference.predictive import fold_in
 from inference.structure import Arrays
 from ppl_models.corpus import Corpus
+from ppl_models.sizes import require_room
 from ppl_models.topics.fit import TopicFit
 from ppl_models.topics.model import MOST_TOPICS, TopicModel
 from ppl_models.topics.priors import distinct_names, named_in, settle_concentrations, spread
@@ -101,7 +102,9 @@ class AuthorTopic(TopicModel):
         """Each document's authors by number, -1 for one that training lacked, and their credit."""
         named = named_in(corpus, self.authors)
         place = named.groupby(level=0).cumcount().to_numpy()
-        credit = np.zeros((len(corpus), place.max(initial=0) + 1))
+        shape = len(corpus), place.max(initial=0) + 1
+        require_room("Documents times the longest list of authors", *shape, advice="Shorten that list.")
+        credit = np.zeros(shape)
         byline = np.zeros(credit.shape, np.int32)
         byline[:, 0], credit[:, 0] = -1, 1
         byline[named.index, place] = distinct_names(training, self.authors, "author").get_indexer(

@@ -14,6 +14,7 @@ from ppl_models import storage
 from ppl_models.corpus import Corpus
 from ppl_models.corpus.storage import from_dataset, to_dataset
 from ppl_models.display import Displayed
+from ppl_models.sizes import require_room
 from ppl_models.topics.held_out import best_documents, known_words, one_query
 from ppl_models.topics.model import require_tokens
 
@@ -73,6 +74,7 @@ class LSA(Displayed):
         require_tokens(corpus)
         counts, wanted = corpus.counts.astype(float), self.n_components
         require_count("n_components", wanted, most=min(counts.shape))
+        require_room("Components times documents and words", wanted, sum(counts.shape), advice="Use fewer.")
         # ARPACK cannot give every singular value.
         _, values, rows = (
             svds(counts, wanted, rng=0)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from inference.checks import LEAST_PRIOR, MOST_PRIOR
 from ppl_models.corpus import Corpus
+from ppl_models.sizes import require_room
 from ppl_models.text_files import composed
 
 
@@ -63,6 +64,9 @@ def seed_matrix(seed_words: Sequence[Sequence[Any]], n_topics: int, vocabulary: 
         raise ValueError(
             f"These seed words are not in the vocabulary, which may be lower-cased or pruned: {absent}."
         )
+    require_room(
+        "Topics times words", n_topics, len(vocabulary), advice="Use fewer topics, or prune the corpus."
+    )
     seeds = np.zeros((n_topics, len(vocabulary)))
     for topic, words in enumerate(seed_words):
         seeds[topic, vocabulary.get_indexer(pd.Index(words))] = 1

@@ -17,6 +17,7 @@ from inference.structure import Arrays
 from ppl_models.corpus import Corpus
 from ppl_models.corpus.counts import check_size, count_tokens
 from ppl_models.corpus.labels import as_vocabulary
+from ppl_models.sizes import require_room
 
 if TYPE_CHECKING:
     from ppl_models.topics.model import TopicModel
@@ -49,7 +50,10 @@ def simulate_corpus(
     words, given = _words_and_topics(vocabulary, topics)
     if mean_length is not None:
         require_between("mean_length", mean_length, 0)
+        check_size(n_tokens=n_docs * float(mean_length))
         given["mean_length"] = np.asarray(float(mean_length))
+    n_topics = getattr(model, "n_topics", getattr(model, "max_topics", 1))
+    require_room("Topics times documents and words", n_topics, n_docs + len(words), advice="Simulate fewer.")
     blank = Corpus.from_counts(sparse.csr_array((n_docs, len(words))), words, metadata=metadata)
     arguments = model.arguments(blank, blank)
 
@@ -80,7 +84,11 @@ def simulate_corpus(
     corpus = replace(Corpus.from_counts(counts, words, metadata=blank.metadata), reading_order=word)
     topic = tokens["z"][order] if "z" in per_token else values.get("z", np.zeros(n_docs, int))[doc]
     numbers = pd.RangeIndex(len(values["topic_words"]), name="topic")
-    shares = np.eye(len(numbers))[values["z"]] if "z" in values else model.shares(corpus, values)
+    shares = (
+        np.equal.outer(values["z"], np.arange(len(numbers))).astype(float)
+        if "z" in values
+        else model.shares(corpus, values)
+    )
     return Simulation(
         corpus,
         pd.DataFrame(values["topic_words"], numbers, words),
