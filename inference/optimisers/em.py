@@ -18,7 +18,7 @@ from inference.optimisers.loop import PATIENCE, Climber, CountsOptimiser, Optimi
 from inference.starts import starting_counts
 from inference.structure import Arrays, Structure, Table
 from inference.summing.enumeration import at_naturals
-from inference.summing.summation import Summation, summation
+from inference.summing.summation import BagSummation, Summation, summation
 
 NO_PRIOR = 1e-12
 """The pseudo-count under maximum likelihood, which keeps the logs of unused cells finite."""
@@ -26,6 +26,10 @@ NO_PRIOR = 1e-12
 HELD_OUT = 0.1
 COOLING = 0.95
 FINAL_STEPS = 3
+COOL_AT_LEAST_TO = 0.7
+"""On short documents the first gain from cooling can come as late as this power."""
+STEPS_WITHOUT_PRIOR = 10
+"""A prior smooths away what little tells random topics apart, and can hold them alike past the stopping rule."""
 
 
 def without_prior(table: Table) -> Table:
@@ -47,9 +51,11 @@ class EMState(CountsOptimiser):
     ) -> None:
         super().__init__(sums.structure, hypers, rng, starting_counts(sums, rng))
         self.sums, self._with_prior, self._objective = sums, with_prior, -np.inf
+        self._is_starting = False
         self._maximise()
 
     def epoch(self, number: int, warmth: float) -> Iterator[None]:
+        self._is_starting = number < 0
         self.step(self.sums, 1.0)
         yield
 
@@ -68,7 +74,7 @@ class EMState(CountsOptimiser):
             float(np.sum(settled[name] * each)) for name, each in self.naturals.items() if name in settled
         )
         self._objective += log_prior(self.tables, self.naturals) if self._with_prior else 0
-        self.take(counts)
+        self.take(counts, learn=not self._is_starting)
 
     def report(self) -> tuple[float, Estimates]:
         means = {table.name: Estimate(table, self.point[table.name]) for table in self.tables}
@@ -78,7 +84,9 @@ class EMState(CountsOptimiser):
         yield lambda: self.point | self.values
 
     def _maximise(self) -> None:
-        tables = self.tables if self._with_prior else map(without_prior, self.tables)
+        tables = (
+            self.tables if self._with_prior and not self._is_starting else map(without_prior, self.tables)
+        )
         self.point = {table.name: table.family.mode(table.posterior(self.counts)) for table in tables}
         self.naturals = {table.name: table.family.natural(self.point[table.name]) for table in self.tables}
         for table in self.tables:
@@ -129,7 +137,7 @@ class _Tempered(EMState):
             self._failures = failures
         else:
             self.counts, self._power, self._failures = self._best_counts, self._power * COOLING, failures
-            self._final_steps = int(failures >= 6 * PATIENCE)
+            self._final_steps = int(failures >= 6 * PATIENCE and self._power < COOL_AT_LEAST_TO)
 
 
 class EMSampler(Climber):
@@ -147,5 +155,9 @@ class EMSampler(Climber):
             )
 
     def start(self, rng: np.random.Generator) -> Optimiser:
-        state = _Tempered if self.options.tempered else EMState
-        return state(self._sums, self._hypers, self.options.estimate == "map", rng)
+        with_prior = self.options.estimate == "map"
+        if self.options.tempered:
+            return _Tempered(self._sums, self._hypers, with_prior, rng)
+        state = EMState(self._sums, self._hypers, with_prior, rng)
+        state.n_starting = STEPS_WITHOUT_PRIOR * (with_prior and isinstance(self._sums, BagSummation))
+        return state

@@ -40,7 +40,7 @@ def prior_predictive(
         model: A model, or a program.
         data: What the model's `fit` takes, or the program's arguments. Replicates have its shape.
         draws: By default 500, or as many as `memory` holds.
-        var_names: The sites to keep, observed or unknown. All by default.
+        var_names: The observed sites and continuous unknowns to keep. All by default.
         memory: Bytes for the draws.
         settings: `labels` for a classifier, or a network's `prior`, as for `fit`.
     """
