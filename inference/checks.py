@@ -7,6 +7,9 @@ from typing import Any
 LEAST_PRIOR, MOST_PRIOR = 1e-8, 1e8
 """Concentrations within these make no kernel's float32 weights overflow or vanish."""
 
+MOST_ENTRIES = 2**29
+"""In dense arrays whose shapes a user's arguments decide."""
+
 
 def require_count(name: str, value: Any, least: int = 1, most: float = math.inf) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral):
@@ -29,3 +32,9 @@ def require_between(
 def require_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
     if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def require_room(what: str, *shape: int, advice: str, most: int = MOST_ENTRIES) -> None:
+    """Call it before allocating. `what` names the factors of `shape`, as in "Documents times topics"."""
+    if (entries := math.prod(map(int, shape))) > most:
+        raise ValueError(f"{what} would be {entries:,} entries, and the limit is {most:,}. {advice}")

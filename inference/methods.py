@@ -35,9 +35,11 @@ class Method(ABC):
         """Derive this method's work from a program."""
 
 
+MOST_DRAWS = 10**7
+
 CHECKS: dict[str, Callable[[str, Any], None]] = {
     "warmup": partial(require_count, least=0),
-    "draws": require_count,
+    "draws": partial(require_count, most=MOST_DRAWS),
     "thin": require_count,
     "batch_size": lambda name, value: None if value is None else require_count(name, value),
     "max_epochs": require_count,

@@ -17,7 +17,7 @@ import numpy as np
 import xarray as xr
 
 from inference.checkpoint import Checkpoint
-from inference.checks import require_between, require_count
+from inference.checks import require_between, require_count, require_room
 from inference.compile_clock import CompileClock
 from inference.interruption import Interrupted
 from inference.jobs import require_executor
@@ -30,9 +30,6 @@ from inference.results.tree import build_tree
 from inference.structure import Structure
 
 MOST_CHAINS = 1000
-MOST_CELLS = 2**29
-"""Table entries over all chains. Each takes about 30 bytes while its chain runs."""
-
 LIBRARIES = ("ppl-models", "numpyro", "jax", "numba", "numpy")
 
 
@@ -131,10 +128,8 @@ def _check_names(structure: Structure, coords: Mapping[str, Any]) -> None:
 
 
 def _check_size(structure: Structure, chains: int) -> None:
-    cells = chains * sum(table.prior.size for table in structure.tables)
-    if cells > MOST_CELLS:
-        largest = max(structure.tables, key=lambda table: math.prod(table.shape))
-        raise ValueError(
-            f"{chains} chains of these tables have {cells:,} entries, and the limit is {MOST_CELLS:,}. "
-            f"The largest is {largest.name!r}, of shape {largest.shape}. Use fewer chains, or shrink it."
-        )
+    largest = max(structure.tables, key=lambda table: math.prod(table.shape), default=None)
+    if largest:
+        advice = f"The largest is {largest.name!r}, of shape {largest.shape}. Use fewer chains, or shrink it."
+        cells = sum(table.prior.size for table in structure.tables)
+        require_room(f"{chains} chains of these tables", chains, cells, advice=advice)

@@ -46,6 +46,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         self.class_prior, self.value_prior, self.word_prior = class_prior, value_prior, word_prior
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Learn the tables from rows that all have labels."""
         require_choice("features", self.features, ("table", "multinomial", "bernoulli"))
         require_choice("rule", self.rule, RULES)
         rows = self._rows(X, reset=True)
@@ -61,10 +62,12 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Rows by `classes_`, under `rule`."""
         check_is_fitted(self)
         return self.fit_.predict_proba(self._rows(X, reset=False), self.rule, self.seed_).to_numpy(copy=True)
 
     def predict(self, X: Any) -> np.ndarray:
+        """Each row's most probable class under `rule`."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
@@ -113,6 +116,7 @@ class TopicTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         self.method, self.chains, self.random_state = method, chains, random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Infer the topics from documents by words. `y` is ignored."""
         priors = {name: value for name in ("alpha", "eta") if (value := getattr(self, name)) is not None}
         if self.model is not None and priors:
             raise ValueError(
@@ -126,6 +130,7 @@ class TopicTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         return self
 
     def transform(self, X: Any) -> np.ndarray:
+        """Documents by topics. Rows sum to one."""
         check_is_fitted(self)
         return self.fit_.transform(_corpus(self, X, reset=False)).to_numpy(float, copy=True)
 

@@ -41,3 +41,7 @@ def test_the_page_has_nothing_that_differs_between_runs_or_pythons():
 )
 def test_docstrings_become_markdown(docstring, markdown):
     assert script.as_markdown(docstring) == markdown
+
+
+def test_so_have_the_result_classes_and_every_method():
+    assert not script.undocumented()

@@ -6,8 +6,10 @@ even when several of them share a row. Where none can, the candidates are weighe
 """
 
 import math
+import threading
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
@@ -17,6 +19,7 @@ from inference.families import GAMMA, KNOWN
 from inference.normal import LEAST_SPREAD, NORMAL
 from inference.structure import Arrays, Column, Draw, Structure, Table
 
+MOST_FACTORS = 2**26
 WORK_PER_CALL = 2**24
 MOST_SIDE_BY_SIDE = 8
 """More factors than this could make a product of probabilities underflow."""
@@ -54,6 +57,11 @@ class _Variables(NamedTuple):
     factors: np.ndarray
 
 
+_LAYOUTS: WeakKeyDictionary[Structure, tuple[_Factors, _Variables]] = WeakKeyDictionary()
+"""Most of a kernel's memory, which a run's chains share."""
+_LAYING_OUT = threading.Lock()
+
+
 class PlainKernel:
     def __init__(self, structure: Structure, hidden: Arrays) -> None:
         self._structure, draws = structure, structure.unsettled
@@ -76,8 +84,11 @@ class PlainKernel:
             zip([table.name for table in self._tables], np.cumsum([0, *n_rows]), strict=False)
         )
         self._priors_of: dict[str, Table] = {}
-        self._factors = self._lay_out_factors(draws)
-        self._variables = self._lay_out_variables(draws)
+        with _LAYING_OUT:
+            if structure not in _LAYOUTS:
+                factors = self._lay_out_factors(draws)
+                _LAYOUTS[structure] = factors, self._lay_out_variables(draws, factors)
+        self._factors, self._variables = _LAYOUTS[structure]
         _add_all(self._factors, self._rows, self._values)
 
     def sweep(self, rng: np.random.Generator, tables: Mapping[str, Table], warmth: float) -> Iterator[None]:
@@ -143,7 +154,7 @@ class PlainKernel:
                 reals[self._own[draw.name]] = draw.observed
         return _Factors(row, parents, moves_from, np.concatenate(moves), reals)
 
-    def _lay_out_variables(self, draws: tuple[Draw, ...]) -> _Variables:
+    def _lay_out_variables(self, draws: tuple[Draw, ...], factors: _Factors) -> _Variables:
         """The hidden values in the program's order, each with the factors that it enters."""
         free, n_values = np.zeros(len(self._values), bool), np.zeros(len(self._values), int)
         table = np.empty(len(self._values), int)
@@ -151,9 +162,9 @@ class PlainKernel:
             own = self._own[draw.name]
             free[own] = draw.observed is None and (draw.clamped is None or draw.clamped < 0)
             n_values[own], table[own] = draw.n_values, self._tables.index(draw.table)
-        child, place = np.nonzero(self._factors.parents >= 0)
+        child, place = np.nonzero(factors.parents >= 0)
         every = np.arange(len(free))
-        variable, factor = np.r_[every, self._factors.parents[child, place]], np.r_[every, child]
+        variable, factor = np.r_[every, factors.parents[child, place]], np.r_[every, child]
         ones = np.ones(len(factor), np.int32)
         entered, uses = (sparse.csr_array((ones, (variable, each)))[free] for each in (factor, table[factor]))
         in_logs = np.array([each.family in KINDS for each in self._tables])[: uses.shape[1]]

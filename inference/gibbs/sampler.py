@@ -8,11 +8,12 @@ import numpy as np
 from scipy import sparse
 
 from inference.chains import Chain, Sampler
+from inference.checks import require_room
 from inference.estimates import Estimates, SparseEstimate, posterior_means, with_values
 from inference.families import KNOWN, ZERO, compact
 from inference.gibbs.dense import DenseKernel
 from inference.gibbs.group import GroupKernel, GroupPattern
-from inference.gibbs.plain import PlainKernel
+from inference.gibbs.plain import MOST_FACTORS, PlainKernel
 from inference.gibbs.rows import RowKernel, RowStream
 from inference.gibbs.sparse import SparseKernel
 from inference.gibbs.stream import TokenKernel, TokenStream
@@ -74,6 +75,9 @@ def choose_kernel(structure: Structure) -> partial[Any]:
             # One value at a time needs no tree, but zeros can trap it.
             if any(draw.table.has_zeros for draw in rows.draws):
                 raise
+    factors = sum(draw.size for draw in structure.unsettled)
+    advice = "Use SVI or EM. For LDA, prune any word or document of 2^24 tokens or more."
+    require_room("The plain Gibbs kernel's draws", factors, advice=advice, most=MOST_FACTORS)
     return partial(PlainKernel, structure)
 
 

@@ -29,7 +29,7 @@ FINAL_STEPS = 3
 COOL_AT_LEAST_TO = 0.7
 """On short documents the first gain from cooling can come as late as this power."""
 STEPS_WITHOUT_PRIOR = 10
-"""A prior smooths away what little tells random topics apart, and can hold them alike past the stopping rule."""
+"""A prior smooths away what tells random topics apart, and can hold them alike past the stopping rule."""
 
 
 def without_prior(table: Table) -> Table:

@@ -47,10 +47,12 @@ class Diagnosis:
 
     @property
     def converged(self) -> bool:
+        """Whether no problem was found."""
         return not self.problems
 
     @property
     def verdict(self) -> str:
+        """The findings in a word or a few."""
         return ", ".join(self.problems) or "converged"
 
     def with_problem(self, problem: str, sentence: str) -> "Diagnosis":

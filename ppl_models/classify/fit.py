@@ -12,7 +12,7 @@ import pandas as pd
 import xarray as xr
 from scipy import special
 
-from inference.checks import require_between, require_choice, require_count
+from inference.checks import require_between, require_choice, require_count, require_room
 from inference.families import DIRICHLET
 from inference.methods import EM, Exact, Method
 from ppl_models.classify import storage
@@ -21,7 +21,6 @@ from ppl_models.classify.rules import RULES, Point, Posterior, Tables, draw_labe
 from ppl_models.classify.training import Training
 from ppl_models.fit import Fit
 from ppl_models.programs import infer
-from ppl_models.sizes import require_room
 from ppl_models.storage import save
 
 LEAST_COMPONENTS, MOST_COMPONENTS = 16, 1000

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from inference.checks import require_room
 from inference.families import DIRICHLET, Family
 from ppl_models.classify.rows import Rows
-from ppl_models.sizes import require_room
 
 type Tables = list[np.ndarray]
 """The classes' table, and then each feature's."""

@@ -10,12 +10,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from inference.checks import LEAST_PRIOR, MOST_PRIOR, require_between
+from inference.checks import LEAST_PRIOR, MOST_PRIOR, require_between, require_room
 from ppl_models.network import exact, frames, program
 from ppl_models.network.compiled import Compiled
 from ppl_models.network.evidence import Findings
 from ppl_models.network.tables import unknown_node
-from ppl_models.sizes import require_room
 
 if TYPE_CHECKING:
     from ppl_models.network.net import BayesNet

@@ -11,14 +11,13 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from inference.checks import require_count
+from inference.checks import require_count, require_room
 from inference.junction import forward
 from ppl_models.network import exact, graph, learning, monte_carlo, program
 from ppl_models.network.answers import Explanation, Labels, Marginals
 from ppl_models.network.compiled import Compiled
 from ppl_models.network.evidence import Evidence, Findings
 from ppl_models.network.tables import checked_array, checked_states, typed_array, unknown_node
-from ppl_models.sizes import require_room
 
 if TYPE_CHECKING:
     import xarray as xr

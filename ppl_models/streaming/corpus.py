@@ -149,6 +149,7 @@ class DiskCorpus:
 
     @property
     def ids(self) -> pd.Index:
+        """The documents' labels."""
         return pd.RangeIndex(len(self), name="doc") if self.summary["numbered"] else self.metadata.index
 
     @property

@@ -7,11 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from inference.checks import require_count
+from inference.checks import require_count, require_room
 from inference.predictive import fold_in
 from inference.structure import Arrays
 from ppl_models.corpus import Corpus
-from ppl_models.sizes import require_room
 from ppl_models.topics.fit import TopicFit
 from ppl_models.topics.model import MOST_TOPICS, TopicModel
 from ppl_models.topics.priors import distinct_names, named_in, settle_concentrations, spread
@@ -36,6 +35,8 @@ def author_topic(
 
 
 class AuthorTopicFit(TopicFit):
+    """The fit of `AuthorTopic`."""
+
     @property
     def author_topics(self) -> pd.DataFrame:
         """Authors by topics. Rows sum to one."""

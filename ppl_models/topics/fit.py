@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from inference.checks import require_between, require_count
+from inference.checks import require_between, require_count, require_room
 from inference.methods import Method
 from inference.predictive import hidden_sampler
 from inference.results.agreement import stability
@@ -214,6 +214,9 @@ class TopicFit(Fit):
         means = self._means()
         for part in _in_memory(documents):
             known, n_unknown = held_out.known_words(self._training, part)
+            require_room(
+                "Documents times topics", len(known), len(self._numbers), advice="Take a part at a time."
+            )
             shares = pd.DataFrame(
                 self.model.new_shares(known, self._training, means), known.ids, self._numbers
             )

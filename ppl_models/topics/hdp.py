@@ -41,6 +41,8 @@ def hdp(ppl: Any, doc: Any, word: Any, length: Any, gamma: Any, eta: Any) -> Non
 
 
 class HDPFit(TopicFit):
+    """The fit of `HDP`."""
+
     def topics_in_use(self, n_words: int = 8) -> pd.DataFrame:
         """The rows of `summary` for the topics that hold tokens."""
         summary = self.summary(n_words)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 import pandas as pd
 
-from inference.checks import require_between, require_choice, require_count
+from inference.checks import require_between, require_choice, require_count, require_room
 from inference.families import ZERO
 from inference.predictive import document_log_likelihood
 from ppl_models.corpus import Corpus
@@ -65,6 +65,8 @@ def extended_lda(
 
 
 class LDAFit(TopicFit):
+    """The fit of `LDA`. With `labels`, `summary` says which label owns each topic."""
+
     model: "LDA"
 
     def summary(self, n_words: int = 8) -> pd.DataFrame:
@@ -180,6 +182,7 @@ class LDA(TopicModel):
             raise ValueError(
                 f"The label {named[topic < 0].iloc[0]!r} was not in training, which had {labels.tolist()}."
             )
+        require_room("With labels, documents times topics", len(corpus), self.n_topics, advice="Use fewer.")
         allowed = np.ones((len(corpus), self.n_topics))
         allowed[named.index, : len(labels)] = ZERO
         allowed[named.index, topic] = 1

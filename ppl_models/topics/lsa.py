@@ -9,12 +9,11 @@ import pandas as pd
 import xarray as xr
 from scipy.sparse.linalg import svds
 
-from inference.checks import require_count
+from inference.checks import require_count, require_room
 from ppl_models import storage
 from ppl_models.corpus import Corpus
 from ppl_models.corpus.storage import from_dataset, to_dataset
 from ppl_models.display import Displayed
-from ppl_models.sizes import require_room
 from ppl_models.topics.held_out import best_documents, known_words, one_query
 from ppl_models.topics.model import require_tokens
 
@@ -33,6 +32,7 @@ class LSAFit(Displayed):
 
     @property
     def doc_vectors(self) -> pd.DataFrame:
+        """U S: the training documents by components."""
         return self.transform(self.corpus)
 
     def transform(self, documents: Any) -> pd.DataFrame:
@@ -53,6 +53,7 @@ class LSAFit(Displayed):
         return best_documents(self.corpus, places @ place / lengths, "cosine", n)
 
     def save(self, path: str | PathLike[str]) -> None:
+        """Write the decomposition and its corpus to one netCDF file, which `load` reads."""
         variables = {
             "singular_values": ("component", self.singular_values),
             "components": (("component", "word"), self.components),
@@ -71,6 +72,7 @@ class LSA(Displayed):
         require_count("n_components", self.n_components)
 
     def fit(self, corpus: Corpus) -> LSAFit:
+        """Decompose the raw counts, with no weighting or centring."""
         require_tokens(corpus)
         counts, wanted = corpus.counts.astype(float), self.n_components
         require_count("n_components", wanted, most=min(counts.shape))

@@ -43,7 +43,8 @@ class TopicModel(Displayed, ABC):
 
     @property
     @abstractmethod
-    def program(self) -> Callable[..., None]: ...
+    def program(self) -> Callable[..., None]:
+        """The generative story, as a function whose first argument is NumPyro or Pyro."""
 
     @abstractmethod
     def arguments(self, corpus: Corpus, training: Corpus) -> dict[str, Any]:

@@ -52,6 +52,8 @@ def _joint(values: Arrays) -> np.ndarray:
 
 
 class PLSAFit(TopicFit):
+    """The fit of `PLSA`."""
+
     def usv(self) -> tuple[pd.DataFrame, pd.Series, pd.DataFrame]:
         """P(document given topic), P(topic) and P(word given topic): `U * S @ V.T` is P(document, word)."""
         joint = _joint(self._means())

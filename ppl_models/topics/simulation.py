@@ -10,14 +10,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from inference.checks import require_between, require_count
+from inference.checks import require_between, require_count, require_room
 from inference.problem import Problem
 from inference.simulation import simulate, simulate_above_tables
 from inference.structure import Arrays
 from ppl_models.corpus import Corpus
 from ppl_models.corpus.counts import check_size, count_tokens
 from ppl_models.corpus.labels import as_vocabulary
-from ppl_models.sizes import require_room
 
 if TYPE_CHECKING:
     from ppl_models.topics.model import TopicModel

@@ -60,7 +60,7 @@ def test_model_under_method(name, method, tmp_path):
     fit, structure = model.fit(TINY, options, chains=2, seed=0), model.structure(TINY)
     tree, posterior = fit.idata, fit.idata["posterior"]
 
-    assert set(tree.children) == {
+    assert set(tree.children) - {"last_state"} == {
         "posterior",
         "sample_stats",
         "observed_data",

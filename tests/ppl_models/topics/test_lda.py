@@ -71,7 +71,7 @@ def test_extreme_settings_give_finite_rows_that_sum_to_one(model, corpus, method
         (lambda: zoo.LDA(2).fit(CORPUS, seed=-1), "seed must be from 0"),
         (lambda: zoo.LDA(2).fit(CORPUS, memory="1GB"), "memory must be a number"),
         (lambda: zoo.LDA(30_000).fit(zoo.Corpus.from_counts(np.eye(1, 30_000))), "the limit is"),
-        (lambda: zoo.Gibbs(draws=0), "draws must be at least 1"),
+        (lambda: zoo.Gibbs(draws=0), "draws must be from 1 to 10,000,000"),
         (lambda: zoo.SVI(batch_size=0), "batch_size must be at least 1"),
         (lambda: zoo.NUTS(target_accept=1), "target_accept must be between 0 and 1"),
         (lambda: zoo.LDA(2).simulate(5), "Give a vocabulary"),
