@@ -33,7 +33,7 @@ def run(bench: Bench) -> None:
         path = Path(folder) / "un.corpus"
         for name, *work in [
             ("Writing", write, Bench(bench.folder, 1), path),
-            ("SVI, K=100, all defaults", stream, path, "svi"),
+            ("SVI, K=100, 4 chains, 2 epochs", stream, path, zoo.SVI(max_epochs=2)),
         ]:
             seconds, (result, peak) = timed(peak_memory, *work)
             print_row(name, f"{peak:.2f} GB", f"{seconds:.0f}", result)

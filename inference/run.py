@@ -60,7 +60,7 @@ def run(
     require_executor(executor)
     if problem.has_structure:
         _check_size(problem.structure, chains)
-    options = json.dumps(asdict(method), default=np.generic.item)
+    options = _as_json(method)
     identity = {"model or data": problem.digest, "method": method.name, "options": json.loads(options)}
     identity |= {"chains": chains, "seed": seed, "memory": memory}
     if extends is not None:
@@ -105,6 +105,18 @@ def run(
         tree.attrs["thinning"] = ""
         raise Interrupted(tree) from None
     return tree
+
+
+def _as_json(method: Method) -> str:
+    def plain(value: Any) -> Any:
+        if not isinstance(value, np.generic):
+            raise TypeError(
+                f"An option of {method.name!r} is a {type(value).__name__}. Results record a method's fields, "
+                "so they must be numbers, text, or lists of those."
+            )
+        return value.item()
+
+    return json.dumps(asdict(method), default=plain)
 
 
 @cache

@@ -81,7 +81,7 @@ def choose_kernel(structure: Structure) -> partial[Any]:
     return partial(PlainKernel, structure)
 
 
-def random_start(structure: Structure, rng: np.random.Generator, has_warmup: bool) -> Arrays:
+def random_start(structure: Structure, rng: np.random.Generator, has_warmup: bool = False) -> Arrays:
     """Hidden values drawn evenly from those that their priors allow, unless a warm-up wants seeds."""
     if has_warmup and needs_seeds(structure):
         return seeded_hidden(structure, rng)

@@ -7,6 +7,8 @@ import xarray as xr
 
 ENTRIES_PER_LABEL = 2
 WATCHED_ENTRIES = 32
+LEAST_SCORE_GAP = 2.0
+MOST_RELATIVE_GAP = 0.2
 
 
 def label_dims(tree: xr.DataTree) -> list[str]:
@@ -45,6 +47,18 @@ def stability(tree: xr.DataTree, dim: str) -> xr.DataArray:
         else np.full(means.sizes[dim], np.nan)
     )
     return xr.DataArray(values, {dim: means[dim].values}, name="stability")
+
+
+def disputed(tree: xr.DataTree) -> list[str]:
+    """The variables on which a clearly worse restart differs from the best by more than its spread."""
+    best, scores = tree.attrs["best_chain"], tree["chains"]["score"].values
+    worse, names = np.flatnonzero(scores < scores[best] - LEAST_SCORE_GAP), []
+    for name, table in tree["posterior_mean"].data_vars.items() if len(worse) else ():
+        means, spread = _by_label(table, "chain"), tree["posterior"][name].values[best].std(axis=0)
+        gap = np.linalg.norm(means[worse] - means[best], axis=1).max()
+        if gap > MOST_RELATIVE_GAP * np.linalg.norm(means[best]) + 2 * np.linalg.norm(np.ravel(spread)):
+            names.append(str(name))
+    return names
 
 
 def leading_entries(tree: xr.DataTree) -> np.ndarray:

@@ -13,7 +13,7 @@ import numpy as np
 import xarray as xr
 from arviz_stats.base import array_stats
 
-from inference.results.agreement import label_dims, leading_entries, stability
+from inference.results.agreement import disputed, label_dims, leading_entries, stability
 
 MOST_RHAT = 1.05
 LEAST_ESS = 100
@@ -187,7 +187,10 @@ def _judge_restarts(tree: Any, stabilities: dict[str, np.ndarray], findings: Fin
                 f"{np.sum(~settled)} of {len(settled)} restarts were still improving. Raise max_epochs.",
             )
         )
-    if unstable := _unstable(stabilities):
+    unstable = _unstable(stabilities)
+    if not stabilities and (names := disputed(tree)):
+        unstable = f", and disagree about {', '.join(map(repr, names[:3]))}"
+    if unstable:
         findings.append(
             ("different modes", f"The restarts found different optima{unstable}. Tables come from the best.")
         )

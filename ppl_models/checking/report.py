@@ -71,6 +71,7 @@ class Calibration:
         With `coverage`, how much more often than they claim the central intervals hold the truth.
         """
         from arviz_plots import plot_ecdf_pit
+        from matplotlib import pyplot
 
         from ppl_models.plots.canvas import literal
 
@@ -95,6 +96,7 @@ class Calibration:
             .viz["figure"]
             .item()
         )
+        pyplot.close(figure)  # Or a notebook would show it twice.
         reach = 1.1 * max(axes.get_ylim()[1] for axes in figure.axes[: len(ranks)])
         for axes, name, finding in zip(figure.axes, ranks, self.table["finding"], strict=False):
             axes.set_title(f"{name}\n{finding}", fontsize="medium")

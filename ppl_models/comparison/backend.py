@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import json
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -56,12 +55,4 @@ class Backend(Method):
         from inference.custom import CustomSampler
 
         require_count("draws", self.n_draws)
-        for option, value in asdict(self).items():
-            try:
-                json.dumps(value, default=np.generic.item)
-            except TypeError:
-                raise TypeError(
-                    f"The option {option!r} is a {type(value).__name__}. Results record a back end's fields, "
-                    "so they must be numbers, text, or lists of those."
-                ) from None
         return CustomSampler(problem, self)

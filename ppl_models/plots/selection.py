@@ -1,6 +1,7 @@
 """Which topics a picture shows, and what it calls them."""
 
 from collections.abc import Iterable
+from itertools import islice
 from numbers import Integral
 from typing import Any
 
@@ -29,8 +30,10 @@ def choose(wanted: Numbers, total: int, default: int, noun: str = "topic") -> tu
     if wanted is None:
         note = f"\nThe first {default} of {total:,} {noun}s. Choose others with {noun}s=[...]."
         return list(range(min(total, default))), note * (total > default)
-    numbers: list[Any] = [wanted] if isinstance(wanted, Integral) else list(wanted)  # type: ignore[arg-type]
-    require_count(f"The number of {noun}s in one picture", len(numbers), most=MOST_PANELS)
+    several: Any = [wanted] if isinstance(wanted, Integral) else wanted
+    numbers = list(islice(several, MOST_PANELS + 1))
+    if not 1 <= len(numbers) <= MOST_PANELS:
+        raise ValueError(f"The number of {noun}s in one picture must be from 1 to {MOST_PANELS}.")
     for number in numbers:
         require_count(f"Each of {noun}s", number, least=0, most=total - 1)
     return list(dict.fromkeys(map(int, numbers))), ""

@@ -133,3 +133,28 @@ def test_restarts_report_agreement_and_no_rhat():
     assert (diagnosis.rhat, diagnosis.ess) == (None, None)
     assert diagnosis.stability < 0.9
     assert "different modes" in diagnosis.problems
+
+
+@pytest.mark.parametrize("method", ["svi", "em"])
+def test_restarts_in_mirror_modes_are_flagged_though_priors_tell_the_labels_apart(method):
+    def tests_of_illness(ppl, results, hits):
+        dist, tests = ppl.distributions, ppl.plate("test", 4, dim=-1)
+        prevalence = ppl.sample("prevalence", dist.Beta(1.0, 1.0))
+        with ppl.plate("state", 2, dim=-2), tests:
+            rate = ppl.sample("rate", dist.Beta(hits, 5 - hits))
+        with ppl.plate("patient", len(results), dim=-2):
+            ill = ppl.sample("ill", dist.Bernoulli(prevalence))
+            with tests:
+                ppl.sample("result", dist.Bernoulli(rate[ill, np.arange(4)]), obs=results)
+
+    rng = np.random.default_rng(0)
+    results = rng.random((300, 4)) < np.where(rng.random((300, 1)) < 0.3, 0.85, 0.1)
+    data = {"results": results * 1, "hits": np.array([[1.0], [4.0]])}
+    tree = zoo.infer(tests_of_illness, data, method, chains=12, seed=0)
+    in_main_mode = tree["posterior_mean/prevalence"].values < 0.5
+    assert in_main_mode[tree.attrs["best_chain"]]
+    assert not in_main_mode.all()
+    assert "different modes" in zoo.diagnose(tree).problems
+    agreeing = tree.isel(chain=np.flatnonzero(in_main_mode))
+    agreeing.attrs["best_chain"] = 0
+    assert zoo.diagnose(agreeing).converged

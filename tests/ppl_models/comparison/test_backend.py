@@ -21,7 +21,7 @@ def test_a_sampler_on_the_density_finds_a_conjugate_posterior():
     assert_near(tree, "bias", stats.beta(29, 13).mean(), stats.beta(29, 13).std())
     assert tree.attrs["method"] == "langevin"
     assert json.loads(tree.attrs["options"]) == {"step": 0.5, "warmup": 50, "draws": 300}
-    assert tree.groups == zoo.infer(coin, FLIPS, QUICK, seed=0).groups
+    assert tree.groups == zoo.infer(coin, FLIPS, QUICK, seed=0).drop_nodes("last_state").groups
 
 
 def test_a_sampler_takes_a_program_that_is_not_tables_and_draws():
@@ -75,5 +75,5 @@ def test_an_option_that_cannot_be_recorded_is_refused_before_the_run():
     class Odd(Distorted):
         helper: object = len
 
-    with pytest.raises(TypeError, match="'helper' is a"):
+    with pytest.raises(TypeError, match="is a builtin_function_or_method. Results record"):
         zoo.infer(coin, FLIPS, Odd())

@@ -178,7 +178,7 @@ def test_an_impossible_row_is_named():
         ({"evidence": {"wet": "yes"}, "do": {"wet": "no"}}, "both evidence and do"),
         ({"method": "nuts"}, "one of 'exact'"),
         ({"seed": 0}, "for the sampling methods"),
-        ({"method": "gibbs", "draws": 0}, "draws must be at least 1"),
+        ({"method": "gibbs", "draws": 0}, "draws must be from 1 to"),
         ({"method": "gibbs", "evidence": pd.DataFrame()}, "not a DataFrame"),
     ],
 )

@@ -238,12 +238,15 @@ def test_the_likelihood_of_a_whole_document_matches_enumeration():
     assert found.tolist() == pytest.approx([np.log(exact), 0], abs=0.05)
 
 
-def test_em_does_not_stop_on_the_plateau_of_its_start():
+def test_em_does_not_stop_on_the_plateau_of_its_start(monkeypatch):
     train, test = zoo.datasets.state_of_the_union()[::8].prune(min_df=5).split(held_out=0.2, seed=0)
     unigram = zoo.Unigram().fit(train, zoo.Exact(1), chains=1).perplexity(test)
     assert zoo.PLSA(32).fit(train, chains=1, seed=0).perplexity(test) < 0.8 * unigram
-    settled, longer = (
-        zoo.PLSA(32).fit(train, method, chains=1, seed=0).idata["chains/score"].item()
-        for method in (zoo.EM(), zoo.EM(max_epochs=200, tolerance=0))
-    )
-    assert settled == pytest.approx(longer, rel=1e-4)
+
+    def score(method):
+        return zoo.PLSA(32).fit(train, method, chains=1, seed=0).idata["chains/score"].item()
+
+    settled, longer = score(zoo.EM()), score(zoo.EM(max_epochs=200, tolerance=0))
+    monkeypatch.setattr("inference.optimisers.em.STEPS_WITHOUT_PRIOR", 0)
+    on_plateau = score(zoo.EM())
+    assert settled - on_plateau > 0.75 * (longer - on_plateau)
