@@ -121,8 +121,13 @@ def _adapters(corpus: zoo.Corpus) -> Iterator[Row]:
     def classify(estimator: Any) -> Callable[[], Any]:
         return lambda: estimator.fit(counts, labels).predict(counts)
 
-    yield "Classifier adapter", classify(NaiveBayesClassifier()), "`MultinomialNB`", classify(MultinomialNB())
-    ours, theirs = TopicTransformer(zoo.LDA(N_TOPICS)), LatentDirichletAllocation(N_TOPICS)
+    yield (
+        "Classifier adapter",
+        classify(NaiveBayesClassifier("multinomial")),
+        "`MultinomialNB`",
+        classify(MultinomialNB()),
+    )
+    ours, theirs = TopicTransformer(N_TOPICS), LatentDirichletAllocation(N_TOPICS)
     some = counts[:5000]
     yield (
         "Topic adapter",

@@ -1,5 +1,6 @@
 """What ten times the input costs, in time and in the peak of allocated memory."""
 
+import gc
 import tracemalloc
 from collections.abc import Callable
 from functools import partial
@@ -76,6 +77,8 @@ JOBS: dict[str, Callable[[int], Callable[[], Any]]] = {
 
 
 def cost(work: Callable[[], Any]) -> tuple[float, float]:
+    gc.collect()
+    gc.freeze()  # Or a full collection of the libraries' objects would fall on one size and not the other.
     seconds = min(timed(work)[0] for _ in range(2))
     tracemalloc.start()
     work()

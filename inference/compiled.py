@@ -7,6 +7,8 @@ from typing import Any
 import numba
 import numpy as np
 
+CORES: int = numba.config.NUMBA_DEFAULT_NUM_THREADS
+
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile on first use, cache on disk and release the GIL, so that chains can share a process."""

@@ -2,18 +2,22 @@
 
 import math
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
-from inference.compiled import kernel
+from inference.compiled import CORES, kernel
 from inference.lanes import pad_rows
 from inference.structure import Arrays, Structure
 from inference.summing.bags import Bags, weigh_document
 from inference.summing.enumeration import Enumeration, at_values
+from inference.tokens import spans
 
 FOLD_IN_STEPS = 200
 FOLD_IN_TOLERANCE = 1e-5
+FOLD_IN_PART = 2**17
 CELLS_PER_PART = 2**22
 REFRESHED_TOKENS = 4
 
@@ -45,13 +49,11 @@ def fold_in(
     """
     prior = _checked(counts, topics, prior)
     shares = pad_rows(prior / prior.sum(axis=1, keepdims=True), np.float64)
-    _fold_in(
-        Bags.of(counts),
-        shares,
-        pad_rows(prior, np.float64),
-        pad_rows(topics.T**power, np.float64),
-        float(power),
-    )
+    bags, tables = Bags.of(counts), (pad_rows(prior, np.float64), pad_rows(topics.T**power, np.float64))
+    fold = partial(_fold_in, bags, shares, *tables, np.empty(counts.nnz), float(power))
+    parts = spans(bags.starts, max(1, FOLD_IN_PART // shares.shape[1]))
+    with ThreadPoolExecutor(CORES) as pool:
+        list(pool.map(fold, parts) if len(parts) > 1 else map(fold, parts))
     return shares[:, : len(topics)]
 
 
@@ -80,9 +82,18 @@ def _checked(counts: sparse.csr_array, topics: np.ndarray, prior: np.ndarray) ->
 
 
 @kernel
-def _fold_in(bags: Bags, by_doc: np.ndarray, prior: np.ndarray, by_word: np.ndarray, power: float) -> None:
-    pull, probability = np.empty(by_doc.shape[1]), np.empty(len(bags.word))
-    for doc, shares in enumerate(by_doc):
+def _fold_in(
+    bags: Bags,
+    by_doc: np.ndarray,
+    prior: np.ndarray,
+    by_word: np.ndarray,
+    probability: np.ndarray,
+    power: float,
+    span: tuple,
+) -> None:
+    pull = np.empty(by_doc.shape[1])
+    for doc in range(span[0], span[1]):
+        shares = by_doc[doc]
         mass = prior[doc].sum() + bags.counts[bags.starts[doc] : bags.starts[doc + 1]].sum()
         for _ in range(FOLD_IN_STEPS):
             weights = shares if power == 1 else shares**power

@@ -65,7 +65,7 @@ class Problem:
         if self.is_pyro:
             raise self.pyro_only
         try:
-            sites = trace_sites(self.on(numpyro), self.data)
+            sites = trace_sites(self.program, self.data, numpyro if self.is_portable else None)
         except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
             reason = "it cannot be read, as it gives its arrays to `if`, `int()` or a NumPy function"
             raise UnsupportedProgram(getattr(self.program, "__name__", "program"), reason) from error

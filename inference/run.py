@@ -12,13 +12,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numba
 import numpy as np
 import xarray as xr
 
 from inference.checkpoint import Checkpoint
 from inference.checks import require_between, require_count, require_room
 from inference.compile_clock import CompileClock
+from inference.compiled import CORES
 from inference.interruption import Interrupted
 from inference.jobs import require_executor
 from inference.methods import Method
@@ -50,7 +50,7 @@ def run(
     """Run the chains. Ctrl-C raises `Interrupted`, with the tree of what they had drawn."""
     began, clock = time.perf_counter(), CompileClock()
     earlier = getattr(extends, "attrs", {})
-    workers = numba.config.NUMBA_DEFAULT_NUM_THREADS if workers is None else workers
+    workers = CORES if workers is None else workers
     is_seed_given = seed is not None or extends is not None
     seed = earlier.get("seed", int(np.random.default_rng().integers(2**63))) if seed is None else seed
     require_count("chains", chains, most=MOST_CHAINS)
@@ -111,7 +111,7 @@ def _as_json(method: Method) -> str:
     def plain(value: Any) -> Any:
         if not isinstance(value, np.generic):
             raise TypeError(
-                f"An option of {method.name!r} is a {type(value).__name__}. Results record a method's fields, "
+                f"An option of {method.name!r} is a {type(value).__name__}. Results record its fields, "
                 "so they must be numbers, text, or lists of those."
             )
         return value.item()

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from inference.checks import require_choice
+from inference.methods import SVI, Gibbs
 from ppl_models.classify.naive_bayes import NaiveBayes
 from ppl_models.classify.rules import RULES
 from ppl_models.corpus import Corpus
@@ -98,7 +99,7 @@ class TopicTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     Args:
         n_topics, alpha, eta: `LDA`'s. `None` leaves its default.
         model: A topic model to use in place of those, such as `HDP()`.
-        method: A name or options, as for `fit`.
+        method: A name or options, as for `fit`. By default SVI, or EM for pLSA.
     """
 
     def __init__(
@@ -124,7 +125,8 @@ class TopicTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
             )
         model = LDA(self.n_topics, **priors) if self.model is None else self.model
         corpus, seed = _corpus(self, X, reset=True), _seed(self.random_state)
-        self.fit_ = model.fit(corpus, self.method, chains=self.chains, seed=seed, progress=False)
+        method = self.method or (SVI(draws=1) if isinstance(model.default_method, Gibbs) else None)
+        self.fit_ = model.fit(corpus, method, chains=self.chains, seed=seed, progress=False)
         self.components_ = self.fit_.topics.to_numpy()
         self._n_features_out = len(self.components_)
         return self

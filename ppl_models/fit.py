@@ -14,6 +14,7 @@ import xarray as xr
 from inference.checks import require_count
 from inference.interruption import Interrupted
 from inference.methods import METHODS, Method
+from inference.results.tree import group_variables
 from inference.structure import Arrays
 from ppl_models import storage
 from ppl_models.display import Displayed
@@ -76,7 +77,7 @@ class Fit(Displayed, ABC):
         """Every variable of a group, at a chain and perhaps a draw."""
         return {
             str(name): np.asarray(table.values[index], float)
-            for name, table in self.idata[group].data_vars.items()
+            for name, table in group_variables(self.idata, group).items()
         }
 
 

@@ -1,5 +1,6 @@
 """Sort a program's sites into tables, draws and hyperparameters."""
 
+from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -60,7 +61,7 @@ def assemble(sites: list[Site]) -> Structure:
         readings[site.name] = read_draw(site, gaps, tables, readings)
 
     draws = [reading.draw for reading in readings.values() if reading.draw.size]
-    named = {name: _with_value_dim(table, draws, sites) for name, (_, table) in tables.items()}
+    named = _with_value_dims([table for _, table in tables.values()], draws, sites)
     return Structure(
         tables=tuple(named.values()),
         draws=tuple(replace(draw, table=named.get(draw.table.name, draw.table)) for draw in draws),
@@ -86,28 +87,27 @@ def _merge_partly_observed(sites: list[Site]) -> list[tuple[Site, np.ndarray | N
     return merged
 
 
-def _with_value_dim(table: Table, draws: list[Draw], sites: list[Site]) -> Table:
-    """Name a Dirichlet's last axis after the axis that its draws index, or else the data that they are."""
-    if table.family is not DIRICHLET:
-        return table
-    own = {draw.name for draw in draws if draw.table is table}
-    indexed = [
-        draw.table.dims[axis]
-        for draw in draws
-        for axis, pick in enumerate(draw.picks)
-        if (pick.draw in own and pick.lookup is None if isinstance(pick, Hidden) else pick.name in own)
-    ]
+def _with_value_dims(tables: list[Table], draws: list[Draw], sites: list[Site]) -> dict[str, Table]:
+    """Name each Dirichlet's last axis after the axis that its draws index, or else the data that they are."""
+    source = {draw.name: draw.table.name for draw in draws}
+    candidates = defaultdict(list)
+    for draw in draws:
+        for axis, pick in enumerate(draw.picks):
+            if not isinstance(pick, Hidden) or pick.lookup is None:
+                picker = pick.draw if isinstance(pick, Hidden) else pick.name
+                candidates[source.get(picker)].append(draw.table.dims[axis])
+    for site in sites:
+        if site.is_observed and not site.event_shape and site.value.name:
+            candidates[source.get(site.name)].append(site.value.name)
     sizes = {name: site.shape[axis] for site in sites for axis, name in site.plates.items()}
-    observed = [
-        site.value.name for site in sites if site.name in own and site.is_observed and not site.event_shape
-    ]
-    taken = {None, *table.dims, *(site.name for site in sites)}
-    fitting = (
-        name
-        for name in [*indexed, *observed]
-        if name not in taken and sizes.get(str(name), table.shape[-1]) == table.shape[-1]
-    )
-    return replace(table, dims=(*table.dims[:-1], str(next(fitting, table.dims[-1]))))
+    taken = {site.name for site in sites}
+
+    def named(table: Table) -> Table:
+        size, free = table.shape[-1], (name for name in candidates[table.name] if name not in taken)
+        fitting = (name for name in free if name not in table.dims and sizes.get(name, size) == size)
+        return replace(table, dims=(*table.dims[:-1], next(fitting, table.dims[-1])))
+
+    return {table.name: named(table) if table.family is DIRICHLET else table for table in tables}
 
 
 def _placed(hyper: Hyper, tables: list[Table], above: list[Site]) -> Hyper:

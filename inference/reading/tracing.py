@@ -1,9 +1,12 @@
 """Run a NumPyro program on shapes alone, and collect its sites."""
 
+import dis
+import inspect
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import jax
@@ -19,6 +22,9 @@ DRAWS = (
     *(dist.CategoricalProbs, dist.CategoricalLogits, dist.BernoulliProbs, dist.BernoulliLogits),
     *(dist.MultinomialProbs, dist.BinomialProbs, dist.Poisson),
 )
+
+SCALARS = (bool, int, float, str, type(None))
+PURE = ("abs", "enumerate", "float", "int", "len", "max", "min", "range", "sum", "tuple", "zip")
 
 _HANDLERS = threading.RLock()
 
@@ -68,13 +74,41 @@ def plates_by_axis(frames: Any, n_batch_axes: int) -> dict[int, str]:
     return {n_batch_axes + frame.dim: frame.name for frame in frames if frame.dim is not None}
 
 
-def trace_sites(program: Callable[..., Any], data: Mapping[str, Any]) -> list[Site]:
-    """The sample sites of `program(**data)`, their arguments as expressions."""
+def trace_sites(program: Callable[..., Any], data: Mapping[str, Any], library: Any = None) -> list[Site]:
+    """The sample sites of `program(**data)`, their arguments as expressions. `library` is its `ppl`."""
     arrays = {name: value for name, value in sorted(data.items()) if isinstance(value, np.ndarray)}
+    shapes = tuple((name, jax.ShapeDtypeStruct(array.shape, array.dtype)) for name, array in arrays.items())
+    others = {name: value for name, value in data.items() if name not in arrays}
+    is_repeatable = _is_self_contained(program) and all(type(each) in SCALARS for each in others.values())
+    trace = _remembered_graph if is_repeatable else _graph
+    traced, layout, messages, latents = trace(program, library, shapes, **others)
+    leaves = [known(array, name) for name, array in arrays.items()]
+    leaves += [latent(name, value.shape) for name, value in latents.items()]
+    outputs = jax.tree.unflatten(jax.tree.structure(layout), expressions(traced, leaves))
+    return [_site(message, *outputs[name]) for name, message in messages.items()]
+
+
+def _is_self_contained(program: Any) -> bool:
+    """Whether it is a plain function that refers to nothing but its arguments and Python's builtins."""
+    if not inspect.isfunction(program) or program.__closure__:
+        return False
+    defaults = (*(program.__defaults__ or ()), *(program.__kwdefaults__ or {}).values())
+    return all(type(each) in SCALARS for each in defaults) and all(
+        step.opname != "IMPORT_NAME"
+        and not inspect.iscode(step.argval)
+        and not (
+            step.opname == "LOAD_GLOBAL" and (step.argval in program.__globals__ or step.argval not in PURE)
+        )
+        for step in dis.get_instructions(program)
+    )
+
+
+def _graph(program: Callable[..., Any], library: Any, shapes: tuple, /, **others: Any) -> tuple[Any, ...]:
+    """The jaxpr of every site's arguments and its layout, the sites' messages, and the latent shapes."""
     messages: dict[str, dict[str, Any]] = {}
     placeholders: dict[str, jax.ShapeDtypeStruct] = {}
 
-    def run(arrays: dict[str, Any], latents: dict[str, Any]) -> dict[str, Any]:
+    def run(arrays: dict[str, Any], latents: dict[str, Any]) -> None:
         def stand_in(message: dict[str, Any]) -> Any:
             name = message["name"]
             if message["type"] == "sample" and not message["is_observed"]:
@@ -94,20 +128,22 @@ def trace_sites(program: Callable[..., Any], data: Mapping[str, Any]) -> list[Si
             handlers.seed(rng_seed=0),
             handlers.substitute(substitute_fn=stand_in),
         ):
-            program(**{**data, **arrays})
+            program(*[library] * bool(library), **others, **arrays)
         messages.update({name: message for name, message in trace.items() if _is_sampled(message)})
+
+    def arguments(arrays: dict[str, Any], latents: dict[str, Any]) -> dict[str, Any]:
+        run(arrays, latents)
         return {name: _arguments(message) for name, message in messages.items()}
 
     # The first pass finds the latent sites' shapes, and the second makes them inputs of the graph.
     with using_numpyro():
-        shapes = {name: jax.ShapeDtypeStruct(array.shape, array.dtype) for name, array in arrays.items()}
-        jax.eval_shape(run, shapes, {})
+        jax.eval_shape(run, dict(shapes), {})
         latents = dict(sorted(placeholders.items()))
-        traced, layout = jax.make_jaxpr(run, return_shape=True)(shapes, latents)
-    leaves = [known(array, name) for name, array in arrays.items()]
-    leaves += [latent(name, value.shape) for name, value in latents.items()]
-    outputs = jax.tree.unflatten(jax.tree.structure(layout), expressions(traced, leaves))
-    return [_site(message, *outputs[name]) for name, message in messages.items()]
+        traced, layout = jax.make_jaxpr(arguments, return_shape=True)(dict(shapes), latents)
+    return traced, layout, messages, latents
+
+
+_remembered_graph = lru_cache(32, typed=True)(_graph)
 
 
 def _is_sampled(message: dict[str, Any]) -> bool:

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from inference.results.tree import group_variables
+
 ENTRIES_PER_LABEL = 2
 WATCHED_ENTRIES = 32
 LEAST_SCORE_GAP = 2.0
@@ -21,7 +23,9 @@ def label_dims(tree: xr.DataTree) -> list[str]:
 def _described_by(tree: xr.DataTree, dim: str) -> list[str]:
     """The tables that say what each label stands for: those in which it picks a row."""
     tables = {
-        str(name): table.dims for name, table in tree["posterior_mean"].data_vars.items() if dim in table.dims
+        str(name): table.dims
+        for name, table in group_variables(tree, "posterior_mean").items()
+        if dim in table.dims
     }
     return [name for name, dims in tables.items() if dim in dims[:-1]] or list(tables)
 
@@ -53,8 +57,9 @@ def disputed(tree: xr.DataTree) -> list[str]:
     """The variables on which a clearly worse restart differs from the best by more than its spread."""
     best, scores = tree.attrs["best_chain"], tree["chains"]["score"].values
     worse, names = np.flatnonzero(scores < scores[best] - LEAST_SCORE_GAP), []
-    for name, table in tree["posterior_mean"].data_vars.items() if len(worse) else ():
-        means, spread = _by_label(table, "chain"), tree["posterior"][name].values[best].std(axis=0)
+    draws = group_variables(tree, "posterior")
+    for name, table in group_variables(tree, "posterior_mean").items() if len(worse) else ():
+        means, spread = _by_label(table, "chain"), draws[name].values[best].std(axis=0)
         gap = np.linalg.norm(means[worse] - means[best], axis=1).max()
         if gap > MOST_RELATIVE_GAP * np.linalg.norm(means[best]) + 2 * np.linalg.norm(np.ravel(spread)):
             names.append(str(name))
@@ -76,6 +81,8 @@ def leading_entries(tree: xr.DataTree) -> np.ndarray:
             series.append(np.moveaxis(draws.reshape(*draws.shape[:2], -1), 2, 0))
     if not label_dims(tree):
         # With no labels to follow, some entries of every variable are watched.
-        for draws in (_by_label(table, "chain", "draw") for table in posterior.data_vars.values()):
+        for draws in (
+            _by_label(table, "chain", "draw") for table in group_variables(tree, "posterior").values()
+        ):
             series.append(np.moveaxis(draws[..., :: max(1, draws.shape[-1] // WATCHED_ENTRIES)], 2, 0))
     return np.concatenate(series)

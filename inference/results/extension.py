@@ -9,6 +9,7 @@ import xarray as xr
 
 from inference.results.labels import as_tables
 from inference.results.record import Plan
+from inference.results.tree import group_variables
 from inference.snapshots import under
 from inference.structure import Arrays
 
@@ -37,7 +38,9 @@ def snapshot_of(earlier: xr.DataTree, plan: Plan, chain: int) -> Arrays | None:
         return None
 
     def group(name: str) -> Arrays:
-        return {str(key): values.values[chain].copy() for key, values in earlier[name].data_vars.items()}
+        return {
+            str(key): values.values[chain].copy() for key, values in group_variables(earlier, name).items()
+        }
 
     state, means, draws = group("last_state"), group("posterior_mean"), group("posterior")
     means, draws = (as_tables(plan.structure, each) for each in (means, draws))

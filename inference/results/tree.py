@@ -58,11 +58,10 @@ def build_tree(
     }
     unlabelled = {dim for dims, _ in observed.values() for dim in dims}
     unlabelled -= {dim for each in plan.structure.unknowns for dim in each.dims}
-    tree = xr.DataTree.from_dict(
-        {name: _labelled(group, coords, unlabelled) for name, group in groups.items()}
-    )
+    datasets = {name: _labelled(group, coords, unlabelled) for name, group in groups.items()}
     if all(record.is_finished and record.state() for record in records) and len(records) == plan.chains:
-        tree["last_state"] = _last_state(records, as_drawn)
+        datasets["last_state"] = _last_state(records, as_drawn)
+    tree = xr.DataTree.from_dict(datasets)
     tree.attrs = {"objective": objective, "best_chain": best, "thinning": plan.thinning_note}
     return tree
 
@@ -77,6 +76,12 @@ def _last_state(records: Sequence[Record], as_drawn: Arrays) -> xr.Dataset:
             for name, values in stacked.items()
         }
     )
+
+
+def group_variables(tree: Any, group: str) -> dict[str, xr.Variable]:
+    """A group's data. Unlike indexing by name, it takes no time for each of a large network's dimensions."""
+    dataset = tree[group].dataset
+    return {name: dataset.variables[name] for name in dataset.data_vars}
 
 
 def as_sites(variable: Variable, values: np.ndarray) -> list[tuple[str, tuple[str, ...], np.ndarray]]:
@@ -119,8 +124,11 @@ def _stack(traces: list[list]) -> np.ndarray:
 
 def _labelled(variables: dict[str, Any], coords: Mapping[str, Any], unlabelled: set) -> xr.Dataset:
     """A plate that only draws lie in gets no coordinate, which would outweigh its data."""
-    dataset = xr.Dataset(variables)
-    labelled = (str(dim) for dim in dataset.dims if dim in coords or dim not in unlabelled)
-    return dataset.assign_coords(
-        {dim: np.asarray(coords.get(dim, range(dataset.sizes[dim]))) for dim in labelled}
-    )
+    variables = {name: xr.Variable(*each) for name, each in variables.items()}
+    sizes = {dim: size for each in variables.values() for dim, size in each.sizes.items()}
+    labels = {
+        dim: np.asarray(coords[dim]) if dim in coords else np.arange(size)
+        for dim, size in sizes.items()
+        if dim in coords or dim not in unlabelled
+    }
+    return xr.Dataset(variables, labels)

@@ -42,14 +42,20 @@ def as_counts(matrix: Any) -> sparse.csr_array:
     if matrix.dtype.kind not in "biuf":
         raise TypeError(f"Counts must be real numbers, not {matrix.dtype}")
     check_size(*matrix.shape)
-    if getattr(matrix, "format", None) == "csr":
+    if is_csr := getattr(matrix, "format", None) == "csr":
         # SciPy takes the indices of a hand-built matrix on trust.
         check_word_ids(matrix.indices, matrix.shape[1])
-    entries = sparse.coo_array(matrix)
+        matrix = sparse.csr_array((matrix.data, matrix.indices, matrix.indptr), matrix.shape)
+        matrix.check_format()
+    entries = matrix if is_csr else sparse.coo_array(matrix)
     if bad := find_bad_count(entries.data):
-        at, fault = bad
+        (at, fault), entries = bad, sparse.coo_array(entries)
         raise ValueError(f"Row {entries.row[at]}, column {entries.col[at]} is {entries.data[at]}: {fault}")
     check_size(n_tokens=entries.data.sum(dtype=np.float64))
+    if is_csr and matrix.has_canonical_format and matrix.data.all():
+        parts = (each.astype(np.int32) for each in (matrix.data, matrix.indices, matrix.indptr))
+        return sparse.csr_array(tuple(parts), matrix.shape)
+    entries = sparse.coo_array(entries)
     return sum_entries(entries.row, entries.col, entries.data, entries.shape)
 
 

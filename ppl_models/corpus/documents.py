@@ -109,6 +109,8 @@ class Documents:
 
     def with_vocabulary(self, vocabulary: Iterable[Any]) -> Self:
         """The same documents with columns matched by word to `vocabulary`. Other words are dropped."""
+        if vocabulary is self.vocabulary:
+            return self
         _, words = merge_spellings(listed_words(vocabulary))
         return self._with_columns(match_words(self.vocabulary, words), words)
 

@@ -32,7 +32,7 @@ def listed_words(words: Any) -> pd.Index:
 
 def merge_spellings(words: pd.Index) -> tuple[np.ndarray | None, pd.Index]:
     """The vocabulary with its accents composed and, if that makes some words one, each word's column."""
-    if is_numbered(words) or words.empty:
+    if is_numbered(words) or all(map(str.isascii, words.tolist())):
         return None, words
     column, distinct = pd.factorize(pd.Index([composed(word) for word in words.tolist()]))
     return (column if len(distinct) < len(words) else None), pd.Index(distinct, name="word")

@@ -38,7 +38,7 @@ class NetworkFit(Fit):
     @cached_property
     def network(self) -> BayesNet:
         """The network with the tables' posterior means: the best chain's, if chains can differ in mode."""
-        attrs, means = self.idata.attrs, self.idata["posterior_mean"].dataset
+        attrs, means = self.idata.attrs, self.idata["posterior_mean"].variables
         has_hidden_node = (self._training.codes == GAP).all(axis=0).any()
         best = attrs["kind"] == "optimiser" or (attrs["kind"] == "markov" and has_hidden_node)
         chains = [attrs["best_chain"]] if best else slice(None)
@@ -51,7 +51,7 @@ class NetworkFit(Fit):
     def table(self, node: str, *, level: float = 0.9) -> pd.DataFrame:
         """Each entry of a node's table: its posterior mean, and the ends of its central credible interval."""
         mean, quantiles = self.network.table(node).values.ravel(), _tails(level)
-        draws = self.idata["posterior"].dataset[f"{self.names[node]}_table"].values.reshape(-1, len(mean))
+        draws = self.idata["posterior"].variables[f"{self.names[node]}_table"].values.reshape(-1, len(mean))
         lower, upper = np.quantile(draws.astype(float), quantiles, axis=0)
         index = self.network._labels.index([*self.model.parents[node], node])
         return pd.DataFrame({"mean": mean, "lower": lower, "upper": upper}, index)
@@ -137,7 +137,7 @@ class NetworkFit(Fit):
     @cached_property
     def _draws(self) -> np.ndarray:
         """Draws by the entries of all tables. Of an optimiser's restarts, only the best counts."""
-        attrs, posterior = self.idata.attrs, self.idata["posterior"].dataset
+        attrs, posterior = self.idata.attrs, self.idata["posterior"].variables
         chains = [attrs["best_chain"]] if attrs["kind"] == "optimiser" else slice(None)
         tables = [posterior[f"{name}_table"].values[chains] for name in self.names.values()]
         return np.hstack([table.reshape(table.shape[0] * table.shape[1], -1) for table in tables])

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from inference.results.tree import group_variables
 from ppl_models.network.learning import Training
 from ppl_models.network.net import BayesNet
 from ppl_models.network.program import site_names
@@ -20,8 +21,9 @@ def label(tree: xr.DataTree, training: Training) -> xr.DataTree:
     graph, names = training.graph, site_names(training.graph.nodes)
     coords = {f"{name}_state": as_coordinate(graph.states[node]) for node, name in names.items()}
     report = tree["chains"].to_dataset()
+    drawn = group_variables(tree, "posterior")
     for name in names.values():
-        if (dim := tree["posterior"][f"{name}_table"].dims[-1]) in report.dims:
+        if (dim := drawn[f"{name}_table"].dims[-1]) in report.dims:
             renamed = {f"{dim}{end}": f"{name}_state{end}" for end in ("", "_as_drawn", "_switches")}
             report = report.rename(renamed).assign_coords({f"{name}_state": coords[f"{name}_state"]})
     tree["chains"] = report
@@ -29,7 +31,7 @@ def label(tree: xr.DataTree, training: Training) -> xr.DataTree:
         old, tables = tree[group].to_dataset(), {}
         lead = [dim for dim in ("chain", "draw") if dim in old.dims]
         for node, name in names.items():
-            values = old[f"{name}_table"].values
+            values = old.variables[f"{name}_table"].values
             values[..., training.priors[node] == 0] = 0
             dims = [f"{names[member]}_state" for member in (*graph.parents[node], node)]
             tables[f"{name}_table"] = (*lead, *dims), values
@@ -67,9 +69,8 @@ def restore_training(tree: xr.DataTree) -> Training:
         shape = [len(states[member]) for member in (*graph.parents[node], node)]
         own, flat = np.split(flat, [np.prod(shape)])
         priors[node] = own.reshape(shape)
-    codes = np.stack(
-        [np.asarray(tree["observed_data"][name]) for name in site_names(graph.nodes).values()], axis=1
-    )
+    cells = group_variables(tree, "observed_data")
+    codes = np.stack([cells[name].values for name in site_names(graph.nodes).values()], axis=1)
     index = pd.Index(list(map(_restored, saved["index"]))) if saved["index"] else pd.RangeIndex(len(codes))
     return Training(graph, priors, codes, index)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -91,4 +92,6 @@ def best_documents(corpus: Corpus, scores: np.ndarray, name: str, n: int) -> pd.
 
 
 def _with_counts(corpus: Corpus, counts: Any) -> Corpus:
-    return Corpus.from_counts(counts, corpus.vocabulary, metadata=corpus.metadata)
+    counts = counts.astype(np.int32)
+    counts.eliminate_zeros()
+    return replace(corpus, counts=counts, reading_order=None)

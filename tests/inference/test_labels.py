@@ -129,7 +129,7 @@ def test_a_badly_set_method_is_diagnosed(method, problem):
 
 
 def test_restarts_report_agreement_and_no_rhat():
-    diagnosis = zoo.LDA(5).fit(zoo.datasets.bars(50), "svi", seed=0).diagnose()
+    diagnosis = zoo.LDA(5).fit(zoo.datasets.bars(200), "svi", chains=8, seed=0).diagnose()
     assert (diagnosis.rhat, diagnosis.ess) == (None, None)
     assert diagnosis.stability < 0.9
     assert "different modes" in diagnosis.problems

@@ -75,5 +75,5 @@ def test_an_option_that_cannot_be_recorded_is_refused_before_the_run():
     class Odd(Distorted):
         helper: object = len
 
-    with pytest.raises(TypeError, match="is a builtin_function_or_method. Results record"):
+    with pytest.raises(TypeError, match="is a builtin_function_or_method"):
         zoo.infer(coin, FLIPS, Odd())
