@@ -18,6 +18,7 @@ for model, corpus in [(zoo.LDA(10), zoo.datasets.bars(300, seed=1)), (zoo.LDA(40
 
 def python(script: str, cache: str) -> tuple[float, str]:
     environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+    script += "\nimport os, sys; sys.stdout.flush(); os._exit(0)"  # Python's own clean-up is not waited for.
     seconds, done = timed(
         subprocess.run, [sys.executable, "-c", script], env=environment, check=True, capture_output=True
     )

@@ -18,6 +18,11 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     return compiled
 
 
+def in_place(function: Callable[..., Any]) -> Any:
+    """A kernel that allocates nothing, and so counts no references, which can take most of a tight loop."""
+    return kernel(function, _nrt=False)
+
+
 def inlined(function: Callable[..., Any]) -> Any:
     """A piece of a kernel, pasted into its caller so that its arrays cost no reference counting."""
     return numba.njit(function, inline="always", error_model="numpy")

@@ -3,13 +3,12 @@
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import numpy as np
 from scipy import sparse
 
-from inference.compiled import CORES, kernel
-from inference.lanes import pad_rows
+from inference.compiled import CORES, in_place, kernel
+from inference.lanes import aligned_zeros, pad_rows
 from inference.structure import Arrays, Structure
 from inference.summing.bags import Bags, weigh_document
 from inference.summing.enumeration import Enumeration, at_values
@@ -50,7 +49,13 @@ def fold_in(
     prior = _checked(counts, topics, prior)
     shares = pad_rows(prior / prior.sum(axis=1, keepdims=True), np.float64)
     bags, tables = Bags.of(counts), (pad_rows(prior, np.float64), pad_rows(topics.T**power, np.float64))
-    fold = partial(_fold_in, bags, shares, *tables, np.empty(counts.nnz), float(power))
+    probability = np.empty(counts.nnz)
+
+    def fold(span: tuple[int, int]) -> None:
+        _fold_in(
+            bags, shares, *tables, probability, float(power), span, aligned_zeros((2, shares.shape[1]), float)
+        )
+
     parts = spans(bags.starts, max(1, FOLD_IN_PART // shares.shape[1]))
     with ThreadPoolExecutor(CORES) as pool:
         list(pool.map(fold, parts) if len(parts) > 1 else map(fold, parts))
@@ -81,7 +86,7 @@ def _checked(counts: sparse.csr_array, topics: np.ndarray, prior: np.ndarray) ->
     return np.broadcast_to(prior, (counts.shape[0], len(topics)))
 
 
-@kernel
+@in_place
 def _fold_in(
     bags: Bags,
     by_doc: np.ndarray,
@@ -90,14 +95,16 @@ def _fold_in(
     probability: np.ndarray,
     power: float,
     span: tuple,
+    scratch: np.ndarray,
 ) -> None:
-    pull = np.empty(by_doc.shape[1])
+    weights, pull = scratch[0], scratch[1]
     for doc in range(span[0], span[1]):
         shares = by_doc[doc]
         mass = prior[doc].sum() + bags.counts[bags.starts[doc] : bags.starts[doc + 1]].sum()
         for _ in range(FOLD_IN_STEPS):
-            weights = shares if power == 1 else shares**power
-            weigh_document(bags, doc, weights, by_word, pull, probability)
+            for k in range(len(shares)):
+                weights[k] = shares[k] if power == 1 else shares[k] ** power
+            weigh_document(bags, doc, weights, by_word, pull, probability, len(pull), by_word, False)
             moved = 0.0
             for k in range(len(shares)):
                 share = (prior[doc, k] + weights[k] * pull[k]) / mass

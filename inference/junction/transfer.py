@@ -4,13 +4,12 @@ Both lie in one work array, C-ordered with their nodes in the order of eliminati
 of lanes: one for each row of a batch. Indices are unsigned, or Numba's wrap-around stops vectorisation.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numba import uint64
 
-from inference.compiled import inlined, kernel
+from inference.compiled import in_place, inlined
 
 COPY, MULTIPLY, ADD, SUM_OUT = range(4)
 """The first three change the clique; the last adds the clique into the factor."""
@@ -19,11 +18,6 @@ LEAST_RUN = 8
 """A shorter contiguous run is quicker to look up entry by entry."""
 LEAST_INNER = 64
 """Offsets are the sum of an outer and an inner list, so that neither is as long as the clique."""
-
-
-def in_place(function: Callable[..., Any]) -> Any:
-    """A kernel that allocates nothing, and so counts no references: half the time on small cliques."""
-    return kernel(function, _nrt=False)
 
 
 @inlined

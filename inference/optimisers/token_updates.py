@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inference.compiled import inlined, kernel
+from inference.compiled import in_place, inlined, kernel
 from inference.lanes import (
     BLOCK,
     aligned_zeros,
@@ -76,7 +76,7 @@ class TokenUpdates(ABC):
         self._by_word, self._weights, self._pull, self._expected = aligned_zeros((4, *shape))
         self._by_word[:] = self._spread(word_totals.astype(np.float32))
         self._by_word *= 0.8 + 0.4 * rng.random(shape, np.float32)
-        self._entropy = 0.0
+        self._entropy, self._scratch = 0.0, aligned_zeros((3, len(self._real)))
 
     def step(self, tables: dict[str, Table], units: np.ndarray, size: float, warmth: float) -> Iterator[None]:
         starting, priors = warmth < 1, self._pattern.priors(tables, warmth)
@@ -86,7 +86,7 @@ class TokenUpdates(ABC):
         for first, last in spans(ends, max(1, WORK_PER_CALL // len(self._real))):
             documents = self._fetch(units[first:last])
             self._entropy += _fit_documents(
-                *documents, priors.shares, self._weights, starting, effort, self._pull
+                *documents, priors.shares, self._weights, starting, effort, self._pull, self._scratch
             )
             self._release(documents, tables)
             yield
@@ -204,7 +204,7 @@ def _weigh_words(
         _to_weights(weights, row, width, real)
 
 
-@kernel
+@in_place
 def _fit_documents(
     bags: Bags,
     docs: np.ndarray,
@@ -215,14 +215,11 @@ def _fit_documents(
     starting: bool,
     effort: Effort,
     word_pull: np.ndarray,
+    scratch: np.ndarray,
 ) -> float:
     """Improve each document's counts from where they stand. Gives their cross entropy with the weights."""
     width = by_doc.shape[1]
-    shares, pull, allowed = (
-        np.empty(width, np.float32),
-        np.empty(width, np.float32),
-        np.empty(width, np.float32),
-    )
+    shares, pull, allowed = scratch[0], scratch[1], scratch[2]
     cross_entropy = 0.0
     for doc in docs:
         row, prior_row = doc * width, min(doc, len(prior) - 1) * width
@@ -234,7 +231,7 @@ def _fit_documents(
                 concentration = load(by_doc, row + k, BLOCK) + load(prior, prior_row + k, BLOCK)
                 store(shares, k, _log_weight(concentration, starting))
             _to_weights(shares, 0, width, allowed)
-            weigh_document(bags, doc, shares, word_weights, pull, probability)
+            weigh_document(bags, doc, shares, word_weights, pull, probability, width, word_pull, False)
             moved, length = np.float32(0), np.float32(0)
             for k in range(0, width, BLOCK):
                 old, new = load(by_doc, row + k, BLOCK), load(shares, k, BLOCK) * load(pull, k, BLOCK)

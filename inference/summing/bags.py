@@ -6,15 +6,17 @@ likelihood in the tables' logs. With the exponentials of their expected logs it 
 Rows of weights are padded with zeros to whole blocks.
 """
 
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from inference.compiled import inlined, kernel
+from inference.compiled import in_place, inlined
 from inference.lanes import BLOCK, aligned_zeros, load, pad_rows, prefetch, store, total
 
 LOOK_AHEAD = 8
+WIDEST_UNROLLED = 128
 
 
 class Bags(NamedTuple):
@@ -36,55 +38,81 @@ def _fetch_ahead(word: np.ndarray, entry: np.uint64, by_word: np.ndarray, width:
     row = word[min(entry + np.uint64(LOOK_AHEAD), np.uint64(len(word) - 1))] * np.int64(width)
     for k in range(0, width, BLOCK):
         prefetch(by_word, row + k)
-        prefetch(by_word, row + k + BLOCK // 2)
+        if by_word.itemsize == 8:
+            prefetch(by_word, row + k + BLOCK // 2)
 
 
 @inlined
 def weigh_document(
-    bags: Bags, doc: int, shares: np.ndarray, by_word: np.ndarray, pull: np.ndarray, probability: np.ndarray
+    bags: Bags,
+    doc: int,
+    shares: np.ndarray,
+    by_word: np.ndarray,
+    pull: np.ndarray,
+    probability: np.ndarray,
+    width: int,
+    word_pull: np.ndarray,
+    with_words: bool,
 ) -> None:
-    """Fill each count's `probability`, and the `pull` that times `shares` is the expected counts."""
-    width = len(shares)
+    """Fill each count's `probability`, and the `pull` that times `shares` is the expected counts.
+
+    `with_words`, add to the `word_pull` that times the words' weights is their expected counts.
+    """
+    starts, word, counts = bags
     pull[:] = 0
-    for j in range(bags.starts[doc], bags.starts[doc + 1]):
-        entry = np.uint64(j)
-        row = bags.word[entry] * np.int64(width)
-        _fetch_ahead(bags.word, entry, by_word, width)
+    for entry in range(np.uint64(starts[doc]), np.uint64(starts[doc + 1])):
+        row = word[entry] * np.int64(width)
+        _fetch_ahead(word, entry, by_word, width)
         products = load(shares, 0, BLOCK) * load(by_word, row, BLOCK)
         for k in range(BLOCK, width, BLOCK):
             products += load(shares, k, BLOCK) * load(by_word, row + k, BLOCK)
         probability[entry] = total(products)
-        ratio = probability.dtype.type(bags.counts[entry]) / probability[entry]
+        ratio = probability.dtype.type(counts[entry]) / probability[entry]
         for k in range(0, width, BLOCK):
             store(pull, k, load(pull, k, BLOCK) + ratio * load(by_word, row + k, BLOCK))
+        if with_words:
+            _pull_word(word, entry, ratio, shares, word_pull, width)
+
+
+@inlined
+def _pull_word(
+    word: np.ndarray, entry: Any, ratio: Any, shares: np.ndarray, pull: np.ndarray, width: int
+) -> None:
+    row = word[entry] * np.int64(width)
+    _fetch_ahead(word, entry, pull, width)
+    for k in range(0, width, BLOCK):
+        store(pull, row + k, load(pull, row + k, BLOCK) + ratio * load(shares, k, BLOCK))
 
 
 @inlined
 def pull_words(bags: Bags, doc: int, shares: np.ndarray, probability: np.ndarray, pull: np.ndarray) -> None:
-    """Add to the `pull` that times the words' weights is their expected counts."""
-    width = len(shares)
-    for j in range(bags.starts[doc], bags.starts[doc + 1]):
-        entry = np.uint64(j)
-        row = bags.word[entry] * np.int64(width)
-        _fetch_ahead(bags.word, entry, pull, width)
-        ratio = probability.dtype.type(bags.counts[entry]) / probability[entry]
-        for k in range(0, width, BLOCK):
-            store(pull, row + k, load(pull, row + k, BLOCK) + ratio * load(shares, k, BLOCK))
+    """The words' pull alone, for a document that has been weighed."""
+    starts, word, counts = bags
+    for entry in range(np.uint64(starts[doc]), np.uint64(starts[doc + 1])):
+        ratio = probability.dtype.type(counts[entry]) / probability[entry]
+        _pull_word(word, entry, ratio, shares, pull, len(shares))
 
 
-@kernel
-def _pass(
-    bags: Bags,
-    by_doc: np.ndarray,
-    by_word: np.ndarray,
-    doc_pull: np.ndarray,
-    word_pull: np.ndarray,
-    probability: np.ndarray,
-) -> None:
-    for doc in range(len(by_doc)):
-        weigh_document(bags, doc, by_doc[doc], by_word, doc_pull[doc], probability)
-        if len(word_pull):
-            pull_words(bags, doc, by_doc[doc], probability, word_pull)
+@cache
+def _compile_pass(fixed_width: int) -> Any:
+    """A width that is known when compiling, and not zero, unrolls the loops over topics."""
+
+    @in_place
+    def weigh(
+        bags: Bags,
+        by_doc: np.ndarray,
+        by_word: np.ndarray,
+        doc_pull: np.ndarray,
+        word_pull: np.ndarray,
+        probability: np.ndarray,
+    ) -> None:
+        width, with_words = fixed_width or by_doc.shape[1], len(word_pull) > 0
+        for doc in range(len(by_doc)):
+            weigh_document(
+                bags, doc, by_doc[doc], by_word, doc_pull[doc], probability, width, word_pull, with_words
+            )
+
+    return weigh
 
 
 def weigh_all(
@@ -92,7 +120,10 @@ def weigh_all(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each count's probability and each document's pull. Any words' pull is added in place."""
     probability, doc_pull = np.empty(len(bags.word), by_doc.dtype), np.empty_like(by_doc)
-    _pass(bags, by_doc, by_word, doc_pull, word_pull, probability)
+    width = by_doc.shape[1]
+    _compile_pass(width if width <= WIDEST_UNROLLED else 0)(
+        bags, by_doc, by_word, doc_pull, word_pull, probability
+    )
     return probability, doc_pull
 
 

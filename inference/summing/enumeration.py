@@ -65,6 +65,14 @@ class _Term:
         n_rows, n_columns = self.matrix.shape
         return n_rows == n_columns == self.matrix.nnz and bool(np.all(self.matrix.diagonal() == 1))
 
+    @cached_property
+    def is_whole(self) -> bool:
+        """Whether it is the table itself, cell for cell, which then needs no scattering."""
+        shape = self.table.prior.shape
+        return self.shape == shape and all(
+            np.all(own == even) for own, even in zip(self.index, np.indices(shape, sparse=True), strict=True)
+        )
+
     def log_weights(self, natural: Natural, xp: ModuleType) -> Any:
         if self.table.family is KNOWN:
             values = np.log(self.table.prior[self.index])
@@ -91,7 +99,10 @@ class _Term:
         own = posterior.sum(axis=absent, keepdims=True) if absent else posterior
         if not self.is_identity:
             own = (self.matrix.T @ own.reshape(len(own), math.prod(own.shape[1:]))).reshape(self.shape)
-        add_counts(counts, self.table, self.index, own)
+        if self.is_whole:
+            counts[self.table.name] = counts.get(self.table.name, 0) + own
+        else:
+            add_counts(counts, self.table, self.index, own)
 
 
 class Enumeration:

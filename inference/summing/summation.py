@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
 from types import ModuleType
 from typing import Any
@@ -9,8 +10,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from inference.compiled import kernel
 from inference.families import DIRICHLET, ZERO, compact
-from inference.lanes import aligned_zeros, pad_rows
+from inference.lanes import aligned_zeros, pad_rows, padded
 from inference.structure import Arrays, Column, Draw, Hidden, Structure
 from inference.summing.bags import Bags, weigh_all
 from inference.summing.enumeration import Enumeration, Natural, at_naturals, distinct_rows
@@ -77,28 +79,44 @@ class BagSummation:
         return self._counts.toarray().astype(float)
 
     def _pass(self, natural: Natural, with_words: bool) -> tuple[float, np.ndarray, np.ndarray]:
-        joint, doc_peaks = _scaled(self._side.log_weights(self._side.levels[0], natural, np), self._dtype)
-        words, word_peaks = _scaled(natural(self._emission.table, EVERYTHING).T, self._dtype)
-        n_topics = words.shape[1]
-        by_doc = pad_rows(joint.sum(axis=self._other_axes) if self._other_axes else joint, self._dtype)
-        by_word = pad_rows(words, self._dtype)
+        logs_by_doc = self._side.log_weights(self._side.levels[0], natural, np)
+        padded_joint, doc_peaks = _scaled(logs_by_doc.reshape(len(logs_by_doc), -1), self._dtype)
+        by_word, word_peaks = _scaled(natural(self._emission.table, EVERYTHING).T, self._dtype)
+        n_topics = self._emission.table.shape[0]
+        joint = padded_joint[:, : math.prod(logs_by_doc.shape[1:])].reshape(logs_by_doc.shape)
+        by_doc = pad_rows(joint.sum(axis=self._other_axes), self._dtype) if self._other_axes else padded_joint
         word_pull = aligned_zeros(by_word.shape if with_words else (0, 0), self._dtype)
         probability, doc_pull = weigh_all(self._bags, by_doc, by_word, word_pull)
         logs = np.log(probability, out=probability), doc_peaks, word_peaks
         log_likelihood = sum(np.einsum("i,i", *pair) for pair in zip(self._margins, logs, strict=True))
-        joint *= np.expand_dims(doc_pull[:, :n_topics], self._other_axes)
+        joint = joint * np.expand_dims(doc_pull[:, :n_topics], self._other_axes)
         if with_words:
-            words *= word_pull[:, :n_topics]
-        return float(log_likelihood), joint, words.T
+            by_word *= word_pull
+        return float(log_likelihood), joint, by_word[:, :n_topics].T
 
 
 def _scaled(logs: np.ndarray, dtype: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Weights whose largest in each row is one, and the logs of what they were divided by."""
-    peaks = logs.max(axis=tuple(range(1, logs.ndim)), keepdims=True)
-    weights = np.subtract(logs, peaks, order="C", dtype=dtype)
+    """Padded rows of weights whose largest is one, and the logs of what they were divided by."""
+    weights = aligned_zeros((len(logs), padded(logs.shape[1])), dtype)
     # The floor keeps a product of two weights from underflowing.
-    floor = 0.46 * np.log(np.finfo(dtype).tiny)
-    return np.exp(np.maximum(weights, floor, out=weights), out=weights), peaks.ravel()
+    peaks = _below_peaks(logs, 0.46 * math.log(np.finfo(dtype).tiny), weights)
+    return np.exp(weights, out=weights), peaks
+
+
+@kernel
+def _below_peaks(logs: np.ndarray, floor: float, out: np.ndarray) -> np.ndarray:
+    peaks = np.empty(len(logs))
+    for row in range(len(logs)):
+        peak = logs[row, 0]
+        for k in range(1, logs.shape[1]):
+            peak = logs[row, k] if logs[row, k] > peak else peak
+        for k in range(logs.shape[1]):
+            gap = logs[row, k] - peak
+            out[row, k] = floor if gap < floor else gap
+        for k in range(logs.shape[1], out.shape[1]):
+            out[row, k] = -np.inf
+        peaks[row] = peak
+    return peaks
 
 
 type Summation = Enumeration | BagSummation | RowSummation
