@@ -15,38 +15,39 @@ def naive_bayes(
     class_weights = ppl.sample("class_weights", dist.Dirichlet(alpha))
     with ppl.plate("row", n_rows):
         z = ppl.sample("label", dist.Categorical(class_weights), obs=label, obs_mask=known)
+    classes = ppl.plate("class", len(alpha), dim=-2 if presence in stories.values() else -1)
     for name, story in stories.items():
-        story(ppl, name, len(alpha), z[data[f"{name}_row"]], data[name], data[f"{name}_prior"])
+        story(ppl, name, classes, z[data[f"{name}_row"]], data[name], data[f"{name}_prior"])
 
 
-def categorical(ppl: Any, name: str, n_classes: int, z: Any, value: Any, prior: Any) -> None:
+def categorical(ppl: Any, name: str, classes: Any, z: Any, value: Any, prior: Any) -> None:
     dist = ppl.distributions
-    with ppl.plate("class", n_classes):
+    with classes:
         probs = ppl.sample(f"{name}_probs", dist.Dirichlet(prior))
     with ppl.plate(f"{name}_cell", len(z)):
         ppl.sample(f"{name}_seen", dist.Categorical(probs[z]), obs=value)
 
 
-def count(ppl: Any, name: str, n_classes: int, z: Any, value: Any, prior: Any) -> None:
+def count(ppl: Any, name: str, classes: Any, z: Any, value: Any, prior: Any) -> None:
     dist = ppl.distributions
-    with ppl.plate("class", n_classes):
+    with classes:
         rate = ppl.sample(f"{name}_rate", dist.Gamma(*prior))
     with ppl.plate(f"{name}_cell", len(z)):
         ppl.sample(f"{name}_seen", dist.Poisson(rate[z]), obs=value)
 
 
-def gaussian(ppl: Any, name: str, n_classes: int, z: Any, value: Any, prior: Any) -> None:
+def gaussian(ppl: Any, name: str, classes: Any, z: Any, value: Any, prior: Any) -> None:
     dist, (centre, weight, shape, rate) = ppl.distributions, prior
-    with ppl.plate("class", n_classes):
+    with classes:
         variance = ppl.sample(f"{name}_variance", dist.InverseGamma(shape, rate))
         mean = ppl.sample(f"{name}_mean", dist.Normal(centre, (variance / weight) ** 0.5))
     with ppl.plate(f"{name}_cell", len(z)):
         ppl.sample(f"{name}_seen", dist.Normal(mean[z], variance[z] ** 0.5), obs=value)
 
 
-def presence(ppl: Any, name: str, n_classes: int, z: Any, value: Any, prior: Any) -> None:
+def presence(ppl: Any, name: str, classes: Any, z: Any, value: Any, prior: Any) -> None:
     dist, words = ppl.distributions, ppl.plate(name, value.shape[1], dim=-1)
-    with ppl.plate("class", n_classes, dim=-2), words:
+    with classes, words:
         probs = ppl.sample(f"{name}_probs", dist.Beta(prior, prior))
     with ppl.plate("doc", len(z), dim=-2), words:
         ppl.sample(f"{name}_seen", dist.Bernoulli(probs[z]), obs=value)

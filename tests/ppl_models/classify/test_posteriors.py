@@ -14,6 +14,7 @@ from inference.gibbs.group import GroupPattern
 from ppl_models.classify.rules import log_predictive
 from tests.exact import MOST_ERRORS, assert_agrees, errors
 from tests.ppl_models.classify.helpers import documents, first_labels, mixed_table
+from tests.zoo import needs_pyro
 
 CASES = {
     "table": (zoo.NaiveBayes(), mixed_table),
@@ -145,3 +146,16 @@ def test_a_gaussian_mixture_finds_its_components(method):
     assert sure.sum() > 290
     assert fit.predict(points[sure]).tolist() == oracle.argmax(axis=1)[sure].tolist()
     assert np.ptp(fit.idata["posterior_mean"]["0_mean"].values, axis=0).max() < 0.05
+
+
+@needs_pyro
+def test_a_table_of_several_columns_runs_on_pyro():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=400)
+    table = pd.DataFrame({"flag": rng.random(400) < 0.2 + 0.6 * y, "visits": rng.poisson(1 + 4 * y)})
+    exact, on_pyro = (
+        zoo.NaiveBayes().fit(table, y, method, chains=1, seed=0).idata["posterior_mean"]
+        for method in ("exact", zoo.SVI(engine="pyro", max_epochs=8))
+    )
+    for name in exact.data_vars:
+        np.testing.assert_allclose(on_pyro[name], exact[name], rtol=0.15)
