@@ -70,8 +70,8 @@ METHODS = {
     "CVB0": zoo.CVB0(),
     "Laplace": zoo.Laplace(),
     "Exact": zoo.Exact(),
-    "NumPyro's SVI": zoo.SVI(engine="numpyro", max_epochs=10),
-    "Pyro's SVI": zoo.SVI(engine="pyro", max_epochs=10),
+    "NumPyro's SVI": zoo.SVI(engine="numpyro", max_epochs=4),
+    "Pyro's SVI": zoo.SVI(engine="pyro", max_epochs=4),
     "Pyro's NUTS": zoo.NUTS(10, 10, max_tree_depth=5, engine="pyro"),
 }
 
