@@ -55,7 +55,7 @@ def stability(tree: xr.DataTree, dim: str) -> xr.DataArray:
 
 def disputed(tree: xr.DataTree) -> list[str]:
     """The variables on which a clearly worse restart differs from the best by more than its spread."""
-    best, scores = tree.attrs["best_chain"], tree["chains"]["score"].values
+    best, scores = tree.attrs["best_chain"], np.asarray(tree["chains/score"])
     worse, names = np.flatnonzero(scores < scores[best] - LEAST_SCORE_GAP), []
     draws = group_variables(tree, "posterior")
     for name, table in group_variables(tree, "posterior_mean").items() if len(worse) else ():

@@ -69,9 +69,8 @@ class _Term:
     def is_whole(self) -> bool:
         """Whether it is the table itself, cell for cell, which then needs no scattering."""
         shape = self.table.prior.shape
-        return self.shape == shape and all(
-            np.all(own == even) for own, even in zip(self.index, np.indices(shape, sparse=True), strict=True)
-        )
+        grids: Any = np.indices(shape, sparse=True)
+        return self.shape == shape and all(np.all(a == b) for a, b in zip(self.index, grids, strict=True))
 
     def log_weights(self, natural: Natural, xp: ModuleType) -> Any:
         if self.table.family is KNOWN:

@@ -65,7 +65,7 @@ def _fit(command: ArgumentParser) -> None:
     add("model", metavar="MODEL", help=_MODEL)
     add("data", metavar="DATA", help=_DATA)
     add("-o", "--out", required=True, metavar="FIT.nc", help="where to save the fit")
-    add("--checkpoint", metavar="FILE", help="save progress here; the same command resumes from it")
+    add("--checkpoint", metavar="FOLDER", help="save progress here; the same command resumes from it")
     add("--method", help=f"{METHODS}; by default the model's own")
     add("-k", type=int, metavar="N", help="how many topics, components or clusters")
     _learning(command)

@@ -23,7 +23,8 @@ def check_outputs(options: Namespace) -> None:
                 raise ValueError(f"--{name} {text} would overwrite {role}. Choose another name.")
             if other in path.parents:
                 raise ValueError(f"--{name} {text} lies in {role}, whose files are documents.")
-        _require_writable(f"--{name} {text}", path, names_folder=text.endswith("/"))
+        if name != "checkpoint":  # That is a folder, which the run itself checks at its start.
+            _require_writable(f"--{name} {text}", path, names_folder=text.endswith("/"))
         taken[f"the file of --{name}"] = path
     if options.command != "fit" and Path(options.out or "").suffix.lower() in (".nc", ".xlsx", ".xls"):
         raise ValueError(f"--out {options.out} would be written as CSV. End its name with .csv or .tsv.")

@@ -134,3 +134,35 @@ def test_what_only_looks_conjugate_is_refused_by_site(program, site):
 def test_data_is_checked_before_any_kernel_sees_it(change, message):
     with pytest.raises(ValueError, match=message):
         read_structure(LDA.program, LDA.data(CORPUS) | change)
+
+
+STRENGTH = [1.0]
+
+
+def test_a_remembered_trace_never_stands_in_for_another_program_or_other_data():
+    def plain(ppl, flips, prior, strength):
+        ppl.sample(
+            "flip",
+            ppl.distributions.Categorical(ppl.sample("p", ppl.distributions.Dirichlet(strength * prior))),
+            obs=flips,
+        )
+
+    def with_global(ppl, flips, prior, strength):
+        ppl.sample(
+            "flip",
+            ppl.distributions.Categorical(ppl.sample("p", ppl.distributions.Dirichlet(STRENGTH[0] * prior))),
+            obs=flips,
+        )
+
+    def with_closure(ppl, flips, prior, strength):
+        plain(ppl, flips, prior, STRENGTH[0])
+
+    for program in (plain, with_global, with_closure):
+        for flips, prior, STRENGTH[0] in [
+            ([0, 1], [1.0, 2.0], 1.0),
+            ([1, 1], [3.0, 1.0], 1.0),
+            ([1, 1], [3.0, 1.0], 5.0),
+        ]:
+            structure = read_structure(program, {"flips": flips, "prior": prior, "strength": STRENGTH[0]})
+            np.testing.assert_array_equal(structure.tables[0].prior, STRENGTH[0] * np.array(prior))
+            np.testing.assert_array_equal(structure.draws[0].observed, flips)

@@ -238,3 +238,11 @@ def test_a_closed_pipe_is_quiet(run, monkeypatch):
     with os.fdopen(writer, "w") as pipe, monkeypatch.context() as patch:
         patch.setattr(sys, "stdout", pipe)
         assert run("query asia", 141) == ""
+
+
+def test_the_same_command_carries_on_from_its_checkpoint(run):
+    for out in ("first.nc", "second.nc"):
+        run(f"fit lda bars -k 2 --warmup 5 --draws 5 --chains 2 --checkpoint progress/ -o {out}")
+        Path("progress/chain-1.npz").unlink()
+    assert zoo.load("first.nc").topics.equals(zoo.load("second.nc").topics)
+    assert "another run" in run("fit lda bars -k 3 --checkpoint progress -o third.nc", 1)

@@ -144,3 +144,11 @@ def test_npmi_of_pairs_that_always_or_never_meet():
 def test_coherence_uses_the_reference_given(fit):
     assert fit.coherence(n_words=2).tolist() == pytest.approx([1, 1, 1])
     assert fit.coherence(["bean rice", "sun", "moon"], n_words=2).tolist() == pytest.approx([1, -1, -1])
+
+
+def test_folding_in_a_part_at_a_time_changes_nothing(monkeypatch):
+    corpus = zoo.datasets.bars(40)
+    fit = zoo.LDA(3).fit(corpus, zoo.SVI(draws=1), chains=1, seed=0)
+    whole = fit.transform(corpus)
+    monkeypatch.setattr("inference.predictive.FOLD_IN_PART", 1000)
+    assert fit.transform(corpus).equals(whole)
