@@ -33,7 +33,10 @@ def choose(wanted: Numbers, total: int, default: int, noun: str = "topic") -> tu
     several: Any = [wanted] if isinstance(wanted, Integral) else wanted
     numbers = list(islice(several, MOST_PANELS + 1))
     if not 1 <= len(numbers) <= MOST_PANELS:
-        raise ValueError(f"The number of {noun}s in one picture must be from 1 to {MOST_PANELS}.")
+        given = "more" if numbers else 0
+        raise ValueError(
+            f"The number of {noun}s in one picture must be from 1 to {MOST_PANELS}, not {given}."
+        )
     for number in numbers:
         require_count(f"Each of {noun}s", number, least=0, most=total - 1)
     return list(dict.fromkeys(map(int, numbers))), ""
