@@ -15,6 +15,7 @@ from numpyro.infer.util import initialize_model
 
 import ppl_models as zoo
 from benchmarks.harness import ALPHA, ETA, Bench, print_header, print_row, timed
+from inference.nuts import kernel
 from inference.nuts.tables import TableTarget
 
 
@@ -48,6 +49,7 @@ def stock_nuts(corpus: zoo.Corpus, seed: int) -> dict[str, np.ndarray]:
 
 
 def our_nuts(corpus: zoo.Corpus, seed: int) -> dict[str, np.ndarray]:
+    kernel._compile_once.cache_clear()  # NumPyro compiles for every run, so we must too.
     fit = zoo.LDA(10, 1.0, 1.0).fit(corpus, zoo.NUTS(300, 300), chains=1, seed=seed, progress=False)
     return {name: draws.values[0] for name, draws in fit.idata["posterior"].data_vars.items()}
 

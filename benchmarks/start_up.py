@@ -1,9 +1,11 @@
 """How soon a new Python answers, with and without compiled kernels on disk."""
 
+import compileall
 import os
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 from statistics import median
 
 from benchmarks.harness import Bench, print_header, print_row, timed
@@ -26,6 +28,8 @@ def python(script: str, cache: str) -> tuple[float, str]:
 
 
 def run(bench: Bench) -> None:
+    for package in ("ppl_models", "inference"):  # As pip does when it installs.
+        compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
     print_header("From the start of Python", "Seconds", "Target")
     with tempfile.TemporaryDirectory() as cache:
         print_row("A default Gibbs fit of the bars, nothing compiled", f"{python(FIRST, cache)[0]:.1f}", 20)
