@@ -37,7 +37,7 @@ def run(bench: Bench) -> None:
             ("The same, with its kernels on disk", FIRST, 4),
             ("`import ppl_models`", "import ppl_models", 0.5),
         ]:
-            print_row(name, f"{median(python(script, cache)[0] for _ in range(bench.repeats)):.2f}", target)
+            print_row(name, f"{median(python(script, cache)[0] for _ in range(7)):.2f}", target)
         other_data, other_k = map(float, python(FIRST + NEXT, cache)[1].split())
         print_row("Compiling for a second fit, to other data", f"{other_data:.1f}", "")
         print_row("Compiling for a K in a new multiple of 16, once for each install", f"{other_k:.1f}", "")
