@@ -322,6 +322,9 @@ class BayesNet:
     def _repr_svg_(self) -> str:
         return self.draw()._repr_svg_()
 
+    def _repr_html_(self) -> str:
+        return self.draw()._repr_html_()
+
     @classmethod
     def search(cls, table: pd.DataFrame, **options: Any) -> BayesNet:
         """The bare graph that scores best on a table with a column for each node.

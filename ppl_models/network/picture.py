@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping
@@ -35,6 +36,11 @@ class Picture:
 
     def _repr_svg_(self) -> str:
         return self.svg
+
+    def _repr_html_(self) -> str:
+        """As an image, since JupyterLab hides stored SVG until a notebook is trusted."""
+        content = base64.b64encode(self._repr_svg_().encode()).decode()
+        return f'<img alt="A belief network" src="data:image/svg+xml;base64,{content}">'
 
     def __repr__(self) -> str:
         return "<Picture: show it in Jupyter, or call .save('network.svg')>"

@@ -75,6 +75,17 @@ def test_a_cluster_gives_the_same_draws_though_a_worker_is_killed(client, tmp_pa
     assert same_draws(fit(executor=client.get_executor()).idata, fit().idata)
 
 
+def test_comparisons_and_calibrations_on_a_cluster_equal_local_ones(client):
+    def results(executor):
+        comparison = zoo.compare(zoo.LDA(3), BARS, [GIBBS, "em"], chains=2, budgets=[], executor=executor)
+        calibration = zoo.calibrate(
+            zoo.LDA(2), method=zoo.Gibbs(10, 20, 2), simulations=10, seed=0, executor=executor
+        )
+        return comparison.table[["score", "mean_error"]], calibration.ranks
+
+    assert all(local.equals(remote) for local, remote in zip(results(None), results(client), strict=True))
+
+
 def test_a_cluster_is_sent_the_data_once(client, monkeypatch):
     sent, submit = [], client.submit
 
