@@ -18,6 +18,8 @@ from inference.structure import Column, Structure, UnsupportedProgram
 type Observed = dict[str, tuple[tuple[str, ...], np.ndarray]]
 """Each observed site's dimensions and values."""
 
+NUMBERS = np.ndarray, int, float
+
 
 class Problem:
     """`program` is a NumPyro or a Pyro function, or a portable one whose first parameter is `ppl`."""
@@ -90,13 +92,15 @@ class Problem:
         """A checksum of the data and the priors, to tell whether a saved state belongs to this problem."""
         checksum = 0
         for part in self._defining_parts():
-            checksum = zlib.crc32(np.ascontiguousarray(part), checksum)
+            checksum = zlib.crc32(_as_bytes(part), checksum)
         return f"{checksum:08x}"
 
     def _defining_parts(self) -> Iterator[Any]:
         if not self.has_structure:
-            yield from (v for _, v in sorted(self.data.items()) if isinstance(v, np.ndarray | int | float))
-            yield np.frombuffer(getattr(self.program, "__qualname__", "").encode(), np.uint8)
+            leaves = [self.data[name] for name in sorted(self.data)]
+            leaves += [] if self.is_pyro else [values for _, values in self.observed.values()]
+            yield from (each for each in leaves if isinstance(each, NUMBERS))
+            yield from _code_and_numbers(self.program)
             return
         structure = self.structure
         for table in (*structure.tables, *structure.known):
@@ -106,7 +110,8 @@ class Problem:
             yield np.float32(term(starts, np))
         for draw in structure.draws:
             columns = (pick if isinstance(pick, Column) else pick.via for pick in draw.picks)
-            arrays = draw.observed, draw.clamped, *(each.values for each in columns if each)
+            arrays = [draw.observed, draw.clamped, *(each.values for each in columns if each)]
+            arrays += [pick.lookup for pick in draw.parents]
             yield from (each for each in arrays if each is not None)
 
     @property
@@ -125,6 +130,20 @@ class Problem:
             and not site.value.sites
             and site.distribution is not numpyro.distributions.Unit
         }
+
+
+def _as_bytes(values: Any) -> Any:
+    array = np.ascontiguousarray(values)
+    return array if array.dtype.kind in "biuf" else repr(array.tolist()).encode()
+
+
+def _code_and_numbers(program: Any) -> Iterator[Any]:
+    """What marks a program that has no structure: its instructions, and the numbers that it names."""
+    if inspect.isfunction(program):
+        code, used = program.__code__, inspect.getclosurevars(program)
+        yield np.frombuffer(code.co_code + " ".join(code.co_names).encode(), np.uint8)
+        named = (value for _, value in sorted({**used.globals, **used.nonlocals}.items()))
+        yield from (each for each in (*code.co_consts, *named) if isinstance(each, NUMBERS))
 
 
 def _as_argument(value: Any) -> Any:

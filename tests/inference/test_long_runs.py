@@ -11,6 +11,7 @@ import xarray as xr
 
 import ppl_models as zoo
 from inference import checkpoint
+from inference.problem import Problem
 from inference.results.record import Record
 from tests.zoo import TINY
 
@@ -167,3 +168,26 @@ def test_what_cannot_carry_on_is_named(tmp_path):
     done.idata["last_state"]["chain.hidden"].values[0, 0] = 3
     with pytest.raises(ValueError, match="state of 'z' is damaged"):
         done.extend(1)
+
+
+def test_an_edited_program_or_other_authors_are_another_problem():
+    def digest(source, scale=1.0, y=(0.5, 1.5)):
+        names = {"SCALE": scale, "Y": np.array(y)}
+        exec(f"def program(ppl): dist = ppl.distributions; ppl.sample('y', {source}, obs=Y)", names)
+        return Problem(names["program"], {}).digest
+
+    source = "dist.Normal(ppl.sample('m', dist.Normal(0.0, 2.0)) + 1, SCALE)"
+    edits = [source.replace(*edit) for edit in [("2.0", "3.0"), ("+", "-"), ("Normal(0", "Cauchy(0")]]
+    digests = [
+        *map(digest, [source, source, *edits]),
+        digest(source, scale=2.0),
+        digest(source, y=(0.5, 2.5)),
+    ]
+    assert digests[0] == digests[1]
+    assert len(set(digests)) == 6
+
+    model = zoo.AuthorTopic(2)
+    bylines = (
+        zoo.Corpus.from_tokens([["a"], ["b"]], metadata={"authors": list(each)}) for each in ("xy", "yx")
+    )
+    assert len({Problem(model.program, model.data(corpus)).digest for corpus in bylines}) == 2
