@@ -86,11 +86,22 @@ def frequent_words(
     counts: sparse.csr_array, min_df: float, max_df: float, max_words: int | None
 ) -> np.ndarray:
     """The columns, in order, that pass the filters of `Corpus.prune`."""
-    n_docs, n_words = counts.shape
+    doc_frequency = np.bincount(counts.indices, minlength=counts.shape[1])
+    return passing_words(doc_frequency, counts.sum(axis=0), counts.shape[0], min_df, max_df, max_words)
+
+
+def passing_words(
+    doc_frequency: np.ndarray,
+    totals: np.ndarray,
+    n_docs: int,
+    min_df: float,
+    max_df: float,
+    max_words: int | None,
+) -> np.ndarray:
+    """The same, from each word's numbers of documents and of tokens."""
     if max_words is not None and not (isinstance(max_words, Integral) and max_words >= 1):
         raise ValueError(f"max_words must be a positive integer or None, not {max_words!r}")
     fewest, most = as_n_docs("min_df", min_df, n_docs), as_n_docs("max_df", max_df, n_docs)
-    doc_frequency = np.bincount(counts.indices, minlength=n_words)
     common_enough = doc_frequency >= fewest
     if not common_enough.any():
         raise ValueError(
@@ -103,7 +114,7 @@ def frequent_words(
             f"max_df={max_df} leaves no word: all that pass min_df={min_df} are in more than {most:g} "
             f"of {n_docs} documents"
         )
-    return np.sort(kept[np.argsort(-counts.sum(axis=0)[kept], kind="stable")[:max_words]])
+    return np.sort(kept[np.argsort(-totals[kept], kind="stable")[:max_words]])
 
 
 def keeps_every_word(min_df: float, max_df: float, max_words: int | None) -> bool:

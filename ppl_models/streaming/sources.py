@@ -12,7 +12,7 @@ from scipy import sparse
 from inference.checks import require_count
 from ppl_models.corpus import Corpus, Tokenizer
 from ppl_models.corpus.count_files import declared_sizes, read_ldac, read_uci
-from ppl_models.corpus.counts import as_n_docs
+from ppl_models.corpus.counts import as_n_docs, passing_words
 from ppl_models.corpus.lines import TextFile
 from ppl_models.corpus.text import tokenize
 from ppl_models.streaming.writing import DOCUMENT_SIZE, in_parts
@@ -83,14 +83,7 @@ def check_filters(min_df: Any, max_df: Any, max_words: Any) -> None:
 def kept_words(draft: Any, min_df: float, max_df: float, max_words: int | None) -> pd.Index:
     """The sorted words of a DiskCorpus that pass the filters of `Corpus.prune`."""
     order = draft.vocabulary.argsort()
-    n_docs = draft.summary["word_docs"].values[order]
-    fewest, most = as_n_docs("min_df", min_df, len(draft)), as_n_docs("max_df", max_df, len(draft))
-    totals = pd.Series(draft.word_totals[order], draft.vocabulary[order])[
-        (fewest <= n_docs) & (n_docs <= most)
+    doc_frequency, totals = draft.summary["word_docs"].values[order], draft.word_totals[order]
+    return draft.vocabulary[order][
+        passing_words(doc_frequency, totals, len(draft), min_df, max_df, max_words)
     ]
-    if totals.empty:
-        raise ValueError(
-            f"min_df={min_df} and max_df={max_df} leave no word: the commonest is in {n_docs.max():,} of "
-            f"{len(draft):,} documents."
-        )
-    return totals.sort_values(ascending=False, kind="stable").index[:max_words].sort_values()
