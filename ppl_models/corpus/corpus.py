@@ -16,13 +16,9 @@ from ppl_models.corpus.documents import Documents
 from ppl_models.corpus.files import Counts, read_documents, words_in
 from ppl_models.corpus.frames import find_text_column, split_table, with_columns
 from ppl_models.corpus.inferred import infer_tokenizer
-from ppl_models.corpus.labels import (
-    label_documents,
-    listed_words,
-    without_stop_words,
-)
-from ppl_models.corpus.text import Tokenizer, check_documents, nothing_left, tokenize, with_stop_words
-from ppl_models.corpus.tokens import count_token_lists, gather_pairs
+from ppl_models.corpus.labels import label_documents, listed_words, without_stop_words
+from ppl_models.corpus.text import Tokenizer, check_documents, nothing_left, with_stop_words
+from ppl_models.corpus.tokens import count_texts, count_token_lists, gather_pairs
 from ppl_models.display import Displayed
 from ppl_models.text_files import composed
 
@@ -80,9 +76,8 @@ class Corpus(Documents, Displayed):
     ) -> Self:
         """Count one list per document, of words as they are or of positions in `vocabulary`."""
         counts, words, sequence = count_token_lists(token_lists, vocabulary)
-        return cls(
-            counts, words, label_documents(counts.shape[0], ids, metadata, token_lists), tokenizer, sequence
-        )
+        labels = label_documents(counts.shape[0], ids, metadata, token_lists)
+        return cls(counts, words, labels, tokenizer, sequence)
 
     @classmethod
     def from_counts(
@@ -107,9 +102,8 @@ class Corpus(Documents, Displayed):
                 "vocabulary differs from the DataFrame's columns. Leave it out, and use with_vocabulary "
                 "to match them by word"
             )
-        return cls(
-            counts, words, label_documents(counts.shape[0], ids, metadata, matrix), tokenizer
-        )._merged()
+        labels = label_documents(counts.shape[0], ids, metadata, matrix)
+        return cls(counts, words, labels, tokenizer)._merged()
 
     @classmethod
     def from_gensim(
@@ -123,10 +117,9 @@ class Corpus(Documents, Displayed):
     ) -> Self:
         """Count one list of (word id, count) pairs per document. `dictionary` gives each id's word."""
         words = listed_words(dictionary)
-        counts = as_counts(gather_pairs(corpus, len(words)))
-        return cls(
-            counts, words, label_documents(counts.shape[0], ids, metadata, corpus), tokenizer
-        )._merged()
+        counts = gather_pairs(corpus, len(words))
+        labels = label_documents(counts.shape[0], ids, metadata, corpus)
+        return cls.from_counts(counts, words, metadata=labels, tokenizer=tokenizer)
 
     @classmethod
     def read(
@@ -239,7 +232,7 @@ class Corpus(Documents, Displayed):
             texts, ids, about = split_table(texts, text, ids)
         elif text is not None:
             raise TypeError(f"text={text!r} names a column, but texts is not a DataFrame")
-        counts, words, sequence = count_token_lists(tokenize(texts, tokenizer), None)
+        counts, words, sequence = count_texts(texts, tokenizer)
         labels = label_documents(counts.shape[0], ids, metadata, texts if about is None else about)
         if about is not None:
             labels = with_columns(about, labels)

@@ -51,15 +51,7 @@ class Tokenizer:
         object.__setattr__(self, "stop_words", frozenset(map(self.normalise, words)))
 
     def __call__(self, text: str) -> list[str]:
-        text = self.normalise(text)
-        if self.strip_possessives:
-            text = re.sub(r"'[sS]\b(?<=\w..)", "", text)
-        stop_words, min_length, keep_numbers = self.stop_words, self.min_length, self.keep_numbers
-        return [
-            word
-            for word in word_pattern(self.joiners, text.isascii()).findall(text)
-            if word not in stop_words and len(word) >= min_length and (keep_numbers or word[0].isalpha())
-        ]
+        return self.words(self._prepared(text))
 
     def __repr__(self) -> str:
         options = vars(self) | {
@@ -70,11 +62,45 @@ class Tokenizer:
 
     def normalise(self, text: str) -> str:
         """The text as it is split: in NFKC, with plain apostrophes, and in lower case if `lowercase`."""
+        if text.isascii():
+            return text.lower() if self.lowercase else text
         text = composed(text, "NFKC").replace("\N{SOFT HYPHEN}", "")
         text = text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
         text = text.replace("\N{MODIFIER LETTER APOSTROPHE}", "'")
         # A capital with no composed form may have one in lower case.
         return composed(text.lower()) if self.lowercase else text
+
+    def pieces(self, text: str) -> list[str]:
+        """The text, normalised and cut at spaces and at the ASCII characters that no word can hold.
+
+        Cutting is several times faster than finding `words`, and a corpus repeats its pieces.
+
+        >>> Tokenizer().pieces("Yes, 'tis 4.2")
+        ['yes', "'tis", '4', '2']
+        """
+        # str.translate is slow on all but ASCII.
+        cut = self._prepared(text).encode("utf-8", "surrogatepass").translate(_cuts(self.joiners))
+        return cut.decode("utf-8", "surrogatepass").split()
+
+    def words(self, piece: str) -> list[str]:
+        """The words in one of the `pieces`."""
+        stop_words, min_length, keep_numbers = self.stop_words, self.min_length, self.keep_numbers
+        return [
+            word
+            for word in word_pattern(self.joiners, piece.isascii()).findall(piece)
+            if word not in stop_words and len(word) >= min_length and (keep_numbers or word[0].isalpha())
+        ]
+
+    def _prepared(self, text: str) -> str:
+        text = self.normalise(text)
+        return re.sub(r"'[sS]\b(?<=\w..)", "", text) if self.strip_possessives else text
+
+
+@cache
+def _cuts(joiners: str) -> bytes:
+    """A table for `bytes.translate` that gives a space for each ASCII character outside `word_pattern`."""
+    is_inside = word_pattern(joiners, True).fullmatch
+    return bytes(byte if byte > 127 or is_inside(f"a{byte:c}a") else ord(" ") for byte in range(256))
 
 
 @cache
@@ -122,12 +148,12 @@ def check_documents(documents: Any, name: str) -> None:
         )
 
 
-def tokenize(texts: Iterable[str], tokenizer: Tokenizer) -> Iterator[list[str]]:
-    """The words of each text in turn."""
+def each_text(texts: Iterable[Any]) -> Iterator[str]:
+    """The texts, as long as they are strings."""
     check_documents(texts, "texts")
     for position, text in enumerate(texts):
         if isinstance(text, str):
-            yield tokenizer(text)
+            yield text
         elif isinstance(text, bytes):
             raise TypeError(f"The text at position {position} is bytes: decode it first")
         elif pd.isna(text) is True:

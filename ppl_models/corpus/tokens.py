@@ -1,8 +1,8 @@
-"""Documents that are already split, as tokens or as gensim's (id, count) pairs, to counts."""
+"""Texts, lists of tokens and gensim's (id, count) pairs as counts."""
 
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 from numbers import Integral
 from typing import Any
@@ -13,15 +13,66 @@ from scipy import sparse
 
 from ppl_models.corpus.counts import MAX_TOKENS, check_size, check_word_ids, count_tokens
 from ppl_models.corpus.labels import listed_words, merge_spellings
-from ppl_models.corpus.text import check_documents
+from ppl_models.corpus.text import Tokenizer, check_documents, each_text
 from ppl_models.text_files import composed
 
+MOST_PIECES = 2**20
+"""That are remembered at a time. Text with no spaces between its words seldom repeats one."""
 
-def count_token_lists(
-    token_lists: Iterable[Iterable[Any]], vocabulary: Iterable[Any] | None
-) -> tuple[sparse.csr_array, pd.Index, np.ndarray]:
-    """The counts, the vocabulary and the reading order."""
-    distinct, sequence, lengths = _number_tokens(token_lists)
+type Counted = tuple[sparse.csr_array, pd.Index, np.ndarray]
+"""The counts, the vocabulary and the reading order."""
+
+
+def count_texts(texts: Iterable[str], tokenizer: Tokenizer) -> Counted:
+    """No Python runs for a token, except where its piece of text is new."""
+    pieces = _Pieces(tokenizer)
+    numbered = (b"".join(map(pieces.__getitem__, tokenizer.pieces(text))) for text in each_text(texts))
+    return _count(numbered, pieces.numbers, None)
+
+
+def count_token_lists(token_lists: Iterable[Iterable[Any]], vocabulary: Iterable[Any] | None) -> Counted:
+    numbers = _Numbers()
+    return _count(map(numbers.packed, _each_list(token_lists)), numbers, vocabulary)
+
+
+class _Numbers(defaultdict[Any, int]):
+    """Each distinct token's number, in the order in which they were met."""
+
+    def __init__(self) -> None:
+        super().__init__(count().__next__)
+
+    def packed(self, tokens: Iterable[Any]) -> bytes:
+        return array("I", [*map(self.__getitem__, tokens)]).tobytes()
+
+
+class _Pieces(dict[str, bytes]):
+    """The packed numbers of the words in each piece of text."""
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self.numbers, self._tokenizer = _Numbers(), tokenizer
+
+    def __missing__(self, piece: str) -> bytes:
+        if len(self) >= MOST_PIECES:
+            self.clear()
+        self[piece] = packed = self.numbers.packed(self._tokenizer.words(piece))
+        return packed
+
+
+def _count(documents: Iterable[bytes], numbers: _Numbers, vocabulary: Iterable[Any] | None) -> Counted:
+    """`numbers` fills as the packed `documents` are read."""
+    gathered, ends = array("I"), [0]
+    for packed in documents:
+        gathered.frombytes(packed)
+        ends.append(len(gathered))
+        if ends[-1] > MAX_TOKENS:
+            check_size(n_tokens=ends[-1])
+    column, words = _columns(list(numbers), vocabulary)
+    sequence = column.astype(np.int32)[np.asarray(gathered)]
+    return count_tokens(sequence, np.diff(ends), len(words)), words, sequence
+
+
+def _columns(distinct: list[Any], vocabulary: Iterable[Any] | None) -> tuple[np.ndarray, pd.Index]:
+    """Each distinct token's column, and the columns' words."""
     listed = None if vocabulary is None else listed_words(vocabulary)
     if all(isinstance(token, str) for token in distinct):
         distinct = [composed(str(token)) for token in distinct]
@@ -45,26 +96,18 @@ def count_token_lists(
         found = repr(odd) if odd in distinct else "a mixture"
         advice = ". For (id, count) pairs, use Corpus.from_gensim" * isinstance(odd, tuple)
         raise TypeError(f"Tokens must be all strings or all word ids, but found {found}{advice}")
-    sequence = column.astype(np.int32)[sequence]
-    return count_tokens(sequence, lengths, len(words)), words, sequence
+    return column, words
 
 
-def _number_tokens(token_lists: Iterable[Iterable[Any]]) -> tuple[list[Any], np.ndarray, np.ndarray]:
-    """The distinct tokens, every token's position among them, and the documents' lengths, in one pass."""
+def _each_list(token_lists: Iterable[Any]) -> Iterator[Iterable[Any]]:
     check_documents(token_lists, "token_lists")
-    numbers: defaultdict[Any, int] = defaultdict(count().__next__)
-    sequence, ends = array("i"), [0]
     for position, tokens in enumerate(token_lists):
         if isinstance(tokens, str | bytes | Mapping) or not isinstance(tokens, Iterable):
             raise TypeError(
                 f"The document at position {position} is a {type(tokens).__name__}, not a list of tokens. "
                 "Use Corpus.from_texts for raw text and Corpus.from_counts for counts"
             )
-        sequence.extend(map(numbers.__getitem__, tokens))
-        ends.append(len(sequence))
-        if ends[-1] > MAX_TOKENS:
-            check_size(n_tokens=ends[-1])
-    return list(numbers), np.asarray(sequence, dtype=np.int32), np.diff(ends)
+        yield tokens
 
 
 def gather_pairs(documents: Iterable[Iterable[tuple[int, float]]], n_words: int) -> sparse.csr_array:

@@ -1,7 +1,6 @@
 """Texts and files as parts of a corpus. The parsers are `Corpus.read`'s, shown some lines at a time."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -13,8 +12,10 @@ from inference.checks import require_count
 from ppl_models.corpus import Corpus, Tokenizer
 from ppl_models.corpus.count_files import declared_sizes, read_ldac, read_uci
 from ppl_models.corpus.counts import as_n_docs, passing_words
+from ppl_models.corpus.labels import label_documents
 from ppl_models.corpus.lines import TextFile
-from ppl_models.corpus.text import tokenize
+from ppl_models.corpus.text import each_text
+from ppl_models.corpus.tokens import count_texts
 from ppl_models.streaming.writing import DOCUMENT_SIZE, in_parts
 
 LINE_SIZE = 4
@@ -26,14 +27,15 @@ type Lines = list[tuple[int, str]]
 def text_parts(texts: Iterable[str], tokenizer: Tokenizer) -> Iterator[Corpus]:
     """A Series gives its index as ids."""
     first = 0
-    for part in in_parts(tokenize(texts, tokenizer), lambda tokens: len(tokens) + DOCUMENT_SIZE):
+    for part in in_parts(each_text(texts), _size):
         ids = texts.index[first : (first := first + len(part))] if isinstance(texts, pd.Series) else None
-        yield replace(Corpus.from_tokens(part, ids=ids), tokenizer=tokenizer)
+        counts, words, _ = count_texts(part, tokenizer)
+        yield Corpus(counts, words, label_documents(len(part), ids, None), tokenizer)
 
 
 def ldac_parts(file: TextFile, words: pd.Index | None) -> Iterator[Corpus]:
     lines = file.lines_without_gaps("Write an empty document as 0")
-    for part in in_parts(lines, lambda line: len(line[1]) // 4 + DOCUMENT_SIZE):
+    for part in in_parts(lines, lambda line: _size(line[1])):
         yield Corpus.from_counts(read_ldac(_Window(file, part), None if words is None else len(words)), words)
 
 
@@ -57,6 +59,11 @@ def uci_parts(file: TextFile, words: pd.Index | None) -> Iterator[Corpus]:
     if n_read != n_entries:
         raise ValueError(f"{file.path} has {n_read:,} entries, but its header promises {n_entries:,}")
     yield Corpus.from_counts(held[first:], words)
+
+
+def _size(document: str) -> int:
+    """A token, or a pair of word and count, takes about four characters or more."""
+    return len(document) // 4 + DOCUMENT_SIZE
 
 
 class _Window(TextFile):

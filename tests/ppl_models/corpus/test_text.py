@@ -1,3 +1,4 @@
+import random
 import unicodedata
 
 import numpy as np
@@ -6,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ppl_models.corpus import Corpus, Tokenizer
+from ppl_models.corpus import Corpus, Tokenizer, tokens
 from tests.ppl_models.corpus.helpers import quick, words_of
 
 
@@ -40,6 +41,21 @@ def test_composition_does_not_matter(text):
 @given(st.text("aB1_' -.\n"))
 def test_the_ascii_pattern_agrees_with_the_general_one(text):
     assert Tokenizer()(text + " éé") == [*Tokenizer()(text), "éé"]
+
+
+ODD = "aS1_'-. \n\x1f\0\xa0\xad\u2019\u2014\u0301\u200d\u03a3\u0130\u093f\ufb01\u2100\u00a8\u8a9e\ud800"
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_corpus_has_the_words_that_the_tokenizer_gives_text_by_text(seed, monkeypatch):
+    monkeypatch.setattr(tokens, "MOST_PIECES", 50)
+    rng = random.Random(seed)
+    flags = (bool(seed & bit) for bit in (1, 2, 4))
+    tokenizer = Tokenizer(["aa"], rng.randint(1, 2), *flags, joiners=rng.choice(["", "'", "-_.\u2014"]))
+    texts = ["".join(rng.choices([*ODD, "'s", "aa", "b"], k=rng.randrange(40))) for _ in range(150)]
+    expected = Corpus.from_tokens(map(tokenizer, texts))
+    assert words_of(Corpus.from_texts(texts, tokenizer=tokenizer)) == words_of(expected)
+    assert expected.n_tokens > 150
 
 
 def test_stop_words_are_normalised_and_add_to_the_tokenizers():
