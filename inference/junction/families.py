@@ -31,7 +31,9 @@ class Tables(NamedTuple):
 
 def starts(lengths: Sequence[int] | np.ndarray) -> np.ndarray:
     """Where each of several runs begins when they lie end to end, and then where the last one ends."""
-    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
+    begins = np.zeros(len(lengths) + 1, np.int64)
+    begins[1:] = lengths
+    return begins.cumsum()
 
 
 class Families:
@@ -42,11 +44,11 @@ class Families:
         self.members = [(*map(int, above), node) for node, above in enumerate(parents)]
         if not self.sizes or len(self.members) != len(self.sizes) or min(self.sizes) < 1:
             raise ValueError("Every node needs its parents and at least one state.")
+        nodes = set(range(len(self.sizes)))
         for family in self.members:
-            if len(set(family)) < len(family) or not 0 <= min(family) <= max(family) < len(self.sizes):
+            if len(nodes.intersection(family)) < len(family):
                 raise ValueError(f"The parents of node {family[-1]} must be distinct other nodes.")
-        self.order = list(TopologicalSorter({f[-1]: f[:-1] for f in self.members}).static_order())
-        self.shapes = [tuple(self.sizes[member] for member in family) for family in self.members]
+        self.shapes = [tuple([self.sizes[member] for member in family]) for family in self.members]
         strides: list[int] = []
         entries = []
         for shape in self.shapes:
@@ -71,6 +73,11 @@ class Families:
         return len(self.sizes)
 
     @cached_property
+    def order(self) -> list[int]:
+        """The nodes, each after its parents."""
+        return list(TopologicalSorter({family[-1]: family[:-1] for family in self.members}).static_order())
+
+    @cached_property
     def row_starts(self) -> np.ndarray:
         """Where each row of each table begins in the flat vector, and then where the last ends."""
         return starts(np.repeat(self.axes.sizes, self._rows_per_table))
@@ -82,9 +89,6 @@ class Families:
     def table(self, flat: np.ndarray, node: int) -> np.ndarray:
         """A view of one node's table."""
         return flat[self.axes.table_start[node] : self.axes.table_start[node + 1]].reshape(self.shapes[node])
-
-    def unpack(self, flat: np.ndarray) -> list[np.ndarray]:
-        return [self.table(flat, node) for node in range(len(self))]
 
     def pack(self, tables: Sequence[np.ndarray] | np.ndarray) -> Tables:
         """Tables from an array for each node, or from the flat vector. Rows need not sum to 1."""

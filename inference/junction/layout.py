@@ -6,9 +6,7 @@ import numpy as np
 
 from inference.compiled import inlined, kernel
 from inference.junction.plan import NO_NODE, Plan
-from inference.junction.transfer import (
-    LEAST_INNER,
-)
+from inference.junction.transfer import LEAST_INNER
 
 
 class Layout(NamedTuple):

@@ -1,7 +1,8 @@
 """The tree of factors that an order of elimination gives, as arrays for the kernels."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -30,76 +31,79 @@ class Plan(NamedTuple):
     scope: np.ndarray
 
 
-class Message(NamedTuple):
-    factor: int
-    scope: frozenset[int]
-
-
 class Planner:
-    def __init__(self, sizes: Sequence[int], rank: dict[int, int]) -> None:
-        self.sizes, self.rank = sizes, rank
-        self.factors: list[tuple[int, bool, list[int]]] = []
-        self.parents: dict[int, int] = {}
+    """The factors so far, by number. `sent` is the scope of each one's message."""
 
-    def entries(self, scope: Collection[int]) -> int:
+    def __init__(self, sizes: Sequence[int], order: Iterable[int]) -> None:
+        self.sizes, self.rank = sizes, {node: i for i, node in enumerate(order)}
+        self.factors: list[tuple[int, bool, list[int]]] = []
+        self.sent: list[list[int]] = []
+        self.parents: list[int] = []
+        self.first_children: list[int] = []
+
+    def entries(self, scope: Iterable[int]) -> int:
         return math.prod(map(self.sizes.__getitem__, scope))
 
-    def add(self, node: int, scope: frozenset[int], children: Sequence[Message]) -> int:
+    def ordered(self, scope: Iterable[int]) -> list[int]:
+        return sorted(scope, key=self.rank.__getitem__)
+
+    def add(self, node: int, scope: list[int], sent: list[int], children: Sequence[int] = ()) -> int:
         factor = len(self.factors)
-        self.factors.append((node, not children, sorted(scope, key=self.rank.__getitem__)))
-        self.parents.update((child.factor, factor) for child in children)
+        self.factors.append((node, not children, scope))
+        self.sent.append(sent)
+        self.parents.append(factor)
+        if children:
+            self.first_children.append(min(children))
+            for child in children:
+                self.parents[child] = factor
         return factor
 
-    def gathered(self, messages: list[Message], entries: int) -> list[Message]:
+    def gathered(self, factors: list[int], clique: list[int]) -> list[int]:
         """Multiply small messages together first, since each one costs two passes over its clique."""
-        if entries < SMALL_CLIQUE or len(messages) < 3:
-            return messages
-        small, *rest = sorted(messages, key=lambda message: self.entries(message.scope))
-        group, scope, large = [small], small.scope, []
-        for message in rest:
-            wider = scope | message.scope
+        if len(factors) < 3 or (entries := self.entries(clique)) < SMALL_CLIQUE:
+            return factors
+        small, *rest = sorted(factors, key=lambda factor: self.entries(self.sent[factor]))
+        group, scope, large = [small], set(self.sent[small]), []
+        for factor in rest:
+            wider = scope.union(self.sent[factor])
             if self.entries(wider) * LEAST_SAVING > entries:
-                large.append(message)
+                large.append(factor)
                 continue
             if wider != scope:
                 group, scope = [self.product(group, scope)], wider
-            group.append(message)
+            group.append(factor)
         return [*large, self.product(group, scope)]
 
-    def product(self, group: list[Message], scope: frozenset[int]) -> Message:
-        return group[0] if len(group) == 1 else Message(self.add(NO_NODE, scope, group), scope)
+    def product(self, group: list[int], nodes: set[int]) -> int:
+        scope = self.ordered(nodes)
+        return group[0] if len(group) == 1 else self.add(NO_NODE, scope, scope, group)
+
+    def finish(self) -> Plan:
+        owners, is_table, scopes = zip(*self.factors, strict=True)
+        is_first_child = np.zeros(len(owners), bool)
+        is_first_child[self.first_children] = True
+        return Plan(
+            np.array(owners, np.int64),
+            np.array(is_table),
+            np.array(self.parents, np.int64),
+            is_first_child,
+            starts(list(map(len, scopes))),
+            np.fromiter(chain.from_iterable(scopes), np.int64),
+        )
 
 
 def make_plan(families: Families, nodes: Collection[int], cliques: Cliques) -> Plan:
     """Each table and each message goes to the clique of its first node to be eliminated."""
-    rank = {node: i for i, node in enumerate(cliques)}
-    planner = Planner(families.sizes, rank)
-    tables: dict[int, list[tuple[int, frozenset[int]]]] = {node: [] for node in (*rank, NO_NODE)}
-    messages: dict[int, list[Message]] = {node: [] for node in tables}
-
-    def home(scope: frozenset[int]) -> int:
-        return min(scope, key=rank.__getitem__, default=NO_NODE)
-
+    planner = Planner(families.sizes, cliques)
+    tables: dict[int, list[tuple[int, list[int]]]] = {node: [] for node in (*cliques, NO_NODE)}
+    senders: dict[int, list[int]] = {node: [] for node in tables}
     for node in sorted(nodes):
-        scope = frozenset(member for member in families.members[node] if member in rank)
-        tables[home(scope)].append((node, scope))
+        scope = planner.ordered([member for member in families.members[node] if member in cliques])
+        tables[scope[0] if scope else NO_NODE].append((node, scope))
     for node, own in tables.items():
-        separator = frozenset(cliques.get(node, ()))
-        scope = separator if node == NO_NODE else separator | {node}
-        inputs = messages[node] + [Message(planner.add(*table, ()), table[1]) for table in own]
-        factor = planner.add(node, scope, planner.gathered(inputs, planner.entries(scope)))
-        messages[home(separator)].append(Message(factor, separator))
-
-    root = len(planner.factors) - 1
-    parent = np.array([planner.parents.get(factor, root) for factor in range(root + 1)], np.int64)
-    is_first_child = np.zeros(root + 1, bool)
-    is_first_child[np.unique(parent, return_index=True)[1]] = True
-    owners, is_table, scopes = zip(*planner.factors, strict=True)
-    return Plan(
-        np.array(owners, np.int64),
-        np.array(is_table),
-        parent,
-        is_first_child,
-        starts([len(scope) for scope in scopes]),
-        np.array([node for scope in scopes for node in scope], np.int64),
-    )
+        separator = planner.ordered(cliques.get(node, ()))
+        clique = separator if node == NO_NODE else [node, *separator]
+        children = senders[node] + [planner.add(owner, scope, scope) for owner, scope in own]
+        factor = planner.add(node, clique, separator, planner.gathered(children, clique))
+        senders[separator[0] if separator else NO_NODE].append(factor)
+    return planner.finish()

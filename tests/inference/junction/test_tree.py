@@ -42,9 +42,9 @@ def test_probabilities_marginals_and_counts_agree_with_brute_force(n_rows):
         assert_allclose(tree.marginals(tables, rows, nodes)[1].T[possible], expected[possible], atol=1e-10)
 
         mixture = sum(weight * each for weight, each in zip(weights, posteriors, strict=True))
-        counts = families.unpack(tree.expected_counts(tables, rows, weights)[1])
-        for found, family in zip(counts, families.members, strict=True):
-            assert_allclose(found, margin(mixture, family), atol=1e-9)
+        counts = tree.expected_counts(tables, rows, weights)[1]
+        for node, family in enumerate(families.members):
+            assert_allclose(families.table(counts, node), margin(mixture, family), atol=1e-9)
 
 
 def test_the_random_networks_include_products_of_small_messages():
