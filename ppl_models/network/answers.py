@@ -36,9 +36,12 @@ class Explanation(NamedTuple):
 
 
 class Labels:
+    """Puts names on arrays. An answer gets a view of each index, so renaming it changes no other."""
+
     def __init__(self, states: States) -> None:
         self.states = states
         self._indexes: dict[str, pd.Index] = {}
+        self._unnamed: dict[tuple[Any, str], pd.Index] = {}
 
     def index(self, nodes: Sequence[str]) -> pd.Index:
         if len(nodes) > 1:
@@ -47,7 +50,13 @@ class Labels:
 
     def _index(self, node: str) -> pd.Index:
         if node not in self._indexes:
-            self._indexes[node] = pd.Index(self.states[node], name=node, tupleize_cols=False)
+            # Nodes with the same states share one index. The text tells apart states such as 1 and True.
+            states = self.states[node]
+            if (key := (states, repr(states))) not in self._unnamed:
+                self._unnamed[key] = pd.Index(states, tupleize_cols=False)
+            index = self._unnamed[key].view()
+            index.name = node
+            self._indexes[node] = index
         return self._indexes[node]
 
     def by_node(self, nodes: Sequence[str], values: np.ndarray, rows: pd.Index | None = None) -> Marginals:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property, lru_cache, partial
 
 import numpy as np
+import pandas as pd
 
 from inference.junction.families import Families, Tables
 from inference.junction.tree import MEMORY_LIMIT, Batch, JunctionTree, TooLarge
@@ -16,15 +17,21 @@ ENTRIES_PER_NODE = 30_000
 KEPT_TREES = 256
 
 
+def impossible_rows(log_probability: np.ndarray, labels: pd.Index) -> str:
+    """Such as "row 3 and 2 more", or "" if every row is possible."""
+    if not len(impossible := labels[log_probability == -np.inf]):
+        return ""
+    others = f" and {len(impossible) - 1:,} more" if len(impossible) > 1 else ""
+    return f"row {impossible.tolist()[0]!r}{others}"
+
+
 def require_possible(log_probability: np.ndarray, findings: Findings) -> None:
     if findings.index is None:
         if log_probability[0] == -np.inf:
             raise ValueError("This evidence has probability zero.")
-    elif len(impossible := findings.index[log_probability == -np.inf]):
-        others = f" and {len(impossible) - 1:,} more" if len(impossible) > 1 else ""
+    elif rows := impossible_rows(log_probability, findings.index):
         raise ValueError(
-            f"This evidence has probability zero: row {impossible.tolist()[0]!r}{others}. "
-            "log_probability gives -inf for each such row."
+            f"This evidence has probability zero: {rows}. log_probability gives -inf for each such row."
         )
 
 

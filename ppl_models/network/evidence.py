@@ -8,6 +8,7 @@ import pandas as pd
 
 from inference.junction.families import GAP
 from ppl_models.network import frames
+from ppl_models.network.graph import Nodes, named
 from ppl_models.network.tables import States, in_state_order, unknown_node, unknown_state
 from ppl_models.tables.states import Matcher
 
@@ -30,6 +31,10 @@ class Findings(NamedTuple):
     @property
     def given(self) -> frozenset[int]:
         return frozenset(np.flatnonzero((self.rows != GAP).all(axis=0)).tolist())
+
+
+type Question = tuple[tuple[str, ...], list[int] | None, Findings]
+"""The names asked about, their numbers unless that is all by default, and what is known."""
 
 
 class Codebook:
@@ -71,6 +76,13 @@ class Codebook:
                 f"{list(states)}, not {weights.tolist()}."
             )
         return weights.astype(np.float64)
+
+    def question(self, nodes: Nodes | None, evidence: Evidence, do: Mapping[str, Any] | None) -> Question:
+        if nodes is None:
+            return tuple(self.numbers), None, self.findings(evidence, do)
+        if not (names := named(nodes, self.numbers)):
+            raise ValueError("Name at least one node.")
+        return names, [self.numbers[name] for name in names], self.findings(evidence, do)
 
     def findings(self, evidence: Evidence, do: Mapping[str, Any] | None) -> Findings:
         likelihoods, interventions = {}, {}

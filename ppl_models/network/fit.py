@@ -15,11 +15,13 @@ from inference.junction.families import GAP, Tables
 from inference.methods import Method
 from ppl_models.fit import Fit, infer_into
 from ppl_models.network import results
-from ppl_models.network.answers import Marginals
-from ppl_models.network.compiled import require_possible
+from ppl_models.network.answers import Labels, Marginals
+from ppl_models.network.compiled import Compiled, require_possible
 from ppl_models.network.evidence import Evidence, Findings
+from ppl_models.network.frames import require_frame
+from ppl_models.network.graph import Nodes
 from ppl_models.network.learning import Training
-from ppl_models.network.net import BayesNet, Nodes
+from ppl_models.network.net import BayesNet
 from ppl_models.network.program import belief_network, site_names
 
 BATCH_DRAWS = 200
@@ -34,6 +36,7 @@ class NetworkFit(Fit):
     def __init__(self, training: Training, idata: xr.DataTree) -> None:
         super().__init__(training.graph, idata)
         self._training, self.names = training, site_names(training.graph.nodes)
+        self._labels = Labels(training.graph.states)
 
     @cached_property
     def network(self) -> BayesNet:
@@ -53,7 +56,7 @@ class NetworkFit(Fit):
         mean, quantiles = self.network.table(node).values.ravel(), _tails(level)
         draws = self.idata["posterior"].variables[f"{self.names[node]}_table"].values.reshape(-1, len(mean))
         lower, upper = np.quantile(draws.astype(float), quantiles, axis=0)
-        index = self.network._labels.index([*self.model.parents[node], node])
+        index = self._labels.index([*self.model.parents[node], node])
         return pd.DataFrame({"mean": mean, "lower": lower, "upper": upper}, index)
 
     def query(
@@ -70,13 +73,14 @@ class NetworkFit(Fit):
         """
         if isinstance(evidence, pd.DataFrame):
             raise TypeError("Intervals are for one mapping of evidence. For a DataFrame, use predict_proba.")
-        quantiles, (names, numbers, findings) = _tails(level), self.network._question(nodes, evidence, do)
+        quantiles = _tails(level)
+        names, numbers, findings = self._compiled.codebook.question(nodes, evidence, do)
         log_weights, posteriors = map(np.hstack, zip(*self._by_draw(findings, numbers, None), strict=True))
         require_possible(peak := log_weights.max(keepdims=True), findings)
         weights = np.exp(log_weights - peak)
         ends = np.quantile(posteriors, quantiles, axis=1, weights=weights, method="inverted_cdf")
         summary = np.column_stack([posteriors @ weights / weights.sum(), *ends])
-        by_node = self.network._labels.by_node(names, summary, pd.Index(["mean", "lower", "upper"]))
+        by_node = self._labels.by_node(names, summary, pd.Index(["mean", "lower", "upper"]))
         answer = Marginals({node: frame.T for node, frame in by_node.items()})
         answer.log_evidence = float(peak[0] + np.log(weights.mean()))
         answer.effective_draws = float(weights.sum() ** 2 / (weights @ weights))
@@ -84,29 +88,32 @@ class NetworkFit(Fit):
 
     def predict_proba(self, table: pd.DataFrame, node: str, *, draws: int = BATCH_DRAWS) -> pd.DataFrame:
         """Rows by states: the posterior predictive of `node` given each row's other cells."""
-        _require_frame(table)
+        require_frame(table)
         others = table.drop(columns=[node], errors="ignore")
-        names, numbers, findings = self.network._question([node], others, None)
-        return self.network._labels.by_node(names, self._predictive(findings, numbers, draws), table.index)[
-            node
-        ]
+        names, numbers, findings = self._compiled.codebook.question([node], others, None)
+        posteriors = self._predictive(findings, numbers, draws)
+        return self._labels.by_node(names, posteriors, table.index)[node]
 
     def predict(self, table: pd.DataFrame, node: str, *, draws: int = BATCH_DRAWS) -> pd.Series:
         """The most probable state of `node` in each row."""
         best = self.predict_proba(table, node, draws=draws).to_numpy().argmax(axis=1)
-        return self.network._labels.table([node], best[None], table.index)[node]
+        return self._labels.table([node], best[None], table.index)[node]
 
     def impute(self, table: pd.DataFrame | None = None, *, draws: int = BATCH_DRAWS) -> pd.DataFrame:
         """A column for each node, with each gap's most probable state. By default for the rows of the fit."""
-        net = self.network
         if table is None:
             findings = Findings(self._training.codes, {}, {}, self._training.row_labels)
         else:
-            _require_frame(table)
-            findings = net._question(None, table, None)[2]
+            require_frame(table)
+            findings = self._compiled.codebook.findings(table, None)
         posteriors = self._predictive(findings, None, draws, is_new=table is not None)
-        by_node = np.split(posteriors, net._compiled.families.state_starts[1:-1])
-        return net._labels.table(net.nodes, np.array([own.argmax(axis=0) for own in by_node]), findings.index)
+        by_node = np.split(posteriors, self._compiled.families.state_starts[1:-1])
+        best = np.array([own.argmax(axis=0) for own in by_node])
+        return self._labels.table(self.model.nodes, best, findings.index)
+
+    @cached_property
+    def _compiled(self) -> Compiled:
+        return Compiled(self.model.states, self.model.parents, self.network.arrays)
 
     def _predictive(
         self, findings: Findings, nodes: Sequence[int] | None, draws: int, is_new: bool = True
@@ -126,7 +133,7 @@ class NetworkFit(Fit):
         self, findings: Findings, nodes: Sequence[int] | None, most: int | None
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For evenly spaced draws of the tables: the rows' log probabilities, and the nodes' posteriors."""
-        net, draws = self.network._compiled, self._draws
+        net, draws = self._compiled, self._draws
         batch = net.batch(findings, nodes)
         for draw in np.linspace(0, len(draws) - 1, min(most or len(draws), len(draws))).astype(int):
             values, rows = draws[draw].astype(float), net.families.row_starts
@@ -168,8 +175,3 @@ def fit_network(training: Training, method: str | Method | None, **options: Any)
 def _tails(level: float) -> list[float]:
     require_between("level", level, 0, 1)
     return [(1 - level) / 2, (1 + level) / 2]
-
-
-def _require_frame(table: Any) -> None:
-    if not isinstance(table, pd.DataFrame):
-        raise TypeError(f"Expected a DataFrame with a column for each node, not a {type(table).__name__}.")

@@ -23,6 +23,11 @@ class Coded(NamedTuple):
     """int32, rows by nodes in the order of `states`: the position of each cell's state, or `MISSING`."""
 
 
+def require_frame(table: Any) -> None:
+    if not isinstance(table, pd.DataFrame):
+        raise TypeError(f"Expected a DataFrame with a column for each node, not a {type(table).__name__}.")
+
+
 def encode(
     table: pd.DataFrame,
     states: Mapping[str, Sequence[Any]] | None = None,
@@ -37,8 +42,7 @@ def encode(
     >>> coded.states, coded.codes.tolist()
     ({'rooms': (1, 2), 'lift': ('None', 'one')}, [[1, 0], [-1, 1], [0, 1]])
     """
-    if not isinstance(table, pd.DataFrame):
-        raise TypeError(f"Expected a DataFrame with a column for each node, not a {type(table).__name__}.")
+    require_frame(table)
     if not (states is None or isinstance(states, Mapping)):
         raise TypeError(f"states must map each node to its states, not be a {type(states).__name__}.")
     if table.columns.has_duplicates:

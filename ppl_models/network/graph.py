@@ -1,19 +1,38 @@
 """What the arrows alone say. A graph is a mapping from each node to its parents."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
+
+import pandas as pd
 
 from ppl_models.network.tables import distinct, unknown_node
 
 type Parents = Mapping[str, tuple[str, ...]]
+type Nodes = str | Iterable[str]
 
 
-def parents_from_edges(edges: Iterable[tuple[str, str] | str], named: Sequence[str]) -> dict[str, list[str]]:
-    """Nodes that the edges list alone come first, then those `named`, then the rest as they appear."""
+def named(nodes: Nodes, known: Collection[str]) -> tuple[str, ...]:
+    """One name or several, each of them once."""
+    if isinstance(nodes, pd.DataFrame) or type(nodes) is dict:
+        raise TypeError("A list of nodes is needed here. Pass evidence as evidence=...")
+    try:
+        names = tuple(dict.fromkeys([nodes] if isinstance(nodes, str) else nodes))
+    except TypeError:
+        raise TypeError(f"Expected a node's name or a list of names, not {nodes!r}.") from None
+    for name in names:
+        if name not in known:
+            raise unknown_node(name, known)
+    return names
+
+
+def parents_from_edges(edges: Iterable[tuple[str, str] | str], listed: Sequence[str]) -> dict[str, list[str]]:
+    """Bare names among the edges come first, then the nodes `listed`, then the rest as they appear."""
     if isinstance(edges, str | Mapping) or not isinstance(edges, Iterable):
         raise TypeError(f"edges must be a list of (parent, child) pairs, not {edges!r}.")
     edges = list(edges)
-    parents: dict[str, list[str]] = {node: [] for node in (*(e for e in edges if isinstance(e, str)), *named)}
+    parents: dict[str, list[str]] = {
+        node: [] for node in (*(e for e in edges if isinstance(e, str)), *listed)
+    }
     for edge in edges:
         if not isinstance(edge, str):
             if not isinstance(edge, tuple | list) or len(edge) != 2:

@@ -25,7 +25,10 @@ class Layout(NamedTuple):
     corners: dict[str, Point]
     """The top left of each node's box."""
     routes: list[list[Point]]
-    """Each edge as the ends of vertical runs, each through one layer, from the parent to the child."""
+    """Each edge as the ends of vertical runs, each through one layer, from the parent to the child.
+
+    Edges are in the order of their children, and then of each child's parents.
+    """
 
 
 @dataclass(eq=False)

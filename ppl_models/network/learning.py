@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from graphlib import TopologicalSorter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -12,9 +11,10 @@ import pandas as pd
 
 from inference.checks import LEAST_PRIOR, MOST_PRIOR, require_between, require_room
 from ppl_models.network import exact, frames, program
-from ppl_models.network.compiled import Compiled
+from ppl_models.network.compiled import Compiled, impossible_rows
 from ppl_models.network.evidence import Findings
-from ppl_models.network.tables import unknown_node
+from ppl_models.network.graph import named, parents_first
+from ppl_models.network.tables import table_shape, typed_array
 
 if TYPE_CHECKING:
     from ppl_models.network.net import BayesNet
@@ -38,7 +38,7 @@ class Training(NamedTuple):
 
     def arguments(self) -> dict[str, Any]:
         parents = self.graph.parents
-        return program.arguments(parents, TopologicalSorter(parents).static_order(), self.priors, self.codes)
+        return program.arguments(parents, parents_first(parents), self.priors, self.codes)
 
 
 def prepare(
@@ -46,27 +46,26 @@ def prepare(
 ) -> Training:
     """Check a table and a prior against a network."""
     states, codes = frames.encode(table, net.states, net.nodes)
-    for column in table.columns:
-        if column not in net.parents:
-            raise unknown_node(column, net.nodes)
+    named(table.columns, net.parents)
     if not len(table):
         raise ValueError("The table has no rows.")
-    shapes = {node: tuple(len(states[each]) for each in (*net.parents[node], node)) for node in net.nodes}
-    priors = _concentrations(shapes, prior, equivalent_sample_size)
+    graph = net.from_arrays(states, net.parents, None)
+    priors = _concentrations(graph, prior, equivalent_sample_size)
     for node, array in net.arrays.items():
         priors[node] = np.where(array > 0, priors[node], 0.0)
     for node, cells in priors.items():
         if not cells.any(axis=-1).all():
             raise ValueError(f"The prior of {node!r} rules out every state in one of its rows.")
-    training = Training(net.from_arrays(states, net.parents, None), priors, codes, table.index)
+    training = Training(graph, priors, codes, table.index)
     if not all(cells.all() for cells in priors.values()):
         _require_possible(training)
     return training
 
 
 def _concentrations(
-    shapes: Mapping[str, tuple[int, ...]], prior: Prior, equivalent_sample_size: float | None
+    graph: BayesNet, prior: Prior, equivalent_sample_size: float | None
 ) -> dict[str, np.ndarray]:
+    shapes = {node: table_shape(node, parents, graph.states) for node, parents in graph.parents.items()}
     for node, shape in shapes.items():
         require_room(f"The table of {node!r}", *shape, advice="Give it fewer parents.", most=MOST_ENTRIES)
     require_room(
@@ -83,9 +82,18 @@ def _concentrations(
     elif not isinstance(prior, Mapping):
         require_between("prior", prior, LEAST_PRIOR, MOST_PRIOR, inclusive=True)
         prior = dict.fromkeys(shapes, prior)
-    for node in prior.keys() - shapes.keys():
-        raise unknown_node(node, shapes)
-    return {node: _checked(node, prior.get(node, 1.0), shape) for node, shape in shapes.items()}
+    named(list(prior), shapes)
+    given = {node: _by_position(graph, node, concentration) for node, concentration in prior.items()}
+    return {node: _checked(node, given.get(node, 1.0), shape) for node, shape in shapes.items()}
+
+
+def _by_position(graph: BayesNet, node: str, concentration: Any) -> Any:
+    """Labels count, since a graph that takes its states from a table may have them in another order."""
+    is_pandas = isinstance(concentration, pd.Series | pd.DataFrame)
+    if not is_pandas or isinstance(concentration.axes[-1], pd.RangeIndex):
+        return concentration
+    parents = graph.parents[node] if concentration.ndim == 2 else ()
+    return typed_array(node, parents, graph.states, concentration)
 
 
 def _checked(node: str, concentration: Any, shape: tuple[int, ...]) -> np.ndarray:
@@ -104,9 +112,8 @@ def _require_possible(training: Training) -> None:
     means = {node: cells / cells.sum(axis=-1, keepdims=True) for node, cells in training.priors.items()}
     net = Compiled(training.graph.states, training.graph.parents, means)
     by_row = exact.log_probability(net, Findings(training.codes, {}, {}, training.row_labels))
-    if len(impossible := training.row_labels[by_row == -np.inf]):
-        others = f" and {len(impossible) - 1:,} more" if len(impossible) > 1 else ""
+    if rows := impossible_rows(by_row, training.row_labels):
         raise ValueError(
-            f"The zeros in the network's tables or prior rule out row {impossible.tolist()[0]!r}{others}. "
+            f"The zeros in the network's tables or prior rule out {rows}. "
             "Drop such rows, or fit the bare graph, BayesNet.from_arrays(net.states, net.parents, None)."
         )

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from os import PathLike
-from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from inference.checks import require_count, require_room
 from inference.junction import forward
-from ppl_models.network import exact, graph, learning, monte_carlo, program
+from ppl_models.network import exact, learning, monte_carlo, program
 from ppl_models.network.answers import Explanation, Labels, Marginals
 from ppl_models.network.compiled import Compiled
-from ppl_models.network.evidence import Evidence, Findings
-from ppl_models.network.tables import checked_array, checked_states, typed_array, unknown_node
+from ppl_models.network.declaration import Declaration
+from ppl_models.network.evidence import Evidence, Question
+from ppl_models.network.graph import Nodes, named
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -25,15 +25,14 @@ if TYPE_CHECKING:
     from inference.methods import Method
     from inference.structure import Structure
     from ppl_models.network.fit import NetworkFit
+    from ppl_models.network.picture import Picture
 
 METHODS = ("exact", *monte_carlo.ADVICE)
 DRAWS, MOST_DRAWS = 10_000, 10**9
 MOST_SAMPLED_CELLS = 2**31
 
-type Nodes = str | Iterable[str]
 
-
-class BayesNet:
+class BayesNet(Declaration):
     """A directed acyclic graph of discrete nodes, each with a table of P(node given its parents).
 
     `edges` holds (parent, child) pairs, and the bare name of any node that has no edge. `states` is one
@@ -49,97 +48,10 @@ class BayesNet:
     0.692
     """
 
-    nodes: tuple[str, ...]
-    parents: Mapping[str, tuple[str, ...]]
-    states: Mapping[str, tuple[Any, ...]]
-    """A bare graph leaves out the nodes whose states it was not told."""
-    arrays: Mapping[str, np.ndarray]
-    """Each table with an axis for each parent and then one for the node. Empty in a bare graph."""
-
-    def __init__(
-        self,
-        edges: Iterable[tuple[str, str] | str],
-        tables: Mapping[str, Any] | None = None,
-        states: Mapping[str, Sequence[Any]] | Sequence[Any] | None = None,
-    ) -> None:
-        if tables is not None and not isinstance(tables, Mapping):
-            raise TypeError(f"tables must map each node to its table, not be a {type(tables).__name__}.")
-        named = [*(states if isinstance(states, Mapping) else ()), *(tables or ())]
-        parents = graph.parents_from_edges(edges, named)
-        if not isinstance(states, Mapping):
-            states = {} if states is None else dict.fromkeys(parents, states)
-        self._set_graph(states, parents)
-        if tables is not None:
-            self._require_all(tables)
-            self._set_arrays({n: typed_array(n, self.parents[n], self.states, tables[n]) for n in self.nodes})
-
-    @classmethod
-    def from_arrays(
-        cls,
-        states: Mapping[str, Sequence[Any]],
-        parents: Mapping[str, Sequence[str]],
-        arrays: Mapping[str, Any] | None,
-    ) -> BayesNet:
-        """The network whose nodes are the keys of `states`. Roots may be left out of `parents`."""
-        for node in (*parents, *(arrays or ())):
-            if node not in states:
-                raise unknown_node(node, states)
-        net = cls.__new__(cls)
-        net._set_graph(states, {node: parents.get(node, ()) for node in states})
-        if arrays is not None:
-            net._require_all(arrays)
-            net._set_arrays(arrays)
-        return net
-
-    def _set_graph(self, states: Mapping[str, Sequence[Any]], parents: Mapping[str, Sequence[str]]) -> None:
-        above = graph.checked_parents(parents)
-        known = {node: checked_states(node, states[node]) for node in above if node in states}
-        vars(self).update(
-            nodes=tuple(above),
-            parents=MappingProxyType(above),
-            states=MappingProxyType(known),
-            arrays=MappingProxyType({}),
-        )
-
-    def _require_all(self, tables: Mapping[str, Any]) -> None:
-        for node in self.nodes:
-            if node not in tables:
-                raise ValueError(f"{node!r} has no table. Give one for every node, or none at all.")
-            if node not in self.states:
-                raise ValueError(
-                    f"The states of {node!r} are not given: pass states=[...] or a list by node."
-                )
-
-    def _set_arrays(self, arrays: Mapping[str, Any]) -> None:
-        checked = {n: checked_array(n, self.parents[n], self.states, arrays[n]) for n in self.nodes}
-        vars(self).update(arrays=MappingProxyType(checked))
-
-    def __setattr__(self, name: str, value: Any = None) -> NoReturn:
-        raise AttributeError("A BayesNet cannot be changed. Build another with BayesNet.from_arrays.")
-
-    __delattr__ = __setattr__
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), ([*self.nodes, *self.edges], dict(self.arrays) or None, dict(self.states))
-
-    def __repr__(self) -> str:
-        tables = "" if self.has_tables else ", no tables"
-        return f"BayesNet({len(self.nodes)} nodes, {len(self.edges)} edges{tables})"
-
-    @property
-    def edges(self) -> tuple[tuple[str, str], ...]:
-        """The (parent, child) pairs."""
-        return tuple((parent, node) for node, parents in self.parents.items() for parent in parents)
-
-    @property
-    def has_tables(self) -> bool:
-        """False for a bare graph."""
-        return bool(self.arrays)
-
     def table(self, node: str) -> pd.DataFrame:
         """A row for each combination of the parents' states, and a column for each state of the node."""
         self._require_tables()
-        self._names([node])
+        named([node], self.parents)
         parents, columns = self.parents[node], self._labels.index([node])
         rows = self.arrays[node].reshape(-1, len(columns))
         return pd.DataFrame(rows, self._labels.index(parents) if parents else None, columns, copy=True)
@@ -177,13 +89,13 @@ class BayesNet:
         self, nodes: Nodes, evidence: Evidence = None, *, do: Mapping[str, Any] | None = None
     ) -> pd.Series:
         """The joint posterior of `nodes`, with a level of the index for each."""
-        names, numbers, findings = self._question(self._names(nodes), evidence, do, batch=False)
+        names, numbers, findings = self._question(named(nodes, self.parents), evidence, do, batch=False)
         posterior = exact.joint(self._compiled, findings, numbers or ())
         return pd.Series(posterior.ravel(), self._labels.index(names), name="probability")
 
     def log_probability(self, evidence: Evidence, *, do: Mapping[str, Any] | None = None) -> Any:
         """The log probability of the evidence, -inf if it is impossible. A Series for a DataFrame."""
-        findings = self._question(None, evidence, do)[2]
+        findings = self._compiled.codebook.findings(evidence, do)
         return self._labels.by_row(exact.log_probability(self._compiled, findings), findings.index)
 
     def probability(self, evidence: Evidence, *, do: Mapping[str, Any] | None = None) -> Any:
@@ -206,21 +118,10 @@ class BayesNet:
         require_room(
             "Rows times nodes", n, len(self.nodes), advice="Sample in parts.", most=MOST_SAMPLED_CELLS
         )
-        findings, net = self._question(None, None, do)[2], self._compiled
-        states = forward.sample(net.families, net.tables(findings), n, np.random.default_rng(seed))
+        net = self._compiled
+        tables = net.tables(net.codebook.findings(None, do))
+        states = forward.sample(net.families, tables, n, np.random.default_rng(seed))
         return self._labels.table(self.nodes, states)
-
-    def d_separated(self, these: Nodes, those: Nodes, given: Nodes = ()) -> bool:
-        """Whether the graph makes `these` independent of `those` once `given` are observed."""
-        first, second, observed = (set(self._names(nodes)) for nodes in (these, those, given))
-        if shared := first & second | (first | second) & observed:
-            raise ValueError(f"The three sets of nodes must not overlap, but {min(shared)!r} is in two.")
-        return graph.d_separated(self.parents, first, second, observed)
-
-    def markov_blanket(self, node: str) -> tuple[str, ...]:
-        """The node's parents, its children and their other parents."""
-        blanket = graph.markov_blanket(self.parents, *self._names([node]))
-        return tuple(other for other in self.nodes if other in blanket)
 
     @property
     def program(self) -> Callable[..., None]:
@@ -263,41 +164,6 @@ class BayesNet:
 
         return fit.NetworkFit(results.restore_training(tree), tree.drop_nodes("network"))
 
-    @cached_property
-    def _compiled(self) -> Compiled:
-        self._require_tables()
-        return Compiled(self.states, self.parents, self.arrays)
-
-    @cached_property
-    def _labels(self) -> Labels:
-        return Labels(self.states)
-
-    def _question(
-        self, nodes: Nodes | None, evidence: Evidence, do: Mapping[str, Any] | None, batch: bool = True
-    ) -> tuple[tuple[str, ...], list[int] | None, Findings]:
-        """The names asked about, their numbers unless that is all by default, and what is known."""
-        codebook = self._compiled.codebook
-        if not batch and isinstance(evidence, pd.DataFrame):
-            raise TypeError("Joint and sampled queries take one mapping of evidence, not a DataFrame.")
-        if nodes is None:
-            return self.nodes, None, codebook.findings(evidence, do)
-        if not (names := self._names(nodes)):
-            raise ValueError("Name at least one node.")
-        return names, [codebook.numbers[name] for name in names], codebook.findings(evidence, do)
-
-    def _names(self, nodes: Nodes) -> tuple[str, ...]:
-        if isinstance(nodes, pd.DataFrame) or type(nodes) is dict:
-            raise TypeError("A list of nodes is needed here. Pass evidence as evidence=...")
-        names = tuple(dict.fromkeys([nodes] if isinstance(nodes, str) else nodes))
-        for name in names:
-            if name not in self.parents:
-                raise unknown_node(name, self.nodes)
-        return names
-
-    def _require_tables(self) -> None:
-        if not self.has_tables:
-            raise ValueError("This network is a bare graph: give it tables, or fit it to a DataFrame.")
-
     @classmethod
     def read(
         cls, path: str | PathLike[str], *, format: str | None = None, encoding: str = "utf-8"
@@ -313,11 +179,14 @@ class BayesNet:
 
         write_network(self, path, format)
 
-    def draw(self, evidence: Mapping[str, Any] | None = None) -> Any:
-        """A picture with each node's posterior as bars, which shows itself in Jupyter."""
+    def draw(self, evidence: Evidence = None, *, do: Mapping[str, Any] | None = None) -> Picture:
+        """A picture with each node's posterior as bars, which shows itself in Jupyter.
+
+        `evidence` and `do` are as for `query`, without batches. The edges that `do` cuts are dashed.
+        """
         from ppl_models.network.picture import draw_network
 
-        return draw_network(self, evidence)
+        return draw_network(self, evidence, do)
 
     def _repr_svg_(self) -> str:
         return self.draw()._repr_svg_()
@@ -341,3 +210,23 @@ class BayesNet:
         from ppl_models.network.search import search_structure
 
         return search_structure(table, **options)
+
+    @cached_property
+    def _compiled(self) -> Compiled:
+        self._require_tables()
+        return Compiled(self.states, self.parents, self.arrays)
+
+    @cached_property
+    def _labels(self) -> Labels:
+        return Labels(self.states)
+
+    def _question(
+        self, nodes: Nodes | None, evidence: Evidence, do: Mapping[str, Any] | None, batch: bool = True
+    ) -> Question:
+        if not batch and isinstance(evidence, pd.DataFrame):
+            raise TypeError("Joint and sampled queries take one mapping of evidence, not a DataFrame.")
+        return self._compiled.codebook.question(nodes, evidence, do)
+
+    def _require_tables(self) -> None:
+        if not self.has_tables:
+            raise ValueError("This network is a bare graph: give it tables, or fit it to a DataFrame.")

@@ -13,9 +13,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from inference.atomic import replacing
+from inference.junction.families import GAP
 from ppl_models.display.style import shortened
+from ppl_models.network.evidence import Codebook, Evidence, items
 from ppl_models.network.layout import MARGIN, Point, lay_out
 from ppl_models.network.net import BayesNet
 
@@ -67,16 +70,23 @@ class _Box:
         return round(width), _HEADING + (len(self.bars) * _ROW + _PADDING if self.bars else 0)
 
 
-def draw_network(net: BayesNet, evidence: Mapping[str, Any] | None = None) -> Picture:
+def draw_network(net: BayesNet, evidence: Evidence, do: Mapping[str, Any] | None) -> Picture:
     """Boxes have no bars if the network has no tables, or is too large for exact inference."""
+    if isinstance(evidence, pd.DataFrame):
+        raise TypeError("A picture takes one mapping of evidence, not a DataFrame.")
+    evidence, do = dict(items("evidence", evidence)), dict(items("do", do))
     posteriors: Mapping[str, Any] = {}
     note = ""
-    if net.has_tables or evidence:
+    if net.has_tables or evidence or do:
         try:
-            posteriors = net.query(list(net.nodes), evidence=evidence)
+            posteriors = net.query(evidence=evidence, do=do)
         except MemoryError:
             note = "Too large for exact bars"
-    boxes = [_box(net, node, posteriors.get(node), evidence or {}) for node in net.nodes]
+    headings = _headings(net, evidence, do)
+    boxes = [
+        _Box(node, headings.get(node, node), _bars(net, node, posteriors), node in headings)
+        for node in net.nodes
+    ]
     layout = lay_out(net.parents, {box.node: box.size for box in boxes})
     width = round(max(layout.width, _width(note, _NAME_SIZE) + 2 * MARGIN))
     height = round(layout.height) + (_HEADING if note else 0)
@@ -85,7 +95,7 @@ def draw_network(net: BayesNet, evidence: Mapping[str, Any] | None = None) -> Pi
         f'viewBox="0 0 {width} {height}" style="max-width:100%;height:auto" role="img" '
         f'aria-label="A belief network of {len(boxes)} nodes" font-family="Helvetica,Arial,sans-serif" '
         f'font-size="{_STATE_SIZE}" fill="{_INK}">',
-        *map(_edge, layout.routes),
+        *(_edge(route, child in do) for route, (_, child) in zip(layout.routes, net.edges, strict=True)),
         *(part for box in boxes for part in _box_parts(box, layout.corners[box.node])),
         *([_text(MARGIN, height - MARGIN, note, f'fill="{_LINE}" font-size="{_NAME_SIZE}"')] if note else []),
         "</svg>",
@@ -93,21 +103,24 @@ def draw_network(net: BayesNet, evidence: Mapping[str, Any] | None = None) -> Pi
     return Picture("\n".join(parts))
 
 
-def _box(net: BayesNet, node: str, posterior: Any, evidence: Mapping[str, Any]) -> _Box:
-    heading = node
-    if node in evidence:
-        # In words as well as in colour. A likelihood is a row of weights, not a state.
-        is_state = np.isscalar(evidence[node]) or isinstance(evidence[node], tuple)
-        is_state = is_state and evidence[node] in net.states[node]
-        heading = f"{node} = {evidence[node]}" if is_state else f"{node} (likelihood)"
-    bars = (
-        [] if posterior is None else _bars([str(state) for state in net.states[node]], posterior.to_numpy())
-    )
-    return _Box(node, heading, bars, node in evidence)
+def _headings(net: BayesNet, evidence: Mapping[str, Any], do: Mapping[str, Any]) -> dict[str, str]:
+    """What is known of some nodes, in words as well as in colour."""
+    codebook, headings = Codebook(net.states), {}
+    findings = codebook.findings(evidence, do)
+    for node, number in codebook.numbers.items():
+        if number in findings.likelihoods:
+            headings[node] = f"{node} (likelihood)"
+        elif (code := findings.rows[0, number]) != GAP:
+            fact = f"{node} = {net.states[node][code]}"
+            headings[node] = f"do({fact})" if node in do else fact
+    return headings
 
 
-def _bars(states: list[str], probabilities: np.ndarray) -> list[tuple[str, float]]:
+def _bars(net: BayesNet, node: str, posteriors: Mapping[str, Any]) -> list[tuple[str, float]]:
     """The most probable states in their own order, and one bar for the rest."""
+    if not posteriors:
+        return []
+    states, probabilities = [str(state) for state in net.states[node]], posteriors[node].to_numpy()
     if len(states) <= MOST_BARS:
         return list(zip(states, probabilities.tolist(), strict=True))
     shown, rest = np.split(np.argsort(-probabilities, kind="stable"), [MOST_BARS - 1])
@@ -138,7 +151,7 @@ def _box_parts(box: _Box, corner: Point) -> Iterator[str]:
     yield "</g>"
 
 
-def _edge(route: list[Point]) -> str:
+def _edge(route: list[Point], is_cut: bool) -> str:
     """The head is a shape, since a marker's id would clash between pictures on one page."""
     x, y = route[-1]
     points = [*route[:-1], (x, y - _ARROW)]
@@ -146,8 +159,9 @@ def _edge(route: list[Point]) -> str:
     for (from_x, from_y), (to_x, to_y) in zip(points[1::2], points[2::2], strict=True):
         middle = (from_y + to_y) / 2
         path += f"V{from_y:.1f}C{from_x:.1f} {middle:.1f} {to_x:.1f} {middle:.1f} {to_x:.1f} {to_y:.1f}"
+    style = 'class="edge cut" stroke-dasharray="3 4" opacity="0.6"' if is_cut else 'class="edge"'
     return (
-        f'<g class="edge"><path d="{path}" fill="none" stroke="{_LINE}" stroke-width="1.3"/>'
+        f'<g {style}><path d="{path}" fill="none" stroke="{_LINE}" stroke-width="1.3"/>'
         f'<path d="M{x:.1f} {y:.1f}l-4 -{_ARROW + 1}h8z" fill="{_LINE}"/></g>'
     )
 

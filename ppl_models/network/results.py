@@ -12,6 +12,7 @@ from inference.results.tree import group_variables
 from ppl_models.network.learning import Training
 from ppl_models.network.net import BayesNet
 from ppl_models.network.program import site_names
+from ppl_models.network.tables import table_shape
 
 TABLE_GROUPS = ("posterior", "posterior_mean")
 
@@ -55,6 +56,7 @@ def saved_groups(training: Training) -> dict[str, xr.Dataset]:
         "parents": dict(graph.parents),
         "states": dict(graph.states),
         "index": None if index.equals(pd.RangeIndex(len(index))) else index.tolist(),
+        "index_names": list(index.names),
     }
     prior = np.concatenate([training.priors[node].ravel() for node in graph.nodes])
     return {"network": xr.Dataset({"prior": ("entry", prior), "json": json.dumps(network, default=_plain)})}
@@ -66,12 +68,14 @@ def restore_training(tree: xr.DataTree) -> Training:
     graph = BayesNet.from_arrays(states, saved["parents"], None)
     flat, priors = np.asarray(tree["network/prior"]), {}
     for node in graph.nodes:
-        shape = [len(states[member]) for member in (*graph.parents[node], node)]
+        shape = table_shape(node, graph.parents[node], states)
         own, flat = np.split(flat, [np.prod(shape)])
         priors[node] = own.reshape(shape)
     cells = group_variables(tree, "observed_data")
     codes = np.stack([cells[name].values for name in site_names(graph.nodes).values()], axis=1)
     index = pd.Index(list(map(_restored, saved["index"]))) if saved["index"] else pd.RangeIndex(len(codes))
+    if len(names := saved.get("index_names", ())) == index.nlevels:
+        index.names = list(map(_restored, names))
     return Training(graph, priors, codes, index)
 
 

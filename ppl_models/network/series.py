@@ -1,6 +1,11 @@
-"""Small Series, made quickly: pandas' constructor takes several times as long as a node's inference."""
+"""Small Series, made quickly. This is the one place that uses the private parts of pandas.
+
+A query makes a Series for each node, and every public way to one (the constructor, copying a template,
+slicing a longer one) takes about three times as long, which is more than the node's inference.
+"""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,22 +19,18 @@ def constructed(values: np.ndarray, index: pd.Index, name: str) -> pd.Series:
 
 
 def quickest() -> Maker:
-    """Assemble a Series from its private parts, if in this version of pandas that gives the same object."""
+    """Assemble a Series from its parts, if in this version of pandas that gives the same object."""
     values, index = np.array([0.25, 0.75]), pd.Index(["a", "b"])
     model: Any = constructed(values, index, "name")
-    places: dict[int, Any] = {}
 
     def assembled(values: np.ndarray, index: pd.Index, name: str) -> pd.Series:
-        length = len(values)
-        if length not in places:
-            places[length] = place(slice(0, length))
-        made = from_manager(manager(block(values, places[length], 1), index), None)
+        made = from_manager(manager(block(values, placement(len(values)), 1), index), None)
         made.__dict__["_name"] = name
         return made
 
     try:
         manager, block, from_manager = type(model._mgr), type(model._mgr.blocks[0]), type(model)._from_mgr
-        place = type(model._mgr.blocks[0].mgr_locs)
+        placement = cache(lambda length: type(model._mgr.blocks[0].mgr_locs)(slice(0, length)))
         trial = assembled(values, index, "name")
         same = vars(trial).keys() == vars(model).keys() and trial.to_frame().equals(model.to_frame())
     except Exception:

@@ -8,11 +8,14 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 type States = Mapping[str, tuple[Any, ...]]
 
 ROUNDING = 0.011
 """How far from 1 a row may sum, so that 0.33, 0.33, 0.33 is taken for thirds."""
+LAST_BITS = 1e-14
+"""A row that is so near to 1 stays as it is, so that writing and reading changes nothing."""
 
 MOST_PARENTS = 59
 """NumPy's arrays have at most 64 axes."""
@@ -31,12 +34,16 @@ def unknown_state(node: str, state: Any, states: Sequence[Any]) -> ValueError:
     return ValueError(f"{node!r} has no state {state!r}. Its states are {', '.join(map(repr, states))}.")
 
 
+def repeated[T: Hashable](items: Sequence[T]) -> list[T]:
+    return [] if len(set(items)) == len(items) else [item for item, n in Counter(items).items() if n > 1]
+
+
 def distinct[T: Hashable](items: Iterable[T], what: str) -> tuple[T, ...]:
     if isinstance(items, str | set | frozenset) or not isinstance(items, Iterable):
         raise TypeError(f"{what} must be a list, not {items!r}.")
     items = tuple(items)
-    if len(set(items)) < len(items):
-        raise ValueError(f"{what} repeat {Counter(items).most_common(1)[0][0]!r}.")
+    if twice := repeated(items):
+        raise ValueError(f"{what} repeat {twice[0]!r}.")
     return items
 
 
@@ -53,6 +60,10 @@ def checked_states(node: str, states: Iterable[Any]) -> tuple[Any, ...]:
     return states
 
 
+def table_shape(node: str, parents: Sequence[str], states: Mapping[str, Sized]) -> tuple[int, ...]:
+    return tuple([len(states[member]) for member in (*parents, node)])
+
+
 def describe_row(node: str, parents: Sequence[str], given: Iterable[Any]) -> str:
     condition = ", ".join(f"{parent} = {state}" for parent, state in zip(parents, given, strict=True))
     return f"row of {node!r} for {condition}" if parents else f"row of {node!r}"
@@ -62,7 +73,7 @@ def checked_array(node: str, parents: Sequence[str], states: States, values: Any
     """A read-only copy whose rows sum to 1."""
     if len(parents) > MOST_PARENTS:
         raise ValueError(f"{node!r} has {len(parents)} parents, and a table can have {MOST_PARENTS}.")
-    shape = tuple(len(states[member]) for member in (*parents, node))
+    shape = table_shape(node, parents, states)
     try:
         array = np.array(values, dtype=np.float64, order="C")
     except (TypeError, ValueError):
@@ -72,14 +83,14 @@ def checked_array(node: str, parents: Sequence[str], states: States, values: Any
         raise ValueError(f"The table of {node!r} has shape {array.shape}, but needs {shape} for {axes}.")
     totals = np.abs(array).sum(axis=-1, keepdims=True)
     gaps = np.abs(totals - 1)
-    if not (gaps.max() <= ROUNDING and array.min() >= 0):
+    if not ((widest := gaps.max()) <= ROUNDING and array.min() >= 0):
         index = tuple(np.argwhere(~((gaps <= ROUNDING) & (array >= 0)))[0][:-1])
         row = array[index]
         given = [states[parent][i] for parent, i in zip(parents, index, strict=True)]
         fault = f"sums to {row.sum():.6g}, not 1" if row.min() >= 0 else "holds what is not a probability"
         raise ValueError(f"The {describe_row(node, parents, given)}, {row.tolist()}, {fault}.")
-    # Rows that are right to the last few bits stay as they are, so that writing and reading changes nothing.
-    np.divide(array, totals, out=array, where=gaps > 1e-14)
+    if widest > LAST_BITS:
+        np.divide(array, totals, out=array, where=gaps > LAST_BITS)
     array.setflags(write=False)
     return array
 
@@ -97,7 +108,9 @@ def in_state_order(node: str, row: Any, states: tuple[Any, ...]) -> Any:
 
 def typed_array(node: str, parents: Sequence[str], states: States, table: Any) -> Any:
     """A table's values, from a row, from rows by their parents' states, or as `BayesNet.table` gives it."""
-    if hasattr(table, "iterrows"):
+    if isinstance(table, pd.DataFrame):
+        if len(parents) > 1 and Counter(table.index.names) == Counter(parents):
+            table = table.reorder_levels(list(parents))
         table = dict(table.iterrows()) if parents or len(table) != 1 else table.iloc[0]
     if not parents:
         return in_state_order(node, table, states[node])
@@ -105,7 +118,8 @@ def typed_array(node: str, parents: Sequence[str], states: States, table: Any) -
         return table
     rows = {}
     for key, row in table.items():
-        given = key if isinstance(key, tuple) else (key,)
+        is_one_state = not isinstance(key, tuple) or (len(parents) == 1 and key in states[parents[0]])
+        given = (key,) if is_one_state else key
         if len(given) != len(parents):
             raise ValueError(f"A row of {node!r} is labelled {key!r}, but its parents are {list(parents)}.")
         for parent, state in zip(parents, given, strict=True):
@@ -119,4 +133,4 @@ def typed_array(node: str, parents: Sequence[str], states: States, table: Any) -
         if np.shape(rows[given]) != (len(states[node]),):
             raise ValueError(f"The {describe_row(node, parents, given)} needs {len(states[node])} numbers.")
         ordered.append(rows[given])
-    return np.reshape(ordered, [len(states[member]) for member in (*parents, node)])
+    return np.reshape(ordered, table_shape(node, parents, states))

@@ -1,5 +1,6 @@
 """The Bayesian Interchange Format 0.15, as JavaBayes, bnlearn and aGrUM write it."""
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ import numpy as np
 
 from ppl_models.network.files.draft import Draft, Fault, to_numbers, unsupported
 from ppl_models.network.files.names import written_states
-from ppl_models.network.files.scanner import Scanner, Syntax
+from ppl_models.network.files.scanner import Row, Scanner, Syntax
 from ppl_models.network.net import BayesNet
 
 _SYNTAX = Syntax("{}()[]|;", comment=r"//[^\n]*|/\*.*?(?:\*/|\Z)", comment_start="/")
@@ -26,7 +27,7 @@ class _Block:
 
     line: int
     family: list[str]
-    rows: list[tuple[int, list[str], list[str]]] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)
     lists: dict[str, tuple[int, list[str]]] = field(default_factory=dict)
     """The values after `table` and `default`."""
 
@@ -89,6 +90,7 @@ def _read_block(scanner: Scanner) -> _Block:
     if not block.family:
         raise Fault(block.line, "this probability block names no node")
     scanner.expect("{")
+    block.rows += scanner.plain_rows()
     for token in _statements(scanner):
         if token == "(":
             block.rows.append((scanner.line, scanner.words_until(")"), scanner.words_until(";")))
@@ -108,8 +110,8 @@ def _lay_out(block: _Block, shape: tuple[int, ...], draft: Draft) -> None:
         if block.rows:
             raise Fault(line, f"{node!r} has both a 'table' and labelled rows")
         # Unlike in every other format, the node's own state changes slowest.
-        table = np.moveaxis(draft.shaped(line, node, words, (shape[-1], *shape[:-1])), 0, -1)
-        draft.arrays[node] = np.ascontiguousarray(table)
+        by_state = draft.shaped(line, node, words, (shape[-1], math.prod(shape[:-1])))
+        draft.arrays[node] = by_state.T.reshape(shape)
         return
     rows = _labelled_rows(block, draft)
     table = np.empty(shape)
@@ -127,18 +129,19 @@ def _lay_out(block: _Block, shape: tuple[int, ...], draft: Draft) -> None:
 
 
 def _labelled_rows(block: _Block, draft: Draft) -> dict[int, list[float]]:
+    """Each row's values, by its place in the table."""
     node, *parents = block.family
     width = len(draft.states[node])
-    code_of = [draft.codes[parent] for parent in parents]
+    axes = [(axis, draft.codes[parent], len(draft.states[parent])) for axis, parent in enumerate(parents)]
     rows: dict[int, list[float]] = {}
     for line, labels, words in block.rows:
         if len(labels) != len(parents):
             raise Fault(line, f"{node!r} has {len(parents)} parents, but this row names {len(labels)} states")
         index = 0
-        for parent, codes, label in zip(parents, code_of, labels, strict=True):
-            if label not in codes:
-                raise Fault(line, f"{label!r} is not a state of {parent!r}, which has {list(codes)}")
-            index = index * len(codes) + codes[label]
+        for axis, codes, size in axes:
+            if (label := labels[axis]) not in codes:
+                raise Fault(line, f"{label!r} is not a state of {parents[axis]!r}, which has {list(codes)}")
+            index = index * size + codes[label]
         if index in rows:
             raise Fault(line, f"the table of {node!r} has the row ({', '.join(labels)}) twice")
         if len(words) != width:

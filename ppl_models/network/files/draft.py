@@ -1,7 +1,6 @@
 """What every reader fills in: nodes and tables, each with the line that an error would name."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
@@ -9,7 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 import numpy as np
 
 from ppl_models.network.net import BayesNet
-from ppl_models.network.tables import checked_array
+from ppl_models.network.tables import checked_array, repeated, table_shape
 
 MAX_ENTRIES = 50_000_000
 """The most table entries in a file. A few lines can declare any number, so this is checked first."""
@@ -44,10 +43,6 @@ def _is_number(word: str) -> bool:
     return "_" not in word
 
 
-def _repeated(names: Sequence[str]) -> str | None:
-    return None if len(set(names)) == len(names) else Counter(names).most_common(1)[0][0]
-
-
 class Draft:
     def __init__(self) -> None:
         self.states: dict[str, tuple[str, ...]] = {}
@@ -65,7 +60,7 @@ class Draft:
             raise Fault(line, f"{node!r} has no states")
         if not (node and all(states)):
             raise Fault(line, f"the node {node!r} or one of its states has an empty name")
-        if (state := _repeated(states)) is not None:
+        for state in repeated(states):
             raise Fault(line, f"{node!r} has the state {state!r} twice")
         self.states[node], self._node_line[node] = tuple(states), line
         self.codes[node] = {state: code for code, state in enumerate(states)}
@@ -78,11 +73,11 @@ class Draft:
                 raise Fault(line, f"{name!r} is not a declared node")
         if node in self.parents:
             raise Fault(line, f"{node!r} already has a table, on line {self._table_line[node]}")
-        if (twice := _repeated(family)) is not None:
+        for twice in repeated(family):
             raise Fault(line, f"the table of {node!r} names {twice!r} twice")
         if len(parents) > MAX_PARENTS:
             raise Fault(line, f"{node!r} has {len(parents):,} parents, and the limit is {MAX_PARENTS}")
-        shape = tuple(len(self.states[name]) for name in family)
+        shape = table_shape(node, parents, self.states)
         self._n_entries += math.prod(shape)
         if self._n_entries > MAX_ENTRIES:
             raise Fault(line, f"the table of {node!r} takes the file past {MAX_ENTRIES:,} entries, the limit")

@@ -1,9 +1,13 @@
 """Words, quoted strings and punctuation, for the formats that are not XML."""
 
 import re
+from collections.abc import Iterator
 
 from ppl_models.network.files.draft import Fault
 from ppl_models.text_files import MAX_NESTING, composed
+
+type Row = tuple[int, list[str], list[str]]
+"""Its line, its labels and its values."""
 
 
 class Syntax:
@@ -14,7 +18,8 @@ class Syntax:
         special = re.escape(marks + comment_start) + '"'
         word = rf"(?:[^\s,{special}]++|(?!{comment}){comment_start})++"
         self.token = re.compile(rf'(?:[\s,]++|{comment})*+("(?:[^"\\]|\\.)*+"|{word}|.|\Z)', re.DOTALL)
-        self.plain_words = re.compile(f"[^{special}]*")
+        self.plain_words = re.compile(f"[^{special}]*+")
+        self.plain_row = re.compile(rf"\s*+\(([^{special}]*+)\)([^{special}]*+);")
 
 
 class Scanner:
@@ -43,6 +48,13 @@ class Scanner:
         if match := pattern.match(self._text, self._position):
             self._position = match.end()
         return match is not None
+
+    def plain_rows(self) -> Iterator[Row]:
+        """Take each `(words) words;` that comes next and holds no quote or comment, in one step."""
+        while match := self._syntax.plain_row.match(self._text, self._position):
+            self._position = match.start(1)
+            line, self._position = self.line, match.end()
+            yield line, match[1].replace(",", " ").split(), match[2].replace(",", " ").split()
 
     def expect(self, wanted: str) -> None:
         if (token := self.take()) != wanted:

@@ -19,11 +19,8 @@ def parse(text: str, draft: Draft) -> None:
         raise unsupported(element.line, "<probability> (XMLBIF before version 0.3)")
     for variable in network.all("variable"):
         node = variable.one("name").text
-        if (kind := variable.attributes.get("type", "nature").lower()) not in (
-            "nature",
-            "chance",
-            "discrete",
-        ):
+        kind = variable.attributes.get("type", "nature").lower()
+        if kind not in ("nature", "chance", "discrete"):
             diagram = " (an influence diagram)" if kind in ("decision", "utility") else ""
             raise unsupported(variable.line, f"the {kind} node {node!r}{diagram}")
         draft.add_node(variable.line, node, [outcome.text for outcome in variable.all("outcome")])

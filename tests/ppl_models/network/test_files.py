@@ -120,6 +120,11 @@ def test_a_default_fills_the_rows_that_are_not_listed(read):
     assert_is_garden(read("a.txt", text, format="bif"))
 
 
+def test_plain_rows_can_be_mixed_with_quotes_and_comments(read):
+    assert_is_garden(read("a.bif", BIF.replace("(no, on) 0.0,", '("no", on) /* (yes, on) 1; */ 0.0,')))
+    assert_is_garden(read("a.bif", BIF.replace("(yes, off)", "// (no, off) 1 0 0;\n(yes,\noff)")))
+
+
 def test_states_can_be_keywords_signs_and_quoted_text(read):
     text = 'variable v { type discrete[5] { property, <7.5, a/b, "x, y;", "}" }; }'
     net = read("a.bif", text + "probability (v) { table 1 0 0 0 0; }")

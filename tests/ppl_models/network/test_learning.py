@@ -146,7 +146,8 @@ def test_any_name_survives_a_file(tmp_path):
         for above, node in pairwise(states)
     }
     net = zoo.BayesNet(list(pairwise(states)), arrays, states)
-    table = with_gaps(net.sample(12, seed=0), 0.3, np.random.default_rng(0)).set_axis(list("abcdefghijkl"))
+    table = with_gaps(net.sample(12, seed=0), 0.3, np.random.default_rng(0))
+    table.index = pd.Index(list("abcdefghijkl"), name="patient")
     fit = net.fit(table, SHORT, chains=2, seed=0)
     fit.save(tmp_path / "fit.nc")
     loaded = zoo.load(tmp_path / "fit.nc")
@@ -155,6 +156,19 @@ def test_any_name_survives_a_file(tmp_path):
     pd.testing.assert_frame_equal(loaded.impute(), fit.impute())
     pd.testing.assert_frame_equal(loaded.query()["row"], fit.query()["row"])
     assert len(arviz_stats.summary(loaded.idata, var_names=["chain__table"], kind="stats")) == 2
+
+
+def test_a_labelled_prior_is_matched_by_its_labels():
+    net = zoo.datasets.asia()
+    graph = zoo.BayesNet(net.edges, states=["no", "yes"])
+    prior = {
+        "dysp": 10 * net.table("dysp"),
+        "smoke": pd.Series({"yes": 9, "no": 1}),
+        "asia": pd.Series([2, 3]),
+    }
+    given = graph.data(net.sample(5, seed=0), prior=prior)
+    np.testing.assert_allclose(given["dysp_prior"], 10 * np.flip(net.arrays["dysp"]))
+    assert (given["smoke_prior"].tolist(), given["asia_prior"].tolist()) == ([1, 9], [2, 3])
 
 
 def test_a_hidden_leaf_keeps_its_prior():

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from ppl_models.datasets.networks import asia, burglar_alarm, sprinkler
 from ppl_models.network.net import BayesNet
-from ppl_models.network.series import constructed, series
+from ppl_models.network.series import constructed, quickest, series
 
 EDGE, STATES = [("a", "b")], ["x", "y"]
 
@@ -35,6 +35,13 @@ def test_a_network_is_rebuilt_from_its_tables_or_a_pickle():
     assert_same(net, BayesNet(net.edges, {node: net.table(node) for node in net.nodes}, net.states))
     assert_same(net, pickle.loads(pickle.dumps(net)))
     assert_same(bare, pickle.loads(pickle.dumps(bare)))
+
+
+def test_a_dataframe_names_its_parents_whatever_the_order_of_the_edges():
+    net = asia()
+    other = BayesNet(net.edges[::-1], {node: net.table(node) for node in net.nodes}, net.states)
+    assert other.parents["dysp"] == net.parents["dysp"][::-1]
+    assert_allclose(other.joint(net.nodes), net.joint(net.nodes))
 
 
 @pytest.mark.parametrize(
@@ -91,8 +98,40 @@ def test_neither_a_network_nor_its_answers_can_change_it():
 
 
 def test_a_quickly_made_series_is_an_ordinary_one():
-    parts = np.array([0.2, 0.8]), pd.Index(STATES, name="a"), "a"
-    pd.testing.assert_series_equal(pickle.loads(pickle.dumps(series(*parts))), constructed(*parts))
+    assert series is not constructed, "This pandas has other private parts, so queries are slower."
+    values, index = np.array([0.2, 0.8]), pd.Index(STATES, name="a")
+    for use in (
+        lambda made: pickle.loads(pickle.dumps(made)),
+        lambda made: (made + made[::-1]).rename("b").sort_values(ascending=False),
+        lambda made: pd.concat([made, made], axis=1).iloc[:, 1],
+        lambda made: made.reindex(["y", "z"]),
+    ):
+        pd.testing.assert_series_equal(use(series(values, index, "a")), use(constructed(values, index, "a")))
+    grown, other = series(values.copy(), index, "a"), series(values, index, "a")
+    part = grown[:1]
+    grown["x"], grown["z"] = 0.5, 1
+    assert (grown.tolist(), part.tolist(), other.tolist()) == ([0.5, 0.8, 1], [0.2], [0.2, 0.8])
+
+
+def test_a_pandas_with_other_private_parts_gets_the_constructor(monkeypatch):
+    monkeypatch.setattr(pd.Series, "_from_mgr", None)
+    assert quickest() is constructed
+
+
+def test_nodes_with_equal_states_keep_their_own_names_and_types():
+    states = {"a": [0, 1], "b": [False, True], "c": [0, 1]}
+    answer = BayesNet([], dict.fromkeys(states, (0.5, 0.5)), states).query()
+    assert [(own.index.name, own.index.dtype.kind) for own in answer.values()] == [
+        ("a", "i"),
+        ("b", "b"),
+        ("c", "i"),
+    ]
+
+
+def test_an_only_parent_may_have_tuples_as_states():
+    states = {"a": [(0, 0), (0, 1)], "b": STATES}
+    net = BayesNet(EDGE, {"a": [0.5, 0.5], "b": {(0, 1): [0.2, 0.8], (0, 0): [0.9, 0.1]}}, states)
+    assert net.arrays["b"].tolist() == [[0.9, 0.1], [0.2, 0.8]]
 
 
 def test_a_bare_graph_answers_only_about_its_arrows():

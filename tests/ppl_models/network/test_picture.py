@@ -2,6 +2,7 @@ from itertools import combinations, pairwise
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from ppl_models.network.layout import lay_out
@@ -34,6 +35,23 @@ def test_a_likelihood_is_marked(weights):
     assert texts(RAIN.draw({"rain": weights}), "evidence") == [
         ["rain (likelihood)", "yes", "50.0%", "no", "50.0%"]
     ]
+
+
+def test_an_intervention_is_marked_and_cuts_the_edges_into_its_node():
+    picture = RAIN.draw(do={"wet": "yes"})
+    assert texts(picture) == [
+        ["rain", "yes", "20.0%", "no", "80.0%"],
+        ["do(wet = yes)", "yes", "100%", "no", "0%"],
+    ]
+    assert len(groups(picture, "cut")) == 1
+    assert not groups(RAIN.draw(do={"rain": "yes"}), "cut")
+
+
+def test_evidence_is_read_as_a_query_reads_it():
+    for evidence in (pd.Series({"wet": "yes"}), {"wet": "yes", "rain": None}, {"wet": " yes"}):
+        assert RAIN.draw(evidence) == RAIN.draw({"wet": "yes"})
+    with pytest.raises(TypeError, match="not a DataFrame"):
+        RAIN.draw(pd.DataFrame({"wet": ["yes"]}))
 
 
 def test_bad_evidence_is_an_error_and_not_a_plain_picture():

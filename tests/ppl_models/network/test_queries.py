@@ -173,6 +173,7 @@ def test_an_impossible_row_is_named():
         ({"evidence": {"wet": [-1, 2]}}, "likelihood for 'wet'"),
         ({"evidence": ["wet"]}, "must map nodes to states"),
         ({"nodes": "fog"}, "no node 'fog'. Its nodes are cloudy"),
+        ({"nodes": 3}, "a node's name or a list of names, not 3"),
         ({"nodes": []}, "at least one node"),
         ({"nodes": {"wet": "yes"}}, "Pass evidence as"),
         ({"evidence": {"wet": "yes"}, "do": {"wet": "no"}}, "both evidence and do"),
