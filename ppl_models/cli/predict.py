@@ -12,7 +12,7 @@ from ppl_models.cli.output import deliver
 from ppl_models.cli.query import node_named
 from ppl_models.cli.terminal import say
 from ppl_models.cli.topics import by_document
-from ppl_models.tables.states import DOUBTFUL_GAPS
+from ppl_models.tables.states import DASHES, DOUBTFUL_GAPS
 
 
 def run(options: Namespace) -> None:
@@ -35,8 +35,8 @@ def _classes(fit: Any, options: Namespace) -> pd.DataFrame:
     if isinstance(source, pd.DataFrame):
         refuse(options, ["format"], "a table of features")
         states = {each.name: each.values.tolist() for each in features if each.values is not None}
-        # Every other feature is a number, so no spelling of a gap is in doubt.
-        options.missing = [*options.missing, *DOUBTFUL_GAPS]
+        # Every other feature is a number, so these are not in doubt. Dashes may still be a row of units.
+        options.missing = [*options.missing, *(DOUBTFUL_GAPS - DASHES)]
         new = sources.table(options.data, options, states=states, columns=[each.name for each in features])
     else:
         new = sources.corpus(options, source)

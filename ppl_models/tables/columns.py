@@ -2,13 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ppl_models.tables.cells import FloatCells, TextCells
 from ppl_models.tables.states import DOUBTFUL_GAPS, GAPS, SURE_GAPS, TRUTHS, Matcher, tidy
 from ppl_models.tables.writing import unguarded
 
@@ -23,17 +24,21 @@ _MINUS = "\N{MINUS SIGN}"
 def _number(decimal: str, grouping: str) -> re.Pattern[str]:
     whole = rf"[0-9]++|[1-9][0-9]{{0,2}}(?:[{grouping}{_SPACES}][0-9]{{3}})++"
     digits = rf"(?:{whole})(?:[{decimal}][0-9]*+)?|[{decimal}][0-9]++"
-    return re.compile(rf"[-+{_MINUS}]?(?:(?:{digits})(?:[eE][-+]?[0-9]{{1,3}})?|[iI]nf(?:inity)?)")
+    return re.compile(rf"[-+{_MINUS}]?(?:(?:{digits})(?:[eE][-+]?[0-9]{{1,3}})?|(?i:inf(?:inity)?))")
 
 
 NUMBERS = {".": _number(".", ","), ",": _number(",", ".")}
+# A column's values are tested and converted as one text, with a NUL after each.
+_ALL_NUMBERS = {mark: re.compile(rf"(?:{number.pattern}\0)*+") for mark, number in NUMBERS.items()}
 _TO_PYTHON = {
     ".": str.maketrans(_MINUS, "-", "," + _SPACES),
     ",": str.maketrans(_MINUS + ",", "-.", "." + _SPACES),
 }
-_SURE_FRACTION = re.compile(r"-?[0-9]+\.(?![0-9]{3}$)[0-9]+")
-"""Its point cannot be one between thousands."""
-_CODE = re.compile(r"0[0-9]+|-?[0-9]{16,}")
+_SURE_FRACTIONS = {
+    mark: re.compile(rf"-?[0-9]{{1,9}}[{mark}](?![0-9]{{3}}$)0{{0,3}}[1-9][0-9]*") for mark in NUMBERS
+}
+"""Clearly not whole, and its mark cannot be one between thousands."""
+_CODE = re.compile(r"\0(?:0[0-9]+|-?[0-9]{16,})\0")
 """As a number, it would lose its leading zero or its last digits."""
 
 
@@ -43,6 +48,35 @@ def is_number(text: str) -> bool:
 
 def cleaned(cell: str) -> str:
     return unguarded(tidy(cell))
+
+
+def _all_cleaned(cells: np.ndarray) -> list[str]:
+    stripped = list(map(str.strip, cells))
+    together = "".join(stripped)
+    return stripped if together.isascii() and "'" not in together else list(map(cleaned, cells))
+
+
+def spellings_of(missing: Collection[str]) -> set[str]:
+    """A program writes the gap -999 as -999.0 in a column of fractions."""
+    wholes = (found[1] for text in missing if (found := re.fullmatch(r"(-?[0-9]+)(?:\.0+)?", text)))
+    zeros = ["", *(mark + "0" * n for mark in NUMBERS for n in (1, 2))]
+    return {*missing, *(whole + ending for whole in wholes for ending in zeros)}
+
+
+def plain_fractions(
+    samples: Mapping[int, np.ndarray], missing: Collection[str], decimal: str | None
+) -> tuple[dict[int, str], str]:
+    """The columns that pandas can be left to convert, each with its way to write a gap, and their mark."""
+    found: dict[str, dict[int, str]] = {mark: {} for mark in decimal or NUMBERS}
+    # pandas would match a gap such as -999 by value, and not by spelling.
+    for place, sample in () if any(map(is_number, missing)) else samples.items():
+        texts = set(sample)
+        gap, *others = [text for text in texts if text in GAPS or text in missing] or [""]
+        for mark, gaps in found.items():
+            if not others and any(map(_SURE_FRACTIONS[mark].fullmatch, texts)):
+                gaps[place] = gap
+    mark = max(found, key=lambda mark: len(found[mark]))
+    return found[mark], mark
 
 
 class Doubt(ValueError):
@@ -55,23 +89,24 @@ class Column:
     def __init__(
         self,
         name: str,
-        cells: np.ndarray,
+        cells: TextCells,
         lines: np.ndarray,
         missing: Collection[str],
         decimal: str | None,
         states: Sequence[Any] | None,
     ) -> None:
         self.name, self.states, self._lines = name, states, lines
-        self._codes, distinct = pd.factorize(cells)
-        self._texts, self._missing = list(map(cleaned, distinct)), missing
+        self._codes, self._texts, self._missing = cells.codes, _all_cleaned(cells.texts), missing
         if states is None:
             self._texts = _without_unit(["" if text in missing else text for text in self._texts])
         self.gaps = GAPS.intersection(self._texts)
-        self._values = [text for text in self._texts if text not in GAPS]
+        self._is_value = [text not in GAPS for text in self._texts]
+        self._values = list(compress(self._texts, self._is_value))
+        self._together = "\0".join([*self._values, ""])
         self._marks = list(decimal or NUMBERS)
-        self.decimals = [mark for mark in self._marks if all(map(NUMBERS[mark].fullmatch, self._values))]
+        self.decimals = [mark for mark in self._marks if _ALL_NUMBERS[mark].fullmatch(self._together)]
         """The decimal marks under which every value is a number."""
-        self.has_commas = bool(self.decimals) and any("," in text for text in self._values)
+        self.has_commas = bool(self.decimals) and "," in self._together
 
     def read(self, decimal: str | None, keep: Collection[str], strict: bool) -> Any:
         """`decimal` is for numbers that could be read either way."""
@@ -86,13 +121,14 @@ class Column:
 
     def _typed(self, decimal: str | None, keep: Collection[str]) -> Any:
         numbers = self._numbers(decimal) if self._values and self.decimals else None
-        is_whole = numbers is not None and all(n.is_integer() and abs(n) < 2**53 for n in numbers.values())
+        is_whole = numbers is not None and ((numbers == numbers.round()) & (abs(numbers) < 2**53)).all()
         # Among small whole numbers, None may well be the state below 1.
         may_be_states = is_whole and "None" in self.gaps and len(self._values) <= MOST_CODES
         if numbers is not None and not may_be_states:
-            if is_whole:
-                return self._array(numbers, "Int64" if self.gaps else "int64")
-            return self._array(numbers, "float64")
+            distinct = np.full(len(self._texts), np.nan)
+            distinct[self._is_value] = numbers
+            dtype = "float64" if not is_whole else "Int64" if self.gaps else "int64"
+            return pd.Series(distinct).astype(dtype).array.take(self._codes)
         if self._values and all(text.lower() in TRUTHS for text in self._values):
             truths = {text: TRUTHS[text.lower()] for text in self._values}
             return self._array(truths, "boolean" if self.gaps else "bool")
@@ -126,9 +162,11 @@ class Column:
         codes = np.array([places[text] for text in self._texts], np.int64)[self._codes]
         return pd.Categorical.from_codes(codes, pd.Index(categories, tupleize_cols=False))
 
-    def _numbers(self, decimal: str | None) -> dict[str, float] | None:
-        marked = next((text for text in self._values if "." in text or "," in text), None)
-        if marked is None and any(map(_CODE.fullmatch, self._values)):
+    def _numbers(self, decimal: str | None) -> np.ndarray | None:
+        marked = None
+        if "." in self._together or "," in self._together:
+            marked = next(text for text in self._values if "." in text or "," in text)
+        elif _CODE.search("\0" + self._together):
             return None
         if marked is None or len(self.decimals) == 1:
             decimal = self.decimals[0]
@@ -137,7 +175,7 @@ class Column:
                 f"{self._place(marked)}, whose mark may be for decimals or for thousands. Say which with "
                 "decimal='.' or decimal=','."
             )
-        return {text: float(text.translate(_TO_PYTHON[decimal])) for text in self._values}
+        return np.array(self._together.translate(_TO_PYTHON[decimal]).split("\0")[:-1], float)
 
     def _refuse_spoilt_numbers(self) -> None:
         """A stray word must not turn a measurement into hundreds of states."""
@@ -148,13 +186,15 @@ class Column:
         numbers = set(self._values).difference(odd)
         is_measured = _is_measured(numbers)
         # A row of units, or a note, lies at one end.
-        is_at_end = any(self._rows_of(odd[0]).tolist() == [end] for end in (0, len(self._codes) - 1))
+        rows = self._rows_of(odd[0])
+        is_at_end = len(rows) == 1 and rows[0] in (0, len(self._codes) - 1)
         if len(odd) < len(numbers) and (
             is_measured or (is_at_end and len(odd) == 1 and not odd[0][0].isdigit())
         ):
             raise Doubt(
-                f"{self._place(odd[0])}, among numbers. Correct it, or pass missing={odd[0]!r} if it is a "
-                f"missing cell, or text={self.name!r} if they are all labels."
+                f"{self._place(odd[0])}, among numbers. Correct it, remove the line if it holds units or a "
+                f"note, or pass missing={odd[0]!r} if it is a missing cell, or text={self.name!r} if they "
+                "are all labels."
             )
 
     def _refuse_near_twins(self) -> None:
@@ -181,34 +221,18 @@ class Column:
 
 
 class Measurement:
-    """Many plain fractions, such as -0.25, which NumPy converts without a look at each from Python."""
+    """Plain fractions, such as -0.25, which pandas has converted already."""
 
-    states, decimals, has_commas = None, (".",), False
+    states = None
 
-    def __init__(self, name: str, values: np.ndarray, gaps: frozenset[str]) -> None:
-        self.name, self._values, self.gaps = name, values, gaps
+    def __init__(self, name: str, cells: FloatCells, missing: Collection[str]) -> None:
+        self.name, self._values = name, cells.values
+        self.decimals, self.has_commas = [cells.decimal], cells.decimal == ","
+        gap = "" if cells.gap in missing else cells.gap
+        self.gaps = frozenset([gap] if np.isnan(cells.values).any() else [])
 
     def read(self, decimal: str | None, keep: Collection[str], strict: bool) -> np.ndarray:
         return self._values
-
-
-def as_column(
-    name: str,
-    cells: np.ndarray,
-    lines: np.ndarray,
-    missing: Collection[str],
-    decimal: str | None,
-    states: Sequence[Any] | None,
-) -> Column | Measurement:
-    if states is None and decimal != "," and any(map(_SURE_FRACTION.fullmatch, cells[:100])):
-        is_gap = pd.Series(cells, dtype=object).isin([*GAPS, *missing]).to_numpy()
-        if re.fullmatch(r"[-+.0-9eE]*", "".join(cells[~is_gap])):
-            with suppress(ValueError):
-                values = np.where(is_gap, "nan", cells).astype(float)
-                gaps = frozenset("" if cell in missing else cell for cell in set(cells[is_gap]))
-                if (values[np.isfinite(values)] % 1).any():
-                    return Measurement(name, values, gaps)
-    return Column(name, cells, lines, missing, decimal, states)
 
 
 def _without_unit(texts: list[str]) -> list[str]:

@@ -1,14 +1,16 @@
-"""A delimited file as a grid of text. pandas splits it, but pads a short row and does not tell its line."""
+"""A delimited file as cells. pandas splits it, but pads a short row and does not tell its line."""
 
 import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection
-from typing import NamedTuple
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+
+from ppl_models.tables.cells import Cells, as_cells, is_filled
 
 MOST_CELLS = 10**8
 MOST_COLUMNS = 10**5
@@ -16,12 +18,12 @@ DELIMITERS = "\t", ";", ",", "|"
 NO_DELIMITER = "\x1f"
 SAMPLE = 2**20
 """The characters from which the delimiter is chosen."""
-LONGEST_TITLE = 30
-"""Rows."""
+TOP_ROWS = 2000
+"""The rows from which the title, the header and the columns of plain numbers are judged."""
 
 
-class Grid(NamedTuple):
-    """The rows that are not empty."""
+class Top(NamedTuple):
+    """The first rows that are not empty."""
 
     cells: np.ndarray
     """As they were written, padded with empty text."""
@@ -31,44 +33,93 @@ class Grid(NamedTuple):
     lines: np.ndarray
     """Where each row starts in the file."""
 
-    def rows(self, chosen: slice | np.ndarray) -> "Grid":
-        return Grid(*(part[chosen] for part in self))
+    def rows(self, chosen: slice | np.ndarray) -> "Top":
+        return Top(*(part[chosen] for part in self))
 
 
-def split(text: str, delimiter: str, first_line: int) -> Grid:
-    masked, is_quoted = _masked(text, delimiter), True
-    if stray := '"' in masked and re.search(rf'(?<![^\n{re.escape(delimiter)}]) *"', masked):
-        if delimiter not in ("\t", NO_DELIMITER):
-            line = first_line + masked.count("\n", 0, stray.end()) + masked.count("\0", 0, stray.end())
-            raise ValueError(
-                f"Line {line:,} opens a quote that does not close at the end of its cell. If the file is "
-                'whole, put that cell in quotes, and write each quote inside it as "".'
-            )
-        # Tab-separated files are often written with no quoting at all.
-        masked, is_quoted = text, False
-    _require_room(masked.count("\n"), 1)
-    rows = masked.split("\n")[:-1]
-    if delimiter == " ":
-        rows = [re.sub(" +", " ", row.lstrip(" ")) for row in rows]
-    widths = np.array([row.count(delimiter) + 1 for row in rows])
-    heights = np.array([row.count("\0") + 1 for row in rows])
-    _require_room(len(rows), widths.max())
-    cells = pd.read_csv(
+class Body(NamedTuple):
+    """The rows of data, a column at a time."""
+
+    columns: list[Cells]
+    filled: np.ndarray
+    widths: np.ndarray
+    lines: np.ndarray
+
+    def where(self, is_kept: np.ndarray) -> "Body":
+        if is_kept.all():
+            return self
+        return Body([cells.take(is_kept) for cells in self.columns], *(part[is_kept] for part in self[1:]))
+
+
+class Sheet:
+    """A text whose rows have been measured, and can be parsed from any one on."""
+
+    def __init__(self, text: str, delimiter: str, first_line: int) -> None:
+        self._delimiter, self._first_line, self._bytes = delimiter, first_line, text.encode()
+        masked, self._quoting = _masked(text, delimiter), csv.QUOTE_MINIMAL
+        if stray := '"' in masked and re.search(rf'(?<![^\n{re.escape(delimiter)}]) *"', masked):
+            if delimiter not in ("\t", NO_DELIMITER):
+                line = first_line + masked.count("\n", 0, stray.end()) + masked.count("\0", 0, stray.end())
+                raise ValueError(
+                    f"Line {line:,} opens a quote that does not close at the end of its cell. If the file is "
+                    'whole, put that cell in quotes, and write each quote inside it as "".'
+                )
+            # Tab-separated files are often written with no quoting at all.
+            masked, self._quoting = text, csv.QUOTE_NONE
+        if delimiter == " ":
+            masked = re.sub(r"(?<![^\n ]) +", "", masked)
+        _require_room(masked.count("\n"), 1)
+        outline = self._bytes if masked is text else masked.encode()
+        self._widths = _count_in_rows(outline, delimiter)
+        _require_room(len(self._widths), self._widths.max())
+        heights = _count_in_rows(outline, "\0") if "\0" in masked else np.ones_like(self._widths)
+        self._lines = first_line + heights.cumsum() - heights
+        # A table of one column writes an empty cell as "", so there a row with no text can still be data.
+        self._is_written = np.zeros(len(heights), bool)
+        if self._widths.max() == 1:
+            self._is_written = is_filled(np.array(masked.split("\n")[:-1], object))
+
+    def top(self) -> Top:
+        n_rows = TOP_ROWS
+        while True:
+            cells, first = self._parse(0, {}, nrows=n_rows).to_numpy(), slice(n_rows)
+            top = Top(cells, is_filled(cells), self._widths[first], self._lines[first])
+            top = top.rows(top.filled.any(axis=1) | self._is_written[first])
+            if len(top.lines) >= TOP_ROWS or n_rows >= len(self._lines):
+                return top
+            n_rows *= 2
+
+    def body(self, line: int, gaps: Mapping[int, str], decimal: str) -> Body:
+        """The rows from a line on. A column in `gaps` becomes floats if it has only those and its gap."""
+        first = int(self._lines.searchsorted(line))
+        table = self._parse(first, gaps, decimal=decimal)
+        columns = [
+            as_cells(column, gaps.get(place), decimal) for place, (_, column) in enumerate(table.items())
+        ]
+        filled = np.array([cells.filled() for cells in columns]).T
+        body = Body(columns, filled, self._widths[first:], self._lines[first:])
+        return body.where(filled.any(axis=1) | self._is_written[first:])
+
+    def _parse(self, first: int, gaps: Mapping[int, str], **options: Any) -> pd.DataFrame:
+        above = self._lines[first] - self._first_line if first < len(self._lines) else -1
+        places = range(self._widths.max())
         # pandas misjudges the width of a file that starts with short rows, so it is shown a full one.
-        io.BytesIO((delimiter.join("x" * widths.max()) + "\n" + text).encode()),
-        sep=delimiter,
-        header=None,
-        dtype=object,
-        na_filter=False,
-        skip_blank_lines=False,
-        skipinitialspace=True,
-        quoting=csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE,
-        low_memory=False,
-    ).to_numpy()[1:]
-    filled = np.asarray(np.frompyfunc(str.strip, 1, 1)(cells), bool)
-    grid = Grid(cells, filled, widths, first_line + heights.cumsum() - heights)
-    # A table of one column writes an empty cell as "".
-    return grid.rows(np.array([bool(row.strip()) for row in rows]) if widths.max() == 1 else filled.any(1))
+        header = self._delimiter.join("x" * len(places)) + "\n"
+        return pd.read_csv(
+            io.BytesIO(header.encode() + self._bytes.split(b"\n", above)[-1]),
+            sep=self._delimiter,
+            header=0,
+            names=list(places),
+            dtype={place: object for place in places if place not in gaps} if gaps else object,
+            na_values={place: [gap] for place, gap in gaps.items()},
+            keep_default_na=False,
+            na_filter=bool(gaps),
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            quoting=self._quoting,
+            low_memory=False,
+            **options,
+        )
 
 
 def find_delimiter(text: str, names: Collection[str]) -> str:
@@ -76,7 +127,7 @@ def find_delimiter(text: str, names: Collection[str]) -> str:
     sample = text[:SAMPLE]
     if sample.lstrip().partition("\n")[0].strip('" ') in names:
         return NO_DELIMITER
-    shares = {each: _evenness(sample, each) for each in DELIMITERS}
+    shares = {each: _evenness(sample, each) if each in sample else 0 for each in DELIMITERS}
     if not max(shares.values()):
         return NO_DELIMITER
     best = [each for each in DELIMITERS if shares[each] == max(shares.values())]
@@ -90,28 +141,24 @@ def find_delimiter(text: str, names: Collection[str]) -> str:
     return best[0]
 
 
-def without_title(grid: Grid, names: Collection[str]) -> Grid:
-    """From the first row that names an expected column, or else the first that is more than a caption."""
-    for row, cells in enumerate(grid.cells[:LONGEST_TITLE]):
-        if sum(cell.strip() in names for cell in cells) >= max(1, min(2, len(names))):
-            return grid.rows(slice(row, None))
-    counts, most = grid.filled.sum(axis=1), grid.filled[:LONGEST_TITLE].sum(axis=1).max()
-    first_column = grid.filled.any(axis=0).argmax()
-    is_caption = grid.filled[:, first_column] & ((2 * counts <= most) | (grid.widths < most - 1))
-    return grid.rows(slice(int(is_caption.argmin()), None))
-
-
-def require_even(grid: Grid) -> None:
-    """Every row reaches the last column that the first row has, and none has a cell beyond it."""
-    width = grid.widths[0]
-    needed = np.flatnonzero(grid.filled[0]).max(initial=0) + 1
-    if (uneven := (grid.widths < needed) | grid.filled[:, width:].any(axis=1)).any():
+def require_even(rows: Top | Body, top: Top) -> None:
+    """Every row reaches the last column that the first of `top` has, and none has a cell beyond it."""
+    width = top.widths[0]
+    needed = np.flatnonzero(top.filled[0]).max(initial=0) + 1
+    if (uneven := (rows.widths < needed) | rows.filled[:, width:].any(axis=1)).any():
         row = uneven.argmax()
         raise ValueError(
-            f"Line {grid.lines[row]:,} has a width of {grid.widths[row]:,}, but line {grid.lines[0]:,} has "
+            f"Line {rows.lines[row]:,} has a width of {rows.widths[row]:,}, but line {top.lines[0]:,} has "
             f"{width:,} cells. Quote a cell that holds the delimiter, remove notes below the table, or pass "
             "delimiter=, or skip= for the lines above it."
         )
+
+
+def _count_in_rows(text: bytes, mark: str) -> np.ndarray:
+    """How many of the mark each row has, and one for its end."""
+    others = bytes(set(range(256)) - {ord(mark), ord("\n")})
+    ends = np.flatnonzero(np.frombuffer(text.translate(None, others), np.uint8) == ord("\n"))
+    return np.diff(ends, prepend=-1)
 
 
 def _masked(text: str, delimiter: str) -> str:
@@ -119,7 +166,12 @@ def _masked(text: str, delimiter: str) -> str:
     if '"' not in text:
         return text
     end = rf"\n{re.escape(delimiter)}"
-    quoted = rf'(?<![^{end}]) *+"(?:[^"]++|"")*+"(?= *(?![^{end}]))'
+    # The second is the first without its spaces, which lets the search jump from quote to quote.
+    opening = rf'(?<![^{end}]) *+"' if ' "' in text else rf'"(?<![^{end}]")'
+    quoted = rf'{opening}(?:[^"]++|"")*+"(?= *(?![^{end}]))'
+    masked = re.sub(quoted, "q", text)
+    if masked.count("\n") == text.count("\n"):  # As in most files, which are spared a call for each cell.
+        return masked
     return re.sub(quoted, lambda cell: "q" + "\0" * cell[0].count("\n"), text)
 
 

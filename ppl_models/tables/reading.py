@@ -9,9 +9,24 @@ import numpy as np
 import pandas as pd
 
 from inference.checks import require_choice, require_count
-from ppl_models.tables.columns import as_column, cleaned, is_number, typed_columns
-from ppl_models.tables.grid import Grid, find_delimiter, require_even, split, without_title
-from ppl_models.tables.header import require_names, starts_with_header
+from ppl_models.tables.cells import FloatCells
+from ppl_models.tables.columns import (
+    Column,
+    Measurement,
+    cleaned,
+    is_number,
+    plain_fractions,
+    spellings_of,
+    typed_columns,
+)
+from ppl_models.tables.grid import Body, Sheet, Top, find_delimiter, require_even
+from ppl_models.tables.header import (
+    refuse_units,
+    require_names,
+    starts_with_header,
+    without_repeats,
+    without_title,
+)
 from ppl_models.tables.states import tidy
 from ppl_models.text_files import open_text
 
@@ -56,8 +71,9 @@ def read_table(
     _check_options(delimiter, decimal, header, skip)
     if not (states is None or isinstance(states, Mapping)):
         raise TypeError(f"states must map columns to their states, not be a {type(states).__name__}.")
-    text, missing, keep = _texts("text", text), _texts("missing", missing), _texts("keep", keep)
+    text, missing, keep = _texts("text", text), spellings_of(_texts("missing", missing)), _texts("keep", keep)
     known = {tidy(str(name)): list(own) for name, own in (states or {}).items()}
+    all_states = {str(state) for own in known.values() for state in own}
     if names is not None:
         names, header = _texts("names", names), bool(header)
     wanted = None if columns is None else [*_texts("columns", columns), *text]
@@ -68,27 +84,43 @@ def read_table(
     with open_text(path, encoding, MOST_CHARACTERS) as file:
         content = file.read()
     try:
-        grid, delimiter = _grid(content, delimiter, skip, expected)
+        sheet, top, delimiter = _opened(content, delimiter, skip, expected)
         del content
         if header is None:
-            header = starts_with_header(grid, expected)
-        cells, lines = _named_columns(grid, header, names)
+            header = starts_with_header(top, expected)
+        labels = names or [cleaned(cell) if header else str(at) for at, cell in enumerate(top.cells[0])]
+        data = top.rows(slice(int(header), None))
+        if header:
+            refuse_units(data, missing | all_states, [at for at, name in enumerate(labels) if name in text])
+        samples = enumerate(zip(labels, data.cells.T, strict=False))
+        free = {at: sample for at, (name, sample) in samples if name not in text and name not in known}
+        fractions = plain_fractions(free, missing, decimal)
+        body = sheet.body(top.lines[0] + header, *fractions)
+        del sheet
+        require_even(body, top)
+        used = _used_columns(top, body, header, names)
+        if header:
+            body = without_repeats(body, top.cells[0], used)
+        cells = {labels[at]: body.columns[at] for at in used}
         if absent := [name for name in wanted or text if name not in cells]:
             raise ValueError(f"No column is named {absent[0]!r}. There are {list(cells)[:40]}.")
         if strict:
-            _refuse_total(grid, {*keep, *(str(state) for own in known.values() for state in own)})
+            _refuse_total(body, {*keep, *all_states})
         if wanted is not None:
             cells = {name: own for name, own in cells.items() if name in wanted or not name}
-        arrays = {name: pd.array(own, dtype="str") for name, own in cells.items() if name in text}
-        rest = [
-            as_column(name, own, lines, missing, decimal, known.get(name))
-            for name, own in cells.items()
-            if name not in text
-        ]
+        arrays: dict[str, Any] = {}
+        rest: list[Column | Measurement] = []
+        for name, own in cells.items():
+            if isinstance(own, FloatCells):
+                rest.append(Measurement(name, own, missing))
+            elif name in text:
+                arrays[name] = own.as_written()
+            else:
+                rest.append(Column(name, own, body.lines, missing, decimal, known.get(name)))
         arrays |= typed_columns(rest, delimiter, keep, strict)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
-    table = pd.DataFrame({name: arrays[name] for name in cells}, pd.RangeIndex(len(lines)), copy=False)
+    table = pd.DataFrame({name: arrays[name] for name in cells}, pd.RangeIndex(len(body.lines)), copy=False)
     if "" in table.columns:
         table = table.set_index("").rename_axis(None)
     # Columns that the caller named keep the caller's spelling, which may be a number.
@@ -121,53 +153,47 @@ def _texts(option: str, given: Texts) -> list[str]:
     return [tidy(str(each)) for each in _listed(given)]
 
 
-def _grid(content: str, delimiter: str | None, skip: int | None, expected: set[str]) -> tuple[Grid, str]:
+def _opened(
+    content: str, delimiter: str | None, skip: int | None, expected: set[str]
+) -> tuple[Sheet, Top, str]:
+    """The sheet, its first rows below any title, and its delimiter."""
     # Some programs end a file with Ctrl-Z.
     content = content.rstrip("\x1a\n") + "\n"
     if skip:
         content = content.split("\n", min(skip, len(content)))[-1] or "\n"
     delimiter = delimiter or find_delimiter(content, expected)
-    grid = split(content, delimiter, first_line=1 + (skip or 0))
-    if not grid.filled.any():
+    sheet = Sheet(content, delimiter, first_line=1 + (skip or 0))
+    top = sheet.top()
+    if not top.filled.any():
         raise ValueError("It holds no table.")
     if skip is None:
-        grid = without_title(grid, expected)
-    require_even(grid)
-    return grid, delimiter
+        top = without_title(top, expected)
+    require_even(top, top)
+    return sheet, top, delimiter
 
 
-def _refuse_total(grid: Grid, keep: Collection[str]) -> None:
+def _used_columns(top: Top, body: Body, header: bool, names: Sequence[str] | None) -> np.ndarray:
+    """The places of the columns to read. An empty column with no name is left out."""
+    used = np.flatnonzero(top.filled[0] | body.filled.any(axis=0))
+    if names is not None:
+        if not used[-1] < len(names) <= len(body.columns) or len(set(names) - {""}) < len(names):
+            raise ValueError(f"It needs {used[-1] + 1:,} different names, not {list(names)[:40]}.")
+        return np.arange(len(names))
+    if not header:
+        return np.arange(body.widths.min())
+    require_names([cleaned(cell) for cell in top.cells[0, used]], top.lines[0])
+    return used
+
+
+def _refuse_total(body: Body, keep: Collection[str]) -> None:
     """A last row of sums would pass for one more row, with huge values."""
-    place, *rest = np.flatnonzero(grid.filled[-1]).tolist() or [0]
-    label, is_sums = (
-        cleaned(grid.cells[-1, place]),
-        all(is_number(cleaned(grid.cells[-1, at])) for at in rest),
-    )
-    is_alone = grid.cells[-1, place] not in grid.cells[:-1, place]
-    if rest and is_sums and is_alone and label.lower().rstrip(":") in _TOTALS and label not in keep:
+    filled = [body.columns[at] for at in np.flatnonzero(body.filled[-1:])]
+    if len(filled) < 2:
+        return
+    label, *sums = (cleaned(cells.text(-1)) for cells in filled)
+    is_total = label.lower().rstrip(":") in _TOTALS and label not in keep and all(map(is_number, sums))
+    if is_total and filled[0].equal_to(filled[0].text(-1)).sum() == 1:
         raise ValueError(
-            f"Line {grid.lines[-1]:,} looks like a row of totals. Remove it, or pass keep={label!r} if it "
+            f"Line {body.lines[-1]:,} looks like a row of totals. Remove it, or pass keep={label!r} if it "
             "is data."
         )
-
-
-def _named_columns(
-    grid: Grid, header: bool, names: Sequence[str] | None
-) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """Each column's cells below the header, and their lines. An empty column with no name is left out."""
-    used = np.flatnonzero(grid.filled.any(axis=0))
-    if names is not None:
-        if not used[-1] < len(names) <= grid.cells.shape[1] or len(set(names) - {""}) < len(names):
-            raise ValueError(f"It needs {used[-1] + 1:,} different names, not {list(names)[:40]}.")
-        used = np.arange(len(names))
-    elif header:
-        names = [cleaned(cell) for cell in grid.cells[0, used]]
-        require_names(names, grid.lines[0])
-    else:
-        used = np.arange(grid.widths.min())
-        names = list(map(str, used))
-    if header:
-        # Files that were joined end to end repeat their header. One cell alone may be a state of that name.
-        is_header = (grid.cells[:, used] == grid.cells[0, used]).all(axis=1)
-        grid = grid.rows(~is_header if len(used) > 1 and is_header[1:].any() else slice(1, None))
-    return {name: grid.cells[:, place] for name, place in zip(names, used, strict=True)}, grid.lines

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 SURE_GAPS = frozenset({"", "?", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "<NA>", "NULL", "null", "\\N"})
-DOUBTFUL_GAPS = frozenset({"NA", "na", "None", "-", "--", ".", "\N{EN DASH}", "\N{EM DASH}"})
+DASHES = frozenset({"-", "--", "\N{EN DASH}", "\N{EM DASH}"})
+DOUBTFUL_GAPS = DASHES | {"NA", "na", "None", "."}
 """Among words, these may be states: North America, no symptoms, a negative test."""
 GAPS = SURE_GAPS | DOUBTFUL_GAPS
 

@@ -93,6 +93,8 @@ def test_gzip_and_other_encodings(read, tmp_path):
         ("x,y\nx,z\nw,y", "header=True", {"header": True}, ["x", "w"]),
         ("1,2\n3,4", "header=False", {"names": ["x", "y"]}, [1, 3]),
         ("x;y,z\na;b,c", "delimiter=", {"delimiter": ";"}, ["a"]),
+        ("x,y,z\n-,,-\n1.5,a,2", "Line 2 looks like a row of units", {"missing": "-"}, [None, 1.5]),
+        ("x,y,z\nkg,,-\n1.5,a,2", "row of units, with '-'", {"text": "x"}, ["kg", "1.5"]),
         ("by,me\nx,y,z\n1,2,3", "skip=", {"skip": 1}, [1]),
     ],
 )
@@ -150,6 +152,44 @@ def test_plain_and_padded_measurements_agree_to_the_last_bit(read):
     texts = [*map(str, values[:-2]), "NA", "-999"]
     table = read("x,y\n" + "".join(f"{text},{text} \n" for text in texts), missing="-999")
     np.testing.assert_array_equal(table, np.column_stack([values, values]))
+
+
+@pytest.mark.parametrize("options", [{}, {"strict": False}, {"text": "y"}, {"states": {"x": [1, 2]}}])
+@pytest.mark.parametrize("units", ["-,", "[kg],", "%,-"])
+def test_a_row_of_units_is_never_a_row_of_data(read, units, options):
+    with pytest.raises(ValueError, match="Line 2 looks like a row of units"):
+        read(f"x,y\n{units}\n1,a\n2,b\n", **options)
+
+
+def test_a_row_like_a_header_of_numbers_is_kept_among_whole_numbers(read):
+    assert read("0,1\n1,1\n0,1\n", header=True).to_numpy().tolist() == [[1, 1], [0, 1]]
+    assert read("0,1\n1.5,2.5\n0,1\n3,4\n", header=True).to_numpy().tolist() == [[1.5, 2.5], [3, 4]]
+
+
+def test_a_number_for_a_gap_may_be_written_as_a_fraction(read):
+    for missing in ("-999", [-999.0]):
+        assert cells(read("x\n1.5\n-999.0\n-999\n", missing=missing)["x"]) == [1.5, None, None]
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_the_rows_below_those_that_are_judged_are_read_alike(read, form, monkeypatch):
+    monkeypatch.setattr(grid, "TOP_ROWS", 4 if "title" in form or "hint" in form else 2)
+    pd.testing.assert_frame_equal(read(SAME[form]), EXPECTED)
+
+
+@pytest.mark.parametrize("mark", ".,")
+@pytest.mark.parametrize(
+    "late", ["", "NA", " 7 ", "1 000", "1.234", "1,234", "1e3", "-inf", "oops", "9" * 30]
+)
+def test_fractions_that_pandas_converts_are_read_as_any_others(read, mark, late, monkeypatch):
+    def outcome(**options):
+        try:
+            return repr(read(f"x;y\n0{mark}5;None\n\n2;b\n{late};c\n", **options).to_dict("list"))
+        except ValueError as error:
+            return str(error)
+
+    monkeypatch.setattr(grid, "TOP_ROWS", 2)
+    assert outcome() == outcome(missing="-999")  # A number for a gap keeps pandas from converting.
 
 
 def test_columns_that_are_not_asked_for_raise_no_doubt(read):
