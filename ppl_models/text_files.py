@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, Literal, TextIO
 
 MAX_CHARACTERS = 2**34
-"""In a file, after decompression."""
+"""In a file, after decompression. A limit on characters is one on the stored bytes too."""
 MAX_LINE = 2**27
 """Characters in a line, and in a file that is one document."""
 FREE_EXPANSION, MAX_EXPANSION = 2**26, 100
@@ -50,24 +50,31 @@ def open_text(path: Path, encoding: str, most_characters: int = MAX_CHARACTERS) 
         yield file
 
 
+def require_file(path: Path, most_characters: int = MAX_CHARACTERS) -> None:
+    """Refuse what can be refused without reading it."""
+    if (size := path.stat().st_size) > most_characters:
+        raise ValueError(
+            f"{path} has {size:,} bytes, more than the limit of {most_characters:,} characters or bytes"
+        )
+    if not (path.is_file() or path.is_dir()):
+        raise ValueError(f"{path} is a pipe or a device. Save its text to a file, and read that")
+
+
 def survey(paths: Sequence[Path], encoding: str, most_characters: int = MAX_CHARACTERS) -> int:
     """Check files in one quick pass that keeps nothing, so that no parser starts on what would be refused.
 
     Gives their number of lines. They share one allowance for expansion.
     """
+    for path in paths:
+        require_file(path, most_characters)
     n_lines = unpacked = packed = 0
     for path in paths:
-        too_long = f"{path} holds more than the limit of {most_characters:,} characters"
-        if path.stat().st_size > 4 * (most_characters + 1):  # No character takes more than four bytes.
-            raise ValueError(too_long)
-        if not (path.is_file() or path.is_dir()):
-            raise ValueError(f"{path} is a pipe or a device. Save its text to a file, and read that")
         size, line, line_length = 0, 1, 0
         with open_surveyed(path, encoding) as (file, stored):
             while chunk := file.read(_CHUNK):
                 size += len(chunk)
                 if size > most_characters:
-                    raise ValueError(too_long)
+                    raise ValueError(f"{path} holds more than the limit of {most_characters:,} characters")
                 if unpacked + size > FREE_EXPANSION + MAX_EXPANSION * (packed + stored.tell()):
                     raise ValueError(
                         f"{path} takes the input past the limit of {MAX_EXPANSION} times its compressed "
@@ -89,7 +96,7 @@ def survey(paths: Sequence[Path], encoding: str, most_characters: int = MAX_CHAR
 
 @contextmanager
 def open_surveyed(path: Path, encoding: str) -> Iterator[tuple[TextIO, BinaryIO]]:
-    """The text of a file that `survey` has passed, and the stored bytes beneath it."""
+    """The text and the stored bytes beneath it. Read it whole only after a `survey`."""
     with path.open("rb") as stored:
         content: Any = gzip.GzipFile(fileobj=stored) if is_gzipped(path) else stored
         try:

@@ -1,5 +1,6 @@
 """The tables, corpora and networks that a command names."""
 
+import re
 from argparse import Namespace
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -73,5 +74,6 @@ def corpus(options: Namespace, training: Any = None) -> Any:
 
 
 def _words_in(path: str, options: Namespace) -> list[str]:
+    """A list may be typed with commas, or saved from a spreadsheet."""
     with open_text(Path(path).expanduser(), options.encoding) as file:
-        return file.read().split()
+        return re.findall(r'[^\s,;"]+', file.read())

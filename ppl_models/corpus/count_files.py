@@ -45,11 +45,16 @@ def read_ldac(file: TextFile, n_words: int | None) -> sparse.csr_array:
 
 def read_uci(file: TextFile, vocabulary_size: int | None) -> sparse.csr_array:
     """Three lines (documents, words, entries), then `doc word count` entries with ids from 1."""
-    n_docs, n_words, n_entries = declared_sizes(file, list(islice(file.lines(), 3)), 3)
+    shape, n_entries = uci_header(file, vocabulary_size)
+    doc, word, count = Body(file, 3).entries(shape, n_entries)
+    return sum_entries(doc - 1, word - 1, count, shape)
+
+
+def uci_header(file: TextFile, vocabulary_size: int | None) -> tuple[tuple[int, int], int]:
+    """The matrix's shape, and its number of entries."""
+    n_docs, n_words, n_entries = _declared_sizes(file, list(islice(file.lines(), 3)), 3)
     _check_width(file, n_docs, n_words, vocabulary_size)
-    body = _Body(file, 3)
-    doc, word, count = body.columns("document word count", n_entries)
-    return body.matrix(doc, word, count, (n_docs, n_words))
+    return (n_docs, n_words), n_entries
 
 
 def read_matrix_market(file: TextFile, vocabulary_size: int | None) -> sparse.csr_array:
@@ -71,11 +76,11 @@ def read_matrix_market(file: TextFile, vocabulary_size: int | None) -> sparse.cs
     fields = [(number, field) for field in line.split(maxsplit=n_sizes - 1)]
     if 0 < len(fields) < n_sizes:
         raise file.error(number, f"expected {n_sizes} sizes, not {line[:40]!r}")
-    n_docs, n_words, *declared = declared_sizes(file, fields, n_sizes)
+    n_docs, n_words, *declared = _declared_sizes(file, fields, n_sizes)
     _check_width(file, n_docs, n_words, vocabulary_size)
     if is_symmetric and n_docs != n_words:
         raise file.error(number, "a symmetric matrix must be square")
-    body = _Body(file, n_header_lines)
+    body = Body(file, n_header_lines)
     if is_pattern:
         doc, word = body.columns("document word", declared[0])
         count = np.ones(len(doc))
@@ -85,16 +90,17 @@ def read_matrix_market(file: TextFile, vocabulary_size: int | None) -> sparse.cs
         (count,) = body.columns("count", n_docs * (n_docs + 1) // 2 if is_symmetric else n_docs * n_words)
         cells = np.triu_indices(n_docs) if is_symmetric else np.divmod(np.arange(len(count)), n_docs)
         word, doc = np.add(cells, 1)
-    if not is_symmetric:
-        return body.matrix(doc, word, count, (n_docs, n_words))
-    if (above := doc < word).any():
+    if is_symmetric and (above := doc < word).any():
         body.refuse((int(above.argmax()), "a symmetric matrix lists only its lower triangle"))
-    lower = body.matrix(doc, word, count, (n_docs, n_words))
+    body.check(doc, word, count, (n_docs, n_words))
+    listed = sum_entries(doc - 1, word - 1, count, (n_docs, n_words))
+    if not is_symmetric:
+        return listed
     body.refuse(_find_bad_total(count * (1 + (doc != word))))
-    return sparse.csr_array(lower + sparse.tril(lower, -1).T)
+    return sparse.csr_array(listed + sparse.tril(listed, -1).T)
 
 
-def declared_sizes(file: TextFile, fields: Sequence[tuple[int, str]], n_sizes: int) -> list[int]:
+def _declared_sizes(file: TextFile, fields: Sequence[tuple[int, str]], n_sizes: int) -> list[int]:
     for (number, field), (things, limit) in zip(fields, _SIZES, strict=False):
         if not field.isdecimal():
             raise file.error(number, f"expected the number of {things}, not {field[:40]!r}")
@@ -114,7 +120,7 @@ def _check_width(file: TextFile, n_docs: int, n_words: int, vocabulary_size: int
         )
 
 
-class _Body:
+class Body:
     """The lines after a header, with an entry on each."""
 
     def __init__(self, file: TextFile, n_header_lines: int) -> None:
@@ -141,15 +147,18 @@ class _Body:
             )
         return rows.T
 
-    def matrix(
-        self, doc: np.ndarray, word: np.ndarray, count: np.ndarray, shape: tuple[int, int]
-    ) -> sparse.csr_array:
+    def entries(self, shape: tuple[int, int], n_entries: int) -> np.ndarray:
+        """The documents, words and counts, checked, with ids from 1."""
+        doc, word, count = entries = self.columns("document word count", n_entries)
+        self.check(doc, word, count, shape)
+        return entries
+
+    def check(self, doc: np.ndarray, word: np.ndarray, count: np.ndarray, shape: tuple[int, int]) -> None:
         self.refuse(
             _find_bad_id("document", doc, 1, shape[0])
             or _find_bad_id("word", word, 1, shape[1])
             or _find_bad_total(count)
         )
-        return sum_entries(doc - 1, word - 1, count, shape)
 
     def refuse(self, bad: _Bad) -> None:
         if bad:

@@ -17,16 +17,18 @@ from ppl_models.text_files import MAX_NESTING, composed
 def read_json_lines(file: TextFile, text: Hashable, usual: Hashable) -> tuple[pd.DataFrame, Hashable]:
     """The table, and its column of texts. A text that is null is empty."""
     file.require_at_most(MAX_DOCS, "documents")
+    n_records = sum(1 for _ in file.lines())
     records: dict[int, dict[str, Any]] = {}
     fields: dict[str, Any] = {}
     for number, line in file.lines():
         records[number] = record = _parse(file, number, line)
         fields |= record
         # A small file makes a huge table if it never repeats a field.
-        if len(fields) > MOST_COLUMNS or len(records) * len(fields) > MOST_CELLS:
+        if len(fields) > MOST_COLUMNS or n_records * len(fields) > MOST_CELLS:
             raise file.error(
                 number,
-                f"{len(fields):,} fields pass the limit of {MOST_COLUMNS:,} columns or {MOST_CELLS:,} cells",
+                f"{len(fields):,} fields in {n_records:,} objects pass the limit of {MOST_COLUMNS:,} columns "
+                f"or {MOST_CELLS:,} cells",
             )
     table = pd.DataFrame({name: _typed([each.get(name) for each in records.values()]) for name in fields})
     column: Any = find_text_column(table, text, usual, f"{file.path}: ")

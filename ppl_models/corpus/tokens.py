@@ -2,9 +2,10 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count
 from numbers import Integral
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -101,6 +102,8 @@ def _columns(distinct: list[Any], vocabulary: Iterable[Any] | None) -> tuple[np.
 
 def _each_list(token_lists: Iterable[Any]) -> Iterator[Iterable[Any]]:
     check_documents(token_lists, "token_lists")
+    if isinstance(token_lists, Sequence):
+        check_size(n_docs=len(token_lists), n_tokens=sum(map(length_hint, token_lists)))
     for position, tokens in enumerate(token_lists):
         if isinstance(tokens, str | bytes | Mapping) or not isinstance(tokens, Iterable):
             raise TypeError(

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from inference.checks import require_count
 from ppl_models.corpus import Corpus, Tokenizer
-from ppl_models.corpus.count_files import declared_sizes, read_ldac, read_uci
-from ppl_models.corpus.counts import as_n_docs, passing_words
+from ppl_models.corpus.count_files import Body, read_ldac, uci_header
+from ppl_models.corpus.counts import as_n_docs, passing_words, sum_entries
 from ppl_models.corpus.labels import label_documents
 from ppl_models.corpus.lines import TextFile
 from ppl_models.corpus.text import each_text
@@ -41,24 +40,25 @@ def ldac_parts(file: TextFile, words: pd.Index | None) -> Iterator[Corpus]:
 
 def uci_parts(file: TextFile, words: pd.Index | None) -> Iterator[Corpus]:
     """A window may end within a document, so its last one is held back for the next."""
-    lines = file.lines()
-    header = list(islice(lines, 3))
-    n_docs, n_words, n_entries = declared_sizes(file, header, 3)
-    first, n_read, held = 0, 0, sparse.csr_array((n_docs, n_words), dtype=np.int32)
-    for part in in_parts(lines, lambda _: LINE_SIZE):
-        window = _Window(file, [*header[:2], (header[2][0], str(len(part))), *part])
-        counts, n_read = read_uci(window, None if words is None else len(words)) + held, n_read + len(part)
-        if counts.indptr[first]:
-            number = next(number for number, line in part if float(line.split()[0]) <= first)
+    (n_docs, n_words), n_entries = uci_header(file, None if words is None else len(words))
+
+    def documents(entries: np.ndarray, first: int, stop: int) -> Corpus:
+        doc, word, count = entries
+        return Corpus.from_counts(sum_entries(doc - first, word - 1, count, (stop - first, n_words)), words)
+
+    first, n_read, held = 1, 0, np.empty((3, 0))
+    for part in in_parts(islice(file.lines(), 3, None), lambda _: LINE_SIZE):
+        entries = Body(_Window(file, part), 0).entries((n_docs, n_words), len(part))
+        if (is_late := entries[0] < first).any():
+            number, _ = part[is_late.argmax()]
             raise file.error(number, "the documents are out of order. Sort the entries by document")
-        last = max(first, int(np.searchsorted(counts.indptr, counts.nnz)) - 1)
-        yield Corpus.from_counts(counts[first:last], words)
-        counts.data[: counts.indptr[last]] = 0
-        counts.eliminate_zeros()
-        first, held = last, counts
+        entries, n_read = np.hstack([held, entries]), n_read + len(part)
+        last = int(entries[0].max())
+        yield documents(entries[:, entries[0] < last], first, last)
+        first, held = last, entries[:, entries[0] == last]
     if n_read != n_entries:
         raise ValueError(f"{file.path} has {n_read:,} entries, but its header promises {n_entries:,}")
-    yield Corpus.from_counts(held[first:], words)
+    yield documents(held, first, n_docs + 1)
 
 
 def _size(document: str) -> int:
@@ -70,7 +70,10 @@ class _Window(TextFile):
     """Some lines of a file, as if they were all of it. Errors name their places in the whole."""
 
     def __init__(self, file: TextFile, lines: Lines) -> None:
-        self.path, self.n_lines, self._lines = file.path, len(lines), lines
+        self.path, self._lines = file.path, lines
+
+    def n_lines(self) -> int:
+        return len(self._lines)
 
     def lines(self) -> Iterator[tuple[int, str]]:
         return enumerate((line for _, line in self._lines), 1)

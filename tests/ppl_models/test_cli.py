@@ -97,6 +97,12 @@ def test_a_topic_fit_is_the_librarys_and_new_text_is_tokenised_alike(run):
     assert "No word" in run("predict fit.nc new.txt", 1)
 
 
+def test_stop_words_may_be_typed_with_commas(run):
+    Path("stop.txt").write_text('the, in;\n"won"\n')
+    run("fit lsa notes.csv --text body -k 1 --stop-words stop.txt -o fit.nc")
+    assert zoo.load("fit.nc").corpus.vocabulary.tolist() == ["goal", "match", "vote"]
+
+
 def test_lsa_and_a_classifier_of_texts(run):
     run("fit lsa notes.csv --text body -k 2 -o lsa.nc")
     assert exported(run, "topics lsa.nc").columns.tolist() == ["singular_value", "words"]
@@ -112,6 +118,8 @@ def test_a_classifier_knows_its_states_and_exports_formulas_as_text(run):
     table = pd.read_csv("out.csv")
     assert table["class"][0] == "'=1+1"
     assert table["P(no)"].tolist() == pytest.approx([0.25, 0.5])
+    Path("new.csv").write_text("showers,sky\n-,\n3,rain\n")
+    assert "row of units" in run("predict fit.nc new.csv", 1)
 
 
 def test_queries_are_the_librarys(run):

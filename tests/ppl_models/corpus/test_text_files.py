@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from ppl_models import text_files
-from ppl_models.corpus import Corpus, Tokenizer, files, json_lines
+from ppl_models.corpus import Corpus, Tokenizer, files, json_lines, lines
 from tests.ppl_models.corpus.helpers import words_of
 
 WORDS = [["café", "au", "lait"], [], ["жди", "hi", "to", "you"], ["na"]]
@@ -185,6 +185,27 @@ def test_limits_on_documents_and_cells(write, monkeypatch):
         Corpus.read(write("a.txt", "aa\nbb\ncc"))
     with pytest.raises(ValueError, match=r"line 3: 3 fields .* 8 cells"):
         Corpus.read(write("a.jsonl", '{"a": 1}\n{"b": 1}\n{"c": 1}'))
+    with pytest.raises(ValueError, match="line 1: 3 fields in 3 objects"):
+        Corpus.read(write("a.jsonl", '{"a": 1, "b": 1, "c": 1}\n\nnot parsed\nnor this'))
+
+
+def test_a_size_or_a_header_past_a_limit_is_refused_before_the_rest_is_read(write, tmp_path):
+    write("folder/a", "\0")
+    os.truncate(write("folder/b", ""), text_files.MAX_LINE + 1)
+    with pytest.raises(ValueError, match="b has 134,217,729 bytes"):
+        Corpus.read(tmp_path / "folder")
+    with pytest.raises(ValueError, match=r"line 3: .*at most 2,147,483,647 entries"):
+        Corpus.read(write("docword.txt", "2\n2\n3000000000\n" + "1 1 1\n" * 20_000 + "\0"))
+    with pytest.raises(ValueError, match="tokens, not 3,000,000,000"):
+        Corpus.from_tokens([range(10**9)] * 3)
+
+
+@pytest.mark.parametrize("start", range(1, 12))
+def test_the_start_of_a_file_joins_the_rest(write, start, monkeypatch):
+    monkeypatch.setattr(lines, "START", start)
+    assert words_of(Corpus.read(write("a.txt", "aa\r\n\nbb cc\ndd"))) == [["aa"], [], ["bb", "cc"], ["dd"]]
+    with pytest.raises(ValueError, match=r"line 3: .*NUL"):
+        Corpus.read(write("a.txt", "aa\nbb\nc\0"))
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
