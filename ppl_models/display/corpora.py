@@ -8,21 +8,36 @@ import numpy as np
 import pandas as pd
 
 from ppl_models.display.markup import Html, card, element, line, listed, note, table
-from ppl_models.display.style import counted, shortened
+from ppl_models.display.style import BLUE, counted, shortened
 
 if TYPE_CHECKING:
     from ppl_models.corpus import Corpus
+    from ppl_models.streaming import DiskCorpus
 
 N_DOCUMENTS, N_WORDS, N_OPENING, N_COLUMNS, N_BINS = 5, 12, 5, 5, 24
 
 
 def corpus_page(corpus: Corpus) -> Html:
-    sizes = zip(
-        (len(corpus), len(corpus.vocabulary), corpus.n_tokens), ("document", "word", "token"), strict=True
-    )
-    subtitle = ", ".join(counted(*size) for size in sizes)
+    return card("Corpus", _sizes(corpus), *_contents(corpus, corpus.counts.sum(axis=0)))
+
+
+def disk_corpus_page(corpus: DiskCorpus) -> Html:
+    """It reads the first documents only. A saved fit's corpus may have lost its file."""
+    try:
+        parts = [*_contents(corpus, corpus.word_totals), note(f"In {corpus.path}")]
+    except (OSError, ValueError) as error:
+        parts = [line(error)]
+    return card("DiskCorpus", _sizes(corpus), *parts)
+
+
+def _sizes(corpus: Corpus | DiskCorpus) -> str:
+    sizes = {"document": len(corpus), "word": len(corpus.vocabulary), "token": corpus.n_tokens}
+    return ", ".join(counted(size, noun) for noun, size in sizes.items())
+
+
+def _contents(corpus: Corpus | DiskCorpus, word_totals: np.ndarray) -> list[Html | None]:
     if not len(corpus):
-        return card("Corpus", subtitle)
+        return []
     first = corpus[:N_DOCUMENTS]
     metadata = first.metadata.iloc[:, :N_COLUMNS]
     # Markup as keys, so that metadata of the same names cannot displace these columns.
@@ -30,21 +45,19 @@ def corpus_page(corpus: Corpus) -> Html:
         element("em", "id"): first.ids.tolist(),
         **{name: [_short(cell) for cell in cells.tolist()] for name, cells in metadata.items()},
         element("em", "tokens"): first.lengths.tolist(),
-        element("em", "top words" if corpus.reading_order is None else "first tokens"): [
+        element("em", "top words" if first.reading_order is None else "first tokens"): [
             _opening(first[row]) for row in range(len(first))
         ],
     }
     hidden = first.metadata.columns[N_COLUMNS:]
     names = listed(hidden[:10]) + ", …" * (len(hidden) > 10)
     more = f"{counted(len(hidden), 'more column')} of metadata: {names}"
-    return card(
-        "Corpus",
-        subtitle,
+    return [
         _lengths(corpus.lengths),
-        _frequent(corpus) if corpus.n_tokens else None,
+        _frequent(corpus.vocabulary, word_totals) if corpus.n_tokens else None,
         table(columns, len(corpus), "documents"),
         note(more if len(hidden) else ""),
-    )
+    ]
 
 
 def _short(cell: Any) -> Any:
@@ -55,7 +68,7 @@ def _short(cell: Any) -> Any:
 
 def _lengths(lengths: np.ndarray) -> Html:
     heights, _ = np.histogram(lengths, min(N_BINS, np.ptp(lengths) + 1))
-    style = "display:inline-block;width:4px;margin-right:1px;background-color:#3b78c3"
+    style = f"display:inline-block;width:4px;margin-right:1px;background-color:{BLUE}"
     bars = (element("span", style=f"{style};height:{np.ceil(20 * h / heights.max()):.0f}px") for h in heights)
     empty = np.count_nonzero(lengths == 0)
     return line(
@@ -67,10 +80,9 @@ def _lengths(lengths: np.ndarray) -> Html:
     )
 
 
-def _frequent(corpus: Corpus) -> Html:
-    totals = corpus.counts.sum(axis=0)
+def _frequent(vocabulary: pd.Index, totals: np.ndarray) -> Html:
     top = [word for word in np.argsort(-totals, kind="stable")[:N_WORDS] if totals[word]]
-    words = (f"{listed([corpus.vocabulary[word]])}\N{NO-BREAK SPACE}({totals[word]:,})" for word in top)
+    words = (f"{listed([vocabulary[word]])}\N{NO-BREAK SPACE}({totals[word]:,})" for word in top)
     return line(element("strong", "Frequent words"), " ", ", ".join(words))
 
 

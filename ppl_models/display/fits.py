@@ -62,7 +62,7 @@ def classifier_page(fit: ClassifierFit) -> Html:
         for name in numeric[:N_COLUMNS]:
             first = tables[name].head(MOST_ROWS)
             cells = [" ± ".join(f"{value:.3g}" for value in row) for row in first.to_numpy()]
-            columns[f"{shortened(name, 24)} ({' ± '.join(map(str, first.columns))})"] = cells
+            columns[f"{name} ({' ± '.join(map(str, first.columns))})"] = cells
     if len(numeric) < len(features) and 2 <= n_classes <= MOST_COMPARED_CLASSES:
         columns["most telling"] = [listed(row, 30) for row in fit.most_telling(5).to_numpy()[:MOST_ROWS]]
     more = f"The first {N_COLUMNS} of {len(numeric):,} numeric columns." * (len(numeric) > N_COLUMNS)

@@ -5,7 +5,7 @@ from html import escape
 from numbers import Integral, Real
 from typing import Any
 
-from ppl_models.display.style import GREY, isolated, shortened
+from ppl_models.display.style import BLUE, GREY, isolated, shortened
 
 MOST_ROWS, MOST_LETTERS = 20, 160
 _CELL = "padding:0.25em 0.7em;vertical-align:top;max-width:none"
@@ -21,16 +21,16 @@ def element(name: str, *children: Any, style: str = "", attributes: str = "") ->
     return Html(f"<{name}{styled}{attributes and ' '}{attributes}>{inner}</{name}>")
 
 
+def verbatim(*children: Any, style: str = "") -> Html:
+    """The root of a display. Its classes keep MathJax 2 and 3 from typesetting `$x_1$`."""
+    return element("div", *children, style=style, attributes='class="tex2jax_ignore mathjax_ignore"')
+
+
 def card(title: str, subtitle: str, *parts: Html | None) -> Html:
-    """A whole display. Its classes keep MathJax 2 and 3 from typesetting `$x_1$`."""
+    """A whole display, under a heading."""
     heading = element("div", element("strong", title, style="font-size:1.15em"), " ", subtitle)
-    return element(
-        "div",
-        heading,
-        *filter(None, parts),
-        style=f"border-left:3px solid {GREY};padding:0.2em 0.9em;line-height:1.45;overflow-x:auto",
-        attributes='class="tex2jax_ignore mathjax_ignore"',
-    )
+    style = f"border-left:3px solid {GREY};padding:0.2em 0.9em;line-height:1.45;overflow-x:auto"
+    return verbatim(heading, *filter(None, parts), style=style)
 
 
 def line(*children: Any) -> Html:
@@ -57,7 +57,7 @@ def listed(items: Iterable[Any], most_letters: int = 24) -> str:
     return ", ".join(isolated(shortened(item, most_letters)) for item in items)
 
 
-def bar(fraction: float, label: str, colour: str = "#3b78c3") -> Html:
+def bar(fraction: float, label: str, colour: str = BLUE) -> Html:
     """A bar of up to six ems, then its label."""
     filled = element(
         "span", style=f"display:block;height:100%;width:{fraction:.1%};background-color:{colour}"

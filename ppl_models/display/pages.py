@@ -8,6 +8,7 @@ from ppl_models.display.markup import card, code
 
 PAGES: dict[str, Callable[[Any], str]] = {
     "Corpus": corpora.corpus_page,
+    "DiskCorpus": corpora.disk_corpus_page,
     "TopicModel": models.model_page,
     "ClassModel": models.model_page,
     "LSA": models.model_page,

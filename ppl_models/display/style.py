@@ -7,6 +7,7 @@ from typing import Any
 
 GREY = "#8a919c"
 """For what belongs to no topic. It shows on light and on dark."""
+BLUE = "#3b78c3"
 
 _FIRST_COLOURS = (
     *("#1f77b4", "#ff7f0e", "#2ca02c", "#d62728", "#9467bd", "#8c564b", "#e377c2", "#17becf", "#bcbd22"),

@@ -1,4 +1,5 @@
 import inspect
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -6,6 +7,7 @@ import pandas as pd
 import pytest
 
 import ppl_models as zoo
+from ppl_models.display.pages import page
 from tests.ppl_models.plots.helpers import corpus, fitted
 from tests.zoo import MODELS
 
@@ -71,6 +73,22 @@ def test_a_corpus_shows_its_sizes_words_and_first_documents():
     assert rows(small)[1:] == [["0", "x", "3", "b, a, b"], ["1", "", "0", ""]]
     assert "0 documents" in text(small[:0])
     assert "0 tokens" in text(small[1:])
+
+
+def test_a_disk_corpus_shows_what_it_would_in_memory_and_says_when_its_file_is_gone(tmp_path):
+    in_memory = zoo.Corpus.from_counts([[2, 1], [0, 3]] * 4, [ODD, "a"], metadata={ODD: list("abcdefgh")})
+    on_disk = zoo.DiskCorpus.from_parts([in_memory], tmp_path / "corpus")
+    shown = SimpleNamespace(_repr_html_=lambda: page(on_disk))
+    assert text(shown) == f"Disk{text(in_memory)}In {on_disk.path}"
+    on_disk.path.unlink()
+    assert "8 documents, 2 words, 24 tokens" in text(shown)
+    assert "is gone" in text(shown)
+
+
+def test_columns_whose_long_names_differ_in_the_middle_are_all_shown():
+    table = pd.DataFrame({f"the measurement of day {day} in the hospital": [1.0, 2, 3, 5] for day in (1, 2)})
+    headings = rows(zoo.NaiveBayes().fit(table, list("aabb")))[0]
+    assert headings[3:] == [f"{name} (mean ± sd)" for name in table]
 
 
 def test_large_things_have_small_pages():
