@@ -187,7 +187,8 @@ def _rank(fitting: _Fitting, simulation: _Simulation) -> _Ranked:
     found, shape = label_free(problem, values), (posterior.sizes["chain"], posterior.sizes["draw"])
     for name, quantity in fitting.quantities.items():
         points = (dict(zip(values, point, strict=True)) for point in zip(*values.values(), strict=True))
-        found[name] = np.array([float(quantity(point, simulation.observed)) for point in points])
+        own = [float(quantity(point, simulation.observed)) for point in points]
+        found[f"{name} (yours)" if name in found else name] = np.array(own)
     ranks, draws = {}, {}
     for name, each in found.items():
         if not np.isfinite(each).all():

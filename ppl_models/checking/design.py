@@ -47,7 +47,7 @@ def design_of(model: Any, data: Any, settings: Mapping[str, Any], complete: bool
     if stray := settings.keys() - known:
         raise TypeError(f"{min(stray)!r} is not an option here for {name}.")
     if isinstance(model, TopicModel):
-        corpus = _small_corpus(model) if data is None else data
+        corpus = _small_corpus(model, N_DOCS, complete) if data is None else data
         problem = Problem(model.program, model.data(corpus))
         fixed = (
             f"{len(corpus):,} documents of {corpus.n_tokens:,} tokens over {len(corpus.vocabulary):,} words"
@@ -88,7 +88,11 @@ def _repeated(values: Any, size: int) -> list[Any]:
     return list(islice(cycle(values), size))
 
 
-def _small_corpus(model: Any, n_docs: int = N_DOCS) -> Corpus:
+def _labels(names: str, complete: bool) -> list[str | None]:
+    return [*names] if complete else [*names, None]
+
+
+def _small_corpus(model: Any, n_docs: int, complete: bool) -> Corpus:
     """Only its shape matters. It has the seed words and the metadata that the model asks for."""
     seeds, metadata = [], {}
     if isinstance(model, AuthorTopic):
@@ -96,7 +100,7 @@ def _small_corpus(model: Any, n_docs: int = N_DOCS) -> Corpus:
     if isinstance(model, LDA):
         seeds = list(dict.fromkeys(word for words in model.seed_words for word in words))
         if model.labels is not None:
-            metadata[model.labels] = _repeated([*"ab"[: model.n_topics], None], n_docs)
+            metadata[model.labels] = _repeated(_labels("ab"[: model.n_topics], complete), n_docs)
     eta = getattr(model, "eta", 1.0)
     size = np.size(eta) if np.ndim(eta) else len(seeds) + N_WORDS
     words = list(dict.fromkeys([*seeds, *(f"word {i}" for i in range(size))]))[:size]
@@ -114,10 +118,8 @@ def _small_rows(model: Any, complete: bool) -> tuple[Any, Any]:
     if not isinstance(model, NaiveBayes):
         return features, None
     if model.text == "bernoulli":
-        features = _small_corpus(model, N_ROWS)
-    return features, None if model.n_classes else _repeated(
-        ["a", "b"] if complete else ["a", "b", None], N_ROWS
-    )
+        features = _small_corpus(model, N_ROWS, complete)
+    return features, None if model.n_classes else _repeated(_labels("ab", complete), N_ROWS)
 
 
 def _small_table(net: BayesNet, complete: bool) -> pd.DataFrame:

@@ -184,7 +184,13 @@ def test_an_executor_gives_the_same_ranks(monkeypatch):
         assert zoo.calibrate(coin, FLIPS, executor=pool, **options).ranks.equals(local.ranks)
 
 
-def test_failed_simulations_are_reported_and_names_stay_text():
+def test_a_users_quantity_displaces_none_of_the_same_name():
+    own = {"chance": lambda values, observed: -values["chance"]}
+    result = zoo.calibrate(coin, FLIPS, zoo.Exact(20), simulations=10, quantities=own, seed=0)
+    assert result.table.index.tolist() == ["log likelihood", "chance", "chance (yours)"]
+
+
+def test_failed_simulations_are_reported_and_names_stay_text(monkeypatch):
     calls = iter(range(100))
 
     def fragile(flips):
@@ -203,6 +209,10 @@ def test_failed_simulations_are_reported_and_names_stay_text():
     assert "<b>" not in html
     figure = result.plot()
     assert figure.axes[2].get_title() == "\\$x_1\\$ <b>\npasses"
+    assert figure not in map(pyplot.figure, pyplot.get_fignums())
+    monkeypatch.setattr(pyplot, "show", lambda: None)
+    figure.show()
+    assert pyplot.gcf() is figure
     pyplot.close(figure)
 
 
