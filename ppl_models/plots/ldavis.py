@@ -11,19 +11,20 @@ from ppl_models.topics.fit import TopicFit
 
 
 def pyldavis(fit: TopicFit) -> dict[str, Any]:
-    """The arguments for `pyLDAvis.prepare(**arguments)`, under which topics keep their numbers."""
+    """The arguments for `pyLDAvis.prepare(**arguments)`. Topics keep their numbers, but 0 is shown as K."""
     require_topic_fit(fit)
-    corpus = fit.corpus
-    parts = [corpus] if isinstance(corpus, Corpus) else corpus.parts()
+    corpus, topics = fit.corpus, fit.topics.to_numpy()
     return {
-        "topic_term_dists": fit.topics.to_numpy(),
-        "doc_topic_dists": fit.doc_topics.to_numpy(),
+        # On the page, 0 means that no topic is chosen, and the slider of relevance does nothing.
+        "topic_term_dists": np.roll(topics, -1, axis=0),
+        "doc_topic_dists": np.roll(fit.doc_topics.to_numpy(), -1, axis=1),
         "doc_lengths": corpus.lengths.copy(),
         # pyLDAvis writes words into a script unescaped. With an invisible mark, "</script>" cannot end it.
         "vocab": [str(word).replace("<", "<\N{WORD JOINER}") for word in corpus.vocabulary],
-        "term_frequency": sum(part.counts.sum(axis=0) for part in parts),
+        "term_frequency": corpus.counts.sum(axis=0) if isinstance(corpus, Corpus) else corpus.word_totals,
         "sort_topics": False,
-        "start_index": 0,
+        "start_index": 1,
+        "plot_opts": {"xlab": "PC1", "ylab": f"PC2 ({len(topics)} is the fit's topic 0)"},
         "mds": principal_coordinates,
     }
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 from itertools import islice
-from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from inference.checks import require_count
 from ppl_models.display.style import isolated
@@ -30,8 +30,7 @@ def choose(wanted: Numbers, total: int, default: int, noun: str = "topic") -> tu
     if wanted is None:
         note = f"\nThe first {default} of {total:,} {noun}s. Choose others with {noun}s=[...]."
         return list(range(min(total, default))), note * (total > default)
-    several: Any = [wanted] if isinstance(wanted, Integral) else wanted
-    numbers = list(islice(several, MOST_PANELS + 1))
+    numbers = list(islice(wanted, MOST_PANELS + 1)) if isinstance(wanted, Iterable) else [wanted]
     if not 1 <= len(numbers) <= MOST_PANELS:
         given = "more" if numbers else 0
         raise ValueError(
@@ -40,6 +39,12 @@ def choose(wanted: Numbers, total: int, default: int, noun: str = "topic") -> tu
     for number in numbers:
         require_count(f"Each of {noun}s", number, least=0, most=total - 1)
     return list(dict.fromkeys(map(int, numbers))), ""
+
+
+def top_word_places(fit: TopicFit, n: int) -> np.ndarray:
+    """`fit.top_words(n)`, as places in the vocabulary."""
+    words = fit.top_words(n).to_numpy()
+    return fit.corpus.vocabulary.get_indexer(pd.Index(words.ravel())).reshape(words.shape)
 
 
 def leading_words(words: Any, probabilities: np.ndarray, n: int = 3) -> str:

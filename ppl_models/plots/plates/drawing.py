@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Ellipse, FancyArrowPatch, FancyBboxPatch, Polygon
 from matplotlib.path import Path as Outline
 
-from ppl_models.display.style import GREY, shortened
+from ppl_models.display.style import BLUE, GREY, shortened
 from ppl_models.plots.canvas import blank_page, ink, literal, paper, text_width, tint
 from ppl_models.plots.plates.graph import Node, read_graph
 from ppl_models.plots.plates.placing import Path, edge_ends, place, plate_members
@@ -104,7 +104,7 @@ def _draw_plate(axes: Axes, path: Path, frame: np.ndarray, label: str, edges: np
     """Returns the box of its label, which is in the bottom corner that fewer edges cross."""
     left, top, right, bottom = frame
     style: dict[str, Any] = {
-        "facecolor": tint("#3b78c3", min(0.06 * len(path), 0.3)),
+        "facecolor": tint(BLUE, min(0.06 * len(path), 0.3)),
         "edgecolor": GREY,
         "zorder": 0,
     }

@@ -29,7 +29,8 @@ class Node:
 
 def read_graph(problem: Problem) -> tuple[list[Node], dict[str, str]]:
     """The nodes, parents first, and the plates' sizes in words."""
-    sites, kinds = _merged(problem.sites)
+    pairs = obs_mask_pairs(problem.sites)
+    sites, kinds = [site for site, _ in pairs], {site.name: _kind(site, unseen) for site, unseen in pairs}
     if len(sites) > MOST_SITES:
         raise ValueError(
             f"The program has {len(sites):,} sites, and a plate diagram holds {MOST_SITES}. For a belief "
@@ -55,21 +56,25 @@ def read_graph(problem: Problem) -> tuple[list[Node], dict[str, str]]:
     }
 
 
-def _merged(sites: list[Site]) -> tuple[list[Site], dict[str, Kind]]:
-    """The two sites that `obs_mask` makes are one node."""
-    by_name, merged = {site.name: site for site in sites}, []
-    kinds: dict[str, Kind] = {}
+def obs_mask_pairs(sites: list[Site]) -> list[tuple[Site, Site | None]]:
+    """Each site, with None. The two that `obs_mask` makes are one pair, whose first has the user's name."""
+    masked = {site.name: site for site in sites if site.masks}
+    pairs: list[tuple[Site, Site | None]] = []
     for site in sites:
         stem = site.name.rpartition("_")[0]
-        seen, unseen = by_name.get(f"{stem}_observed"), by_name.get(f"{stem}_unobserved")
-        if seen is None or unseen is None or not site.masks:
-            merged.append(site)
-            kinds[site.name] = "observed" if site.is_observed else "hidden"
-        elif site is seen:
-            merged.append(replace(site, name=stem))
-            gaps = np.asarray(mask_of(unseen))
-            kinds[stem] = "hidden" if gaps.all() else "partly observed" if gaps.any() else "observed"
-    return merged, kinds
+        seen, unseen = masked.get(f"{stem}_observed"), masked.get(f"{stem}_unobserved")
+        if site is seen and unseen:
+            pairs.append((replace(site, name=stem), unseen))
+        elif not (site is unseen and seen):
+            pairs.append((site, None))
+    return pairs
+
+
+def _kind(site: Site, unseen: Site | None) -> Kind:
+    if unseen is None:
+        return "observed" if site.is_observed else "hidden"
+    gaps = np.asarray(mask_of(unseen))
+    return "hidden" if gaps.all() else "partly observed" if gaps.any() else "observed"
 
 
 class _Reader:

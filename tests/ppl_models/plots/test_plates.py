@@ -90,6 +90,18 @@ def test_labels_are_shaded_as_they_are_known_and_cells_lie_in_their_row(labels, 
     assert (nodes["x_seen"].plates, set(nodes["x_seen"].parents)) == (("row",), {"label", "x_probs"})
 
 
+def test_a_masked_site_that_shares_the_stem_of_a_partly_observed_one_is_kept():
+    def program(ppl, x, seen):
+        dist = ppl.distributions
+        with ppl.plate("row", len(x)):
+            mean = ppl.sample("x", dist.Normal(), obs=x, obs_mask=seen)
+            with ppl.handlers.mask(mask=seen):
+                ppl.sample("x_again", dist.Normal(mean), obs=x + 1)
+
+    nodes = nodes_of(program, {"x": np.ones(3), "seen": np.array([True, False, True])})
+    assert (nodes["x"].kind, nodes["x_again"].parents) == ("partly observed", ("x",))
+
+
 def test_index_columns_nest_plates_unless_they_cross():
     data = {"room_of": [0, 0, 1, 2], "school_of": [0, 1, 1], "hours": np.arange(4.0), "score": np.ones(4)}
     nodes = nodes_of(schools, data)
@@ -148,7 +160,9 @@ def test_a_route_goes_round_a_wall():
 
 
 def test_what_has_no_diagram_is_refused():
-    with pytest.raises(TypeError, match="not a LSA"):
+    with pytest.raises(TypeError, match="not LSA"):
         zoo.plots.plate(zoo.LSA(2))
+    with pytest.raises(TypeError, match=r"such as LDA\(n_topics=3\)"):
+        zoo.plots.plate(zoo.LDA)
     with pytest.raises(ValueError, match=r"62 sites.*net\.draw"):
         zoo.plots.plate(zoo.BayesNet([f"n{node}" for node in range(31)]))

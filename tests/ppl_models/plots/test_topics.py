@@ -146,6 +146,14 @@ def test_pyldavis_gets_consistent_arrays_and_no_word_that_can_end_a_script():
     assert "<script" not in "".join(given["vocab"])
 
 
+def test_pyldavis_has_no_topic_zero_and_the_others_keep_their_numbers():
+    fit, given = fitted(), zoo.plots.pyldavis(fitted())
+    assert (given["start_index"], given["sort_topics"]) == (1, False)
+    assert np.array_equal(given["topic_term_dists"], fit.topics.loc[[1, 2, 0]])
+    assert np.array_equal(given["doc_topic_dists"], fit.doc_topics[[1, 2, 0]])
+    assert "3 is the fit's topic 0" in given["plot_opts"]["ylab"]
+
+
 def test_pyldavis_gets_a_real_map_on_which_distance_is_divergence():
     project = zoo.plots.pyldavis(fitted())["mds"]
     first, second, third = project([[1, 0], [0, 1], [1, 0]])
@@ -169,6 +177,7 @@ def test_a_streamed_fit_is_drawn_too(tmp_path):
     [
         (lambda fit: zoo.plots.top_words(fit.model), TypeError, "not a LDA"),
         (lambda fit: zoo.plots.top_words(fit, topics=[3]), ValueError, "from 0 to 2, not 3"),
+        (lambda fit: zoo.plots.top_words(fit, topics=2.0), TypeError, "whole number, not 2.0"),
         (lambda fit: zoo.plots.top_words(fit, level=90), ValueError, "between 0 and 1"),
         (lambda fit: zoo.plots.stability(fit, topics=[]), ValueError, "not 0"),
         (lambda fit: zoo.plots.document(fit), TypeError, "Give the id"),
