@@ -1,6 +1,7 @@
 """`compare`: check what was asked, and run every model under every method."""
 
 from collections.abc import Sequence
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from ppl_models.comparison.documents import Documents
 from ppl_models.comparison.names import named
 from ppl_models.comparison.result import Comparison
 from ppl_models.comparison.rows import Classes, Network, Program
-from ppl_models.comparison.study import Study
+from ppl_models.comparison.study import Reference, Study
 from ppl_models.comparison.subject import Request, Subject
 from ppl_models.network.net import BayesNet
 from ppl_models.topics.model import TopicModel
@@ -70,6 +71,8 @@ def compare(
     require_choice("score", score, ("held_out", "loo"))
     require_choice("leave_out", leave_out, (None, "document", "token"))
     require_executor(executor)
+    if np.ndim(budgets) != 1:
+        raise TypeError(f"budgets must be a list of shares of a full run, not {budgets!r}.")
     for budget in budgets:
         require_between("A budget", budget, 0, 1)
     common = {name: options.pop(name) for name in ("workers", "memory") if name in options}
@@ -113,13 +116,11 @@ def _subjects(models: dict[str, Any], request: Request) -> dict[str, Subject]:
     if request.leave_out and not (request.is_loo and kind is Documents):
         raise TypeError('leave_out is for topic models under score="loo".')
     subjects = {name: kind(model, request) for name, model in models.items()}
-    (first, one), *others = subjects.items()
-    for name, other in others:
-        alike = (one.measure, one.signature) == (other.measure, other.signature)
-        if not alike or not np.array_equal(one.sizes, other.sizes):
+    for (first, one), (second, other) in combinations(subjects.items(), 2):
+        if not one.scores_like(other):
             raise ValueError(
-                f"{first} and {name} read the data differently, so their scores would not be about the same "
-                f"events. {one.note} {other.note}".strip()
+                f"{first} and {second} read the data differently, so their scores would not be about the "
+                f"same events. {one.scored_events} {other.scored_events}".strip()
             )
     return subjects
 
@@ -142,8 +143,7 @@ def _methods(methods: Any, subject: Subject, n_models: int) -> Any:
     return "gibbs" if is_point and subject.request.is_loo else subject.default_method
 
 
-def _reference(asked: Any, methods: dict[str, Method]) -> tuple[str, Method, bool] | None:
-    """Its name, its method, and whether another may stand in for it."""
+def _reference(asked: Any, methods: dict[str, Method]) -> Reference | None:
     if asked is None:
         return None
     is_automatic = asked == "auto"
@@ -159,4 +159,4 @@ def _reference(asked: Any, methods: dict[str, Method]) -> tuple[str, Method, boo
         raise ValueError(f"reference must be one of {list(methods)}, a method, or None, not {asked!r}.")
     if method.n_draws == 1:
         raise ValueError(f"A reference needs draws, and {name} gives one point.")
-    return name, methods.get(name, method), is_automatic
+    return Reference(name, methods.get(name, method), is_automatic)

@@ -52,8 +52,8 @@ def _choose(
     if not names or not set(names) <= set(known):
         raise ValueError(f"variables must be among {known}, not {variables!r}.")
     dims = {dim for name in names for dim in posterior[name].dims[2:]}
-    if not coords.keys() <= dims:
-        raise ValueError(f"coords must be by {sorted(map(str, dims))}, not {list(coords)}.")
+    if not (isinstance(coords, Mapping) and coords.keys() <= dims):
+        raise ValueError(f"coords must be a dict by {sorted(map(str, dims))}, not {coords!r}.")
     names = [
         name for name in names if variables is not None or not coords or coords.keys() & posterior[name].dims
     ]

@@ -1,7 +1,7 @@
 """A comparison as text and as HTML, with the sentences that say what its figures are."""
 
 import math
-from html import escape
+from collections.abc import Iterable
 from textwrap import fill
 from typing import Any
 
@@ -9,6 +9,7 @@ import pandas as pd
 
 from ppl_models.comparison.study import Study
 from ppl_models.comparison.subject import Subject
+from ppl_models.display.markup import Html, element, verbatim
 
 WIDTH = 110
 
@@ -118,32 +119,29 @@ def as_html(table: pd.DataFrame, sentences: list[str]) -> str:
     """It sets no colour, so that it takes the theme's."""
     sections, edge = _sections(table), "border-left:1px solid rgba(128,128,128,0.5);"
 
-    def cell(tag: str, text: str, style: str = "", span: int = 1) -> str:
-        style += "padding:0.3em 0.5em;white-space:nowrap"
-        return f'<{tag} colspan="{span}" style="{style}">{escape(text)}</{tag}>'
+    def cell(tag: str, text: str, style: str, span: int = 1) -> Html:
+        style += ";padding:0.3em 0.5em;white-space:nowrap"
+        return element(tag, text, style=style, attributes=f'colspan="{span}"')
 
-    def across(tag: str, texts_of: Any) -> str:
-        return "".join(
-            cell(tag, text, "text-align:right;" + edge * (place == 0))
-            for section in sections.values()
-            for place, text in enumerate(texts_of(section))
+    def row(name: str, tag: str, by_section: Iterable[Any]) -> Html:
+        cells = (
+            cell(tag, text, edge * (place == 0) + "text-align:right")
+            for texts in by_section
+            for place, text in enumerate(texts)
         )
+        return element("tr", cell("th", name, "text-align:left"), *cells)
 
-    titles = "".join(
-        cell("th", name, f"text-align:center;{edge}", s.shape[1]) for name, s in sections.items()
+    titles = (cell("th", name, f"{edge}text-align:center", each.shape[1]) for name, each in sections.items())
+    headings = row("", "th", (each.columns for each in sections.values()))
+    body = (row(label(key), "td", (each.loc[key] for each in sections.values())) for key in table.index)
+    whole = element(
+        "table",
+        element("thead", element("tr", element("th"), *titles), headings),
+        element("tbody", *body),
+        style="table-layout:auto;margin-left:0",
     )
-    head = f"<tr><th></th>{titles}</tr><tr><th></th>{across('th', lambda section: section.columns)}</tr>"
-    body = "".join(
-        f"<tr>{cell('th', label(key), 'text-align:left;')}{across('td', lambda s, row=row: s.iloc[row])}</tr>"
-        for row, key in enumerate(table.index)
-    )
-    below = "".join(f'<p style="margin:0.3em 0;font-size:0.9em">{escape(each)}</p>' for each in sentences)
-    # These classes keep MathJax from typesetting a name such as $x_1$.
-    return (
-        '<div class="tex2jax_ignore mathjax_ignore"><div style="overflow-x:auto">'
-        f'<table style="table-layout:auto;margin-left:0"><thead>{head}</thead><tbody>{body}</tbody></table>'
-        f"</div>{below}</div>"
-    )
+    below = (element("p", each, style="margin:0.3em 0;font-size:0.9em") for each in sentences)
+    return str(verbatim(element("div", whole, style="overflow-x:auto"), *below))
 
 
 def _sections(table: pd.DataFrame) -> dict[str, pd.DataFrame]:

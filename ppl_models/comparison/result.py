@@ -34,7 +34,7 @@ class Comparison:
         self.failures: dict[Any, str] = {}
         for model, methods in study.grid.items():
             asked = study.references[model]
-            for name in [*methods, *([asked[0]] if asked and not asked[2] else [])]:
+            for name in [*methods, *([asked.name] if asked and not asked.is_automatic else [])]:
                 for run in study.runs(model, name).values():
                     if run.fit is not None and name in methods:
                         self.fits[self._key(model, name)] = run.fit

@@ -1,5 +1,6 @@
 """Classifiers, belief networks and users' programs in a comparison: the models of rows."""
 
+import zlib
 from typing import Any
 
 import numpy as np
@@ -184,6 +185,13 @@ class Program(Subject):
         self.unit = self.per = rows.unit
         self.sizes = np.ones(len((self.test or self.train)[rows.columns[0]]), int)
         self.note = f"The arguments with an entry for each {rows.unit} are {', '.join(rows.columns)}."
+        # Sorted, since two programs may lay the same observations out in different sites.
+        observed = [values.ravel() for _, values in problem.observed.values() if rows.size in values.shape]
+        self.signature = zlib.crc32(np.sort(np.concatenate(observed, dtype=np.float32))) if observed else None
+
+    @property
+    def scored_events(self) -> str:
+        return f"One observes the values of {', '.join(self.problem().observed) or 'a factor'}."
 
     @property
     def default_method(self) -> str | Method:

@@ -3,7 +3,7 @@
 import math
 from contextlib import closing
 from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from inference.jobs import run_jobs
 from inference.methods import Exact, Laplace, Method
@@ -12,12 +12,19 @@ from ppl_models.comparison.runs import Job, Run, run_job
 from ppl_models.comparison.subject import Subject, tree_of
 
 
+class Reference(NamedTuple):
+    """What a model's posteriors are to be judged by. If it is automatic and fails, another stands in."""
+
+    name: str
+    method: Method
+    is_automatic: bool
+
+
 @dataclass
 class Study:
     subjects: dict[str, Subject]
     grid: dict[str, dict[str, Method]]
-    references: dict[str, tuple[str, Method, bool] | None]
-    """For each model, the reference's name and method, and whether another may stand in for it."""
+    references: dict[str, Reference | None]
     repeats: int
     options: dict[str, Any]
     budgets: list[float]
@@ -57,19 +64,18 @@ class Study:
         """The name of the run that the model's other posteriors are judged by."""
         if (asked := self.references[model]) is None:
             return None
-        name, _, is_automatic = asked
-        if any(run.marginals for run in self.runs(model, name).values()):
-            return name
+        if any(run.marginals for run in self.runs(model, asked.name).values()):
+            return asked.name
         mixing = {
             other: (not first.problems, first.figures["ess"])
             for other in self.grid[model]
             if (first := self.runs(model, other).get(0)) and "ess" in first.figures
         }
-        return max(mixing, key=mixing.__getitem__) if mixing and is_automatic else None
+        return max(mixing, key=mixing.__getitem__) if mixing and asked.is_automatic else None
 
     def _extra_reference(self, model: str) -> dict[str, Method]:
         asked = self.references[model]
-        return {asked[0]: asked[1]} if asked and asked[0] not in self.grid[model] else {}
+        return {asked.name: asked.method} if asked and asked.name not in self.grid[model] else {}
 
     def _run(self, jobs: list[Job], executor: Any) -> None:
         options = self.options | {"progress": self.progress and executor is None}

@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import xarray as xr
 
-from inference.checks import require_between
 from inference.methods import Method
 from inference.problem import Problem
 from inference.structure import Arrays, Structure
@@ -43,7 +42,6 @@ class Request:
 
     def split(self, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
         """The places of the training rows and of the held-out ones."""
-        require_between("held_out", self.held_out, 0, 1)
         if n_rows < 2:
             raise ValueError(f"A split needs at least 2 rows, not {n_rows}.")
         n_test = np.clip(round(self.held_out * n_rows), 1, n_rows - 1)
@@ -69,7 +67,7 @@ class Subject(ABC):
     sizes: np.ndarray | None = None
     measure = "probability"
     signature: Any = None
-    """Whatever else two models must share for their scores to be about the same events."""
+    """Whatever else two models must share for their scores to be about the same events, if it is known."""
     note = ""
 
     def __init__(self, model: Any, request: Request) -> None:
@@ -106,6 +104,15 @@ class Subject(ABC):
 
     def other_figures(self, predictions: np.ndarray) -> dict[str, float]:
         return {}
+
+    @property
+    def scored_events(self) -> str:
+        """For the message that refuses two models that do not score alike."""
+        return self.note
+
+    def scores_like(self, other: Self) -> bool:
+        agree = self.signature is None or other.signature is None or self.signature == other.signature
+        return agree and self.measure == other.measure and np.array_equal(self.sizes, other.sizes)  # type: ignore[arg-type]
 
     @cached_property
     def structure(self) -> Structure | None:

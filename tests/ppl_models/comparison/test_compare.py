@@ -125,6 +125,11 @@ def test_names_stay_text_everywhere(bars):
         assert any(r"\$x_1\$" in text for text in texts)
 
 
+def test_coords_that_are_not_by_dimension_are_explained(bars):
+    with pytest.raises(ValueError, match=r"coords must be a dict by \['topic', 'word'\], not 3"):
+        bars.plot_posteriors("topic_words", 3)
+
+
 def test_a_comparison_can_be_pickled(bars):
     assert str(pickle.loads(cloudpickle.dumps(bars))) == str(bars)
 
@@ -197,6 +202,7 @@ def test_like_methods_are_named_by_what_differs():
         ({"held_out": {"flip": [1]}}, "need the columns"),
         ({"held_out": 0.1, "score": "loo"}, "uses all the data"),
         ({"repeats": 0}, "repeats must be"),
+        ({"budgets": 0.5}, "budgets must be a list"),
         ({"labels": "a"}, "labels is for"),
         ({"leave_out": "token"}, "leave_out is for"),
         ({"chain": 2}, "no option 'chain'"),

@@ -87,6 +87,23 @@ def test_a_program_with_an_unknown_for_each_row_is_not_split():
         zoo.compare(coins, FLIPS, held_out=0.2)
 
 
+def test_programs_are_ranked_only_if_they_observe_the_same_values():
+    def lopsided(ppl, flips):
+        bias = ppl.sample("bias", ppl.distributions.Beta(1.0, 30.0))
+        with ppl.plate("flip", len(flips)):
+            ppl.sample("heads", ppl.distributions.Bernoulli(bias), obs=flips)
+
+    def twice(ppl, flips):
+        bias = ppl.sample("bias", ppl.distributions.Beta(1.0, 1.0))
+        with ppl.plate("flip", len(flips)):
+            ppl.sample("seen", ppl.distributions.Bernoulli(bias), obs=flips)
+            ppl.sample("again", ppl.distributions.Bernoulli(bias), obs=flips)
+
+    assert scored([coin, lopsided], FLIPS, "em").best == ("coin", "em")
+    with pytest.raises(ValueError, match=r"coin and twice read the data differently.*seen, again"):
+        zoo.compare([coin, twice], FLIPS, "em")
+
+
 @pytest.fixture
 def table():
     rng = np.random.default_rng(0)
