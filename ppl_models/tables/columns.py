@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ppl_models.tables.cells import FloatCells, TextCells
+from ppl_models.tables.cells import Cells, FloatCells, TextCells
 from ppl_models.tables.states import DOUBTFUL_GAPS, GAPS, SURE_GAPS, TRUTHS, Matcher, tidy
 from ppl_models.tables.writing import unguarded
 
 MOST_CODES = 20
 """A column with more different numbers than this is not one of states, such as 1, 2 and "3+"."""
 MOST_STATES = 100
-_UNITS = "%$€£¥"
+_UNIT = re.compile(r"[%$€£¥]|(?<=[0-9 ])°?[^\W\d_]{1,3}(?:/[^\W\d_]{1,3})?$")
+"""A sign, or a few letters at the end, as in 3 kg or 3 km/h."""
 _SPACES = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
 _MINUS = "\N{MINUS SIGN}"
 
@@ -128,7 +129,7 @@ class Column:
             distinct = np.full(len(self._texts), np.nan)
             distinct[self._is_value] = numbers
             dtype = "float64" if not is_whole else "Int64" if self.gaps else "int64"
-            return pd.Series(distinct).astype(dtype).array.take(self._codes)
+            return pd.Series(distinct, dtype=dtype).array.take(self._codes)
         if self._values and all(text.lower() in TRUTHS for text in self._values):
             truths = {text: TRUTHS[text.lower()] for text in self._values}
             return self._array(truths, "boolean" if self.gaps else "bool")
@@ -235,13 +236,26 @@ class Measurement:
         return self._values
 
 
+def as_column(
+    name: str,
+    cells: Cells,
+    lines: np.ndarray,
+    missing: Collection[str],
+    decimal: str | None,
+    states: Sequence[Any] | None,
+) -> Column | Measurement:
+    if isinstance(cells, FloatCells):
+        return Measurement(name, cells, missing)
+    return Column(name, cells, lines, missing, decimal, states)
+
+
 def _without_unit(texts: list[str]) -> list[str]:
-    """Prices and percentages are numbers, unless they are few and whole enough to be states."""
+    """Amounts of one unit are numbers, unless they are few and whole enough to be states."""
     values = [text for text in texts if text not in GAPS]
-    unit = next((sign for sign in _UNITS if values and all(sign in text for text in values)), None)
-    if unit is None:
+    found = _UNIT.search(values[0]) if values else None
+    if not found or not all((own := _UNIT.search(text)) and own[0] == found[0] for text in values):
         return texts
-    bare = {text: text.replace(unit, "", 1).strip() for text in values}
+    bare = {text: text.replace(found[0], "", 1).strip() for text in values}
     if all(map(is_number, bare.values())) and _is_measured(bare.values()):
         return [bare.get(text, text) for text in texts]
     return texts

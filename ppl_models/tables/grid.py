@@ -56,7 +56,7 @@ class Sheet:
 
     def __init__(self, text: str, delimiter: str, first_line: int) -> None:
         self._delimiter, self._first_line, self._bytes = delimiter, first_line, text.encode()
-        masked, self._quoting = _masked(text, delimiter), csv.QUOTE_MINIMAL
+        self._is_quoted, masked = True, _masked(text, delimiter)
         if stray := '"' in masked and re.search(rf'(?<![^\n{re.escape(delimiter)}]) *"', masked):
             if delimiter not in ("\t", NO_DELIMITER):
                 line = first_line + masked.count("\n", 0, stray.end()) + masked.count("\0", 0, stray.end())
@@ -65,7 +65,7 @@ class Sheet:
                     'whole, put that cell in quotes, and write each quote inside it as "".'
                 )
             # Tab-separated files are often written with no quoting at all.
-            masked, self._quoting = text, csv.QUOTE_NONE
+            self._is_quoted, masked = False, text
         if delimiter == " ":
             masked = re.sub(r"(?<![^\n ]) +", "", masked)
         _require_room(masked.count("\n"), 1)
@@ -105,18 +105,19 @@ class Sheet:
         places = range(self._widths.max())
         # pandas misjudges the width of a file that starts with short rows, so it is shown a full one.
         header = self._delimiter.join("x" * len(places)) + "\n"
+        if gaps:
+            options["na_values"] = {place: [gap] for place, gap in gaps.items()}
         return pd.read_csv(
             io.BytesIO(header.encode() + self._bytes.split(b"\n", above)[-1]),
             sep=self._delimiter,
             header=0,
             names=list(places),
             dtype={place: object for place in places if place not in gaps} if gaps else object,
-            na_values={place: [gap] for place, gap in gaps.items()},
             keep_default_na=False,
             na_filter=bool(gaps),
             skip_blank_lines=False,
             skipinitialspace=True,
-            quoting=self._quoting,
+            quoting=csv.QUOTE_MINIMAL if self._is_quoted else csv.QUOTE_NONE,
             low_memory=False,
             **options,
         )

@@ -3,16 +3,15 @@
 from collections.abc import Collection, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from inference.checks import require_choice, require_count
-from ppl_models.tables.cells import FloatCells
+from ppl_models.tables.cells import TextCells
 from ppl_models.tables.columns import (
-    Column,
-    Measurement,
+    as_column,
     cleaned,
     is_number,
     plain_fractions,
@@ -92,9 +91,7 @@ def read_table(
         data = top.rows(slice(int(header), None))
         if header:
             refuse_units(data, missing | all_states, [at for at, name in enumerate(labels) if name in text])
-        samples = enumerate(zip(labels, data.cells.T, strict=False))
-        free = {at: sample for at, (name, sample) in samples if name not in text and name not in known}
-        fractions = plain_fractions(free, missing, decimal)
+        fractions = plain_fractions(_samples(data, labels, {*text, *known}), missing, decimal)
         body = sheet.body(top.lines[0] + header, *fractions)
         del sheet
         require_even(body, top)
@@ -108,15 +105,12 @@ def read_table(
             _refuse_total(body, {*keep, *all_states})
         if wanted is not None:
             cells = {name: own for name, own in cells.items() if name in wanted or not name}
-        arrays: dict[str, Any] = {}
-        rest: list[Column | Measurement] = []
-        for name, own in cells.items():
-            if isinstance(own, FloatCells):
-                rest.append(Measurement(name, own, missing))
-            elif name in text:
-                arrays[name] = own.as_written()
-            else:
-                rest.append(Column(name, own, body.lines, missing, decimal, known.get(name)))
+        arrays = {name: cast(TextCells, cells[name]).as_written() for name in text}
+        rest = [
+            as_column(name, own, body.lines, missing, decimal, known.get(name))
+            for name, own in cells.items()
+            if name not in text
+        ]
         arrays |= typed_columns(rest, delimiter, keep, strict)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
@@ -170,6 +164,12 @@ def _opened(
         top = without_title(top, expected)
     require_even(top, top)
     return sheet, top, delimiter
+
+
+def _samples(data: Top, labels: Sequence[str], settled: Collection[str]) -> dict[int, np.ndarray]:
+    """The first cells of each column whose type the caller has not settled."""
+    pairs = enumerate(zip(labels, data.cells.T, strict=False))
+    return {at: sample for at, (name, sample) in pairs if name not in settled}
 
 
 def _used_columns(top: Top, body: Body, header: bool, names: Sequence[str] | None) -> np.ndarray:

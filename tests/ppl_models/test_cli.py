@@ -236,7 +236,8 @@ def test_ctrl_c_keeps_the_draws_and_every_earlier_file(run, monkeypatch):
 
 def test_a_failing_method_does_not_lose_the_others(run):
     command = "compare network lawn.csv --edge rain wet --methods exact,cvb0 --held-out .5 -o out.csv"
-    assert "cvb0 failed" in run(command, 1)
+    assert "cvb0 failed" in run(f"{command} --plot out.png", 1)
+    assert Path("out.png").read_bytes().startswith(b"\x89PNG")
     assert zoo.read_table("out.csv").set_index("method")["score"]["exact"] < 0
 
 

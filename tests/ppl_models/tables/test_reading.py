@@ -40,6 +40,7 @@ SAME = {
     "decomposed": CLEAN.replace("ü", "u\u0308"),
     "header again": CLEAN.replace("Zürich", CLEAN.split()[0] + "\nZürich"),
     "percentages": CLEAN.replace("5\n", "5%\n"),
+    "units in cells": CLEAN.replace("5\n", "5 °C\n"),
     "NA among numbers": CLEAN.replace(",,", ",NA,"),
     **{
         gap: CLEAN.replace(",,", f",{gap},").replace("\n,", f"\n{gap},")
@@ -115,6 +116,9 @@ def test_a_doubt_is_named_and_an_option_settles_it(read, content, cause, options
         ("x,y\n007,a\n7,b\n", ["007", "7"]),
         ("x,y\n9007199254740993,a\n", ["9007199254740993"]),
         ("x,y\n1,a\n2,b\n3+,c\n", ["1", "2", "3+"]),
+        ("x,y\n1.5kg,a\n2kg,b\n", [1.5, 2]),
+        ("x,y\n1.5 g,a\n2 kg,b\n", ["1.5 g", "2 kg"]),
+        ("x,y\n5 mg,a\n10 mg,b\n", ["5 mg", "10 mg"]),
         (",x\na,1\nb,2\n", [1, 2]),
     ],
 )
