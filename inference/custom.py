@@ -15,25 +15,22 @@ from numpyro import handlers
 from numpyro.infer.util import unconstrain_fn
 
 from inference.chains import Chain, Sampler
+from inference.devices import placement_for
 from inference.engines.numpyro_model import enumerated
 from inference.estimates import with_values
 from inference.families import DIRICHLET, SMALLEST
+from inference.interruption import Stopped
 from inference.nuts.program import ProgramTarget
 from inference.nuts.tables import TableTarget
 from inference.problem import Problem
 from inference.reading.tracing import using_numpyro
-from inference.results.labels import as_tables, site_shapes
 from inference.results.record import Record
-from inference.results.tree import as_sites
+from inference.site_values import as_sites, as_tables, site_variables
 from inference.structure import Arrays
 from inference.summing.enumeration import at_values
 from inference.summing.summation import summation
 
 SUM_TOLERANCE = 1e-3
-
-
-class _Stopped(Exception):
-    """Ends a user's loop once the run has been stopped."""
 
 
 class Posterior:
@@ -47,8 +44,9 @@ class Posterior:
     def __init__(self, problem: Problem, stop: threading.Event) -> None:
         self.program, self.data, self._problem, self._stop = problem.program, problem.data, problem, stop
         self._compiled: dict[str, Any] = {}
+        self._on_device = placement_for(problem)
         self.structure = problem.structure if problem.has_structure else self._target.structure
-        self.shapes = site_shapes(self.structure)
+        self.shapes = {name: site.shape for name, site in site_variables(self.structure).items()}
 
     def start(self, rng: np.random.Generator) -> np.ndarray:
         """A random position to start from."""
@@ -66,11 +64,8 @@ class Posterior:
     def values(self, positions: Any) -> Arrays:
         """Draws by site name, from a sequence of positions."""
         drawn = [self._call("values", lambda target: target.values, position) for position in positions]
-        return {
-            site: draws
-            for each in self.structure.unknowns
-            for site, _, draws in as_sites(each, np.array([values[each.name] for values in drawn]))
-        }
+        unknowns = self.structure.unknowns
+        return as_sites(unknowns, {u.name: np.array([values[u.name] for values in drawn]) for u in unknowns})
 
     @cached_property
     def _target(self) -> TableTarget | ProgramTarget:
@@ -79,14 +74,14 @@ class Posterior:
 
     def _call(self, name: str, function_of: Callable[[Any], Callable], position: Any) -> Any:
         if self._stop.is_set():
-            raise _Stopped
+            raise Stopped
         position = np.asarray(position, float)
         if name not in self._compiled:
-            with using_numpyro():
+            with using_numpyro(), self._on_device():
                 if name not in self._compiled:
                     example = self._target.start(np.random.default_rng(0))
                     self._compiled[name] = jax.jit(function_of(self._target)).lower(example).compile()
-        with jax.enable_x64():
+        with self._on_device():
             return self._compiled[name](position)
 
 
@@ -102,9 +97,9 @@ class CustomSampler(Sampler):
     def chain(self, rng: np.random.Generator, record: Record) -> Chain:
         try:
             sites = self._checked(self._backend.sample(self._posterior, rng))
-        except _Stopped:
+        except Stopped:
             return
-        tables = as_tables(self.structure, sites)
+        tables = as_tables(self.structure.unknowns, sites)
         n_draws, room = len(next(iter(tables.values()))), len(next(iter(record.draws.values())))
         for step in range(n_draws):
             values = {name: np.asarray(table[step]) for name, table in tables.items()}
@@ -134,7 +129,7 @@ class CustomSampler(Sampler):
                 )
             if not np.isfinite(values).all():
                 raise ValueError(f"{who} returned draws of {name!r} that are not finite.")
-        tables = as_tables(self.structure, sites)
+        tables = as_tables(self.structure.unknowns, sites)
         for table in self.structure.tables:
             values = tables[table.name][..., 1] if table.parts else tables[table.name]
             off_simplex = table.family is DIRICHLET and np.abs(values.sum(axis=-1) - 1).max() > SUM_TOLERANCE

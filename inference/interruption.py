@@ -1,6 +1,10 @@
-"""What Ctrl-C raises once there are draws to keep."""
+"""How a run ends early."""
 
 from typing import Any
+
+
+class Stopped(Exception):
+    """Raised inside a loop that is not ours, such as a library's trajectory, to end it."""
 
 
 class Interrupted(KeyboardInterrupt):

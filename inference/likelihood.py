@@ -39,23 +39,16 @@ def naturals_of(tables: tuple[Table, ...], logs: dict[str, Any], xp: Any = jnp) 
 
 def log_likelihood(sums: Summation, stop: threading.Event | None = None) -> Callable[[Naturals], Any]:
     """With `stop`, a large problem runs outside JAX, which allows only first derivatives."""
-    structure = sums.structure
     large = (
         sums.dense_cells > MOST_DENSE_CELLS
         if isinstance(sums, BagSummation)
         else sums.work > MOST_WORK_IN_JAX
     )
     outside = _on_host(sums, stop) if stop and large else None
-    constant = structure.collapsed_log_density((), structure.with_settled({}))
 
     def of_naturals(naturals: Naturals) -> Any:
-        counts = structure.settled_counts
-        settled = constant + sum(
-            jnp.sum(counts[name] * each) for name, each in naturals.items() if name in counts
-        )
-        return settled + (
-            outside(naturals) if outside else sums.total_log_likelihood(at_naturals(naturals), jnp)
-        )
+        summed = outside(naturals) if outside else sums.total_log_likelihood(at_naturals(naturals), jnp)
+        return summed + sums.structure.settled_log_likelihood(naturals)
 
     return of_naturals
 

@@ -121,7 +121,7 @@ class Problem:
         except UnsupportedProgram:
             return {}
         return {
-            site.name.removesuffix("_observed") if site.masks else site.name: (
+            site.data_name: (
                 site.dims,
                 np.broadcast_to(site.value.constant, site.shape + site.event_shape),
             )

@@ -13,7 +13,8 @@ from inference.engines.numpyro_model import enumerated
 from inference.families import DIRICHLET, ZERO
 from inference.problem import Problem
 from inference.reading.tracing import using_numpyro
-from inference.replication import as_table, in_site_shapes, observed_sites, unknown_sites
+from inference.replication import in_site_shapes, observed_sites, unknown_sites
+from inference.site_values import as_tables
 from inference.structure import Arrays, Hidden, Structure, UnsupportedProgram, Variable
 from inference.summing.enumeration import at_naturals
 from inference.summing.summation import summation
@@ -86,17 +87,16 @@ def _floored(structure: Structure, values: Arrays) -> Arrays:
 
 
 def _summed_log_likelihood(structure: Structure, values: Arrays) -> np.ndarray:
-    """With the hidden draws summed out, and up to a constant."""
-    sums, naturals = summation(structure), {}
+    """With the hidden draws summed out."""
+    sums, tables, naturals = summation(structure), as_tables(structure.tables, values), {}
     for table in structure.tables:
-        cells = as_table(table, values)
+        cells = tables[table.name]
         naturals[table.name] = table.family.natural(cells.clip(ZERO) if table.family is DIRICHLET else cells)
 
     def at(i: int) -> float:
         own, hypers = ({name: each[i] for name, each in group.items()} for group in (naturals, values))
-        counts = structure.settled_counts
         return (
-            sum(np.sum(counts[name] * each) for name, each in own.items() if name in counts)
+            structure.settled_log_likelihood(own)
             + sum(float(term(hypers, np)) for term in structure.side_terms.values())
             + (sums.total_log_likelihood(at_naturals(own)) if structure.unsettled else 0.0)
         )

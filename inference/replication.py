@@ -22,9 +22,9 @@ from inference.families import Dirichlet
 from inference.problem import Problem
 from inference.reading.draws import COUNTED, constant, mask_of
 from inference.reading.tracing import Site, layers_of, using_numpyro
-from inference.results.tree import as_sites
 from inference.simulation import simulate
-from inference.structure import Arrays, Structure, Table, UnsupportedProgram, Variable
+from inference.site_values import as_sites, as_tables, site_variables
+from inference.structure import Arrays, Structure, UnsupportedProgram, Variable
 
 type Simulator = Callable[[np.random.Generator, Arrays], Arrays]
 """Draws the sites that it was made for, given values of all the unknowns or of none."""
@@ -36,7 +36,7 @@ def observed_sites(problem: Problem) -> dict[str, Site]:
     for site in sites:
         if site.value.sites:
             raise UnsupportedProgram(site.name, "what it observes depends on unknowns, so it cannot be drawn")
-    return {site.name.removesuffix("_observed") if site.masks else site.name: site for site in sites}
+    return {site.data_name: site for site in sites}
 
 
 def unknown_sites(problem: Problem) -> dict[str, Variable]:
@@ -44,11 +44,7 @@ def unknown_sites(problem: Problem) -> dict[str, Variable]:
     if not problem.has_structure:
         sites = (site for site in problem.sites if not (site.is_observed or site.support.is_discrete))
         return {site.name: Variable(site.name, site.dims, site.shape + site.event_shape) for site in sites}
-    return {
-        name: Variable(name, dims, values.shape)
-        for each in problem.structure.unknowns
-        for name, dims, values in as_sites(each, np.broadcast_to(0.0, each.shape))
-    }
+    return site_variables(problem.structure)
 
 
 def require_prior(problem: Problem) -> None:
@@ -56,14 +52,6 @@ def require_prior(problem: Problem) -> None:
     for site in problem.sites:
         if site.distribution in (dist.Unit, dist.ImproperUniform):
             raise UnsupportedProgram(site.name, "a factor or an improper prior cannot be drawn from")
-
-
-def as_table(variable: Variable, values: Arrays) -> np.ndarray:
-    """A structure's unknown from its sites, which may have more axes in front."""
-    if isinstance(variable, Table) and variable.parts:
-        return np.stack([values[part] for part in variable.parts], axis=-1)
-    value = np.asarray(values[variable.name])
-    return np.stack([1 - value, value], -1) if isinstance(variable, Table) and variable.binary else value
 
 
 def simulator(problem: Problem, names: Collection[str]) -> Simulator:
@@ -176,12 +164,11 @@ class TableSimulator:
 
     def __call__(self, rng: np.random.Generator, given: Arrays) -> Arrays:
         structure = self._structure
-        values = {each.name: as_table(each, given) for each in structure.unknowns} if given else {}
+        values = as_tables(structure.unknowns, given) if given else {}
         if not all(name in values for name in self._above_names):
             values |= self._above(rng, {h.name: given[h.name] for h in structure.hypers if given})
         values = simulate(structure, rng, values)
-        for table in structure.tables:
-            values |= {name: value for name, _, value in as_sites(table, values[table.name])}
+        values |= as_sites(structure.tables, values)
         return {
             name: self._shaped(name, values) if name in self._observed else values[name]
             for name in self._names

@@ -50,14 +50,10 @@ def run(
     """Run the chains. Ctrl-C raises `Interrupted`, with the tree of what they had drawn."""
     began, clock = time.perf_counter(), CompileClock()
     earlier = getattr(extends, "attrs", {})
+    check_options(chains=chains, seed=seed, workers=workers, memory=memory, executor=executor)
     workers = CORES if workers is None else workers
     is_seed_given = seed is not None or extends is not None
     seed = earlier.get("seed", int(np.random.default_rng().integers(2**63))) if seed is None else seed
-    require_count("chains", chains, most=MOST_CHAINS)
-    require_count("workers", workers)
-    require_count("seed", seed, least=0, most=2**63 - 1)
-    require_between("memory", memory, 0)
-    require_executor(executor)
     if problem.has_structure:
         _check_size(problem.structure, chains)
     options = _as_json(method)
@@ -105,6 +101,16 @@ def run(
         tree.attrs["thinning"] = ""
         raise Interrupted(tree) from None
     return tree
+
+
+def check_options(
+    chains: int = 1, seed: Any = None, workers: Any = None, memory: float = 1, executor: Any = None, **_: Any
+) -> None:
+    require_count("chains", chains, most=MOST_CHAINS)
+    require_count("workers", CORES if workers is None else workers)
+    require_count("seed", 0 if seed is None else seed, least=0, most=2**63 - 1)
+    require_between("memory", memory, 0)
+    require_executor(executor)
 
 
 def _as_json(method: Method) -> str:

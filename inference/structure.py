@@ -241,6 +241,17 @@ class Structure:
             for table in (*self.tables, *self.known)
         }
 
+    def settled_log_likelihood(self, naturals: Mapping[str, Any]) -> Any:
+        """Of the draws that need no inference, at these natural parameters, which may be JAX's."""
+        counts = self.settled_counts
+        return self._settled_constant + sum(
+            (each * counts[name]).sum() for name, each in naturals.items() if name in counts
+        )
+
+    @cached_property
+    def _settled_constant(self) -> float:
+        return self.collapsed_log_density((), self.with_settled({}))
+
     def log_density(self, values: Arrays) -> float:
         """The log joint density of the data and `values` of every unknown."""
         counts = self.with_settled(count(self.unsettled, values))

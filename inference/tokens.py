@@ -19,6 +19,7 @@ from scipy import sparse
 from inference.families import DIRICHLET, ZERO, compact
 from inference.lanes import pad_rows, padded
 from inference.structure import Arrays, Column, Draw, Hidden, Structure, Table
+from inference.summing.bags import count_pairs
 
 SMOOTH_PRIOR = 0.3
 WORK_PER_CALL = 2**24
@@ -102,9 +103,7 @@ class TokenPattern:
 
     @cached_property
     def bags(self) -> sparse.csr_array:
-        """Documents by words: how often each pair occurs."""
-        ones = np.ones(len(self.doc), np.int32)
-        return sparse.csr_array((ones, (self.doc, self.word)), shape=(self.n_docs, self.n_words))
+        return count_pairs(self.doc, self.word, (self.n_docs, self.n_words))
 
 
 def spans(starts: np.ndarray, size: int) -> list[tuple[int, int]]:

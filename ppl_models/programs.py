@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def infer(
-    program: Callable[..., Any],
+    program: Callable[..., Any] | Problem,
     data: Mapping[str, Any] | None = None,
     method: str | Method = "gibbs",
     *,
@@ -48,7 +48,7 @@ def infer(
         extends: The result of this call with fewer draws, to carry on from.
     """
     return run(
-        Problem(program, {} if data is None else data),
+        program if isinstance(program, Problem) else Problem(program, {} if data is None else data),
         as_method(method),
         chains=chains,
         seed=seed,

@@ -10,6 +10,7 @@ import numpyro
 from numpyro import handlers, infer
 from numpyro.infer.autoguide import AutoNormal
 
+from inference.devices import placement_for
 from inference.engines.numpyro_model import enumerated, summed_out, variables_of
 from inference.engines.shared import GuideOptimiser, learning_rate
 from inference.methods import SVI
@@ -23,10 +24,10 @@ class NumPyroSVI(Climber):
     objective = "elbo"
 
     def __init__(self, problem: Problem, options: SVI) -> None:
-        self.options = options
+        self.options, self.on_device = options, placement_for(problem)
         # A step is short, so nothing need cut into one.
         model = summed_out(problem, threading.Event()) if problem.has_structure else enumerated(problem)
-        with using_numpyro():
+        with using_numpyro(), self.on_device():
             key = jax.random.key(0)
             trace = handlers.trace(handlers.seed(model, key)).get_trace()
             hidden = [
@@ -83,16 +84,16 @@ class _Restart(GuideOptimiser):
     def __init__(self, sampler: NumPyroSVI, rng: np.random.Generator) -> None:
         super().__init__(sampler.structure)
         self._sampler, self._rng = sampler, rng
-        with jax.enable_x64():
+        with self._sampler.on_device():
             self._state = sampler.begin(self._key())
 
     def step(self) -> float:
-        with jax.enable_x64():
+        with self._sampler.on_device():
             self._state, loss = self._sampler.update(self._state)
         return -float(loss)
 
     def sample(self) -> Arrays:
-        with jax.enable_x64():
+        with self._sampler.on_device():
             return jax.tree.map(np.asarray, self._sampler.sample(self._state, self._key()))
 
     def _key(self) -> Any:

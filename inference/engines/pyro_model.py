@@ -79,7 +79,6 @@ class _UpToLastContinuous(poutine.messenger.Messenger):
 def _summed_out(problem: Problem, run_program: Callable[[], Any]) -> Callable[[], None]:
     structure = problem.structure
     wanted, sums = continuous_sites(structure), summation(structure)
-    constant = structure.collapsed_log_density((), structure.with_settled({}))
 
     def model() -> None:
         with suppress(Finished), _UpToLastContinuous(wanted) as run:
@@ -90,16 +89,14 @@ def _summed_out(problem: Problem, run_program: Callable[[], Any]) -> Callable[[]
         )
         fixed = {name: natural.detach().numpy() for name, natural in naturals.items()}
         counts, log_likelihood = sums.expected_counts(at_naturals(fixed))
-        log_likelihood += sum(
-            np.sum(n * fixed[name]) for name, n in structure.settled_counts.items() if name in fixed
-        )
+        log_likelihood += structure.settled_log_likelihood(fixed)
         # The gradient in the natural parameters is the expected counts, and this has it with a value of zero.
         counts = structure.with_settled(counts)
         slope = sum(
             (torch.tensor(np.array(counts[name])) * (each - each.detach())).sum()
             for name, each in naturals.items()
         )
-        pyro.factor("draws summed out", constant + log_likelihood + slope)
+        pyro.factor("draws summed out", log_likelihood + slope)
 
     return model
 

@@ -12,6 +12,7 @@ from inference.chains import Chain
 from inference.engines.pyro_model import Globals, PyroSampler
 from inference.engines.shared import as_stored
 from inference.estimates import Estimates, with_values
+from inference.interruption import Stopped
 from inference.markov import markov_chain
 from inference.methods import NUTS
 from inference.problem import Problem
@@ -26,10 +27,6 @@ class PyroNUTS(PyroSampler):
 
     def chain(self, rng: np.random.Generator, record: Record) -> Chain:
         yield from markov_chain(_State(self, rng), self.options.warmup, self.options.draws, 1, record)
-
-
-class _Stopped(Exception):
-    """Ends a trajectory, which could otherwise run on for many seconds."""
 
 
 class _State:
@@ -50,7 +47,7 @@ class _State:
 
     def step(self, warmth: float) -> Iterator[None]:
         self._n_steps = 0
-        with self._globals.use(), suppress(_Stopped):
+        with self._globals.use(), suppress(Stopped):
             self._position = self._kernel.sample(self._position)
         n_divergences = len(self._kernel._divergences)
         self._diverged, self._n_divergences = n_divergences > self._n_divergences, n_divergences
@@ -74,6 +71,6 @@ class _State:
 
     def _counted_potential(self, position: Any) -> Any:
         if self._sampler.stop.is_set():
-            raise _Stopped
+            raise Stopped
         self._n_steps += 1
         return self._potential(position)

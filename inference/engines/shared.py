@@ -9,7 +9,8 @@ import numpy as np
 from inference.estimates import Estimates, with_values
 from inference.families import SMALLEST
 from inference.optimisers.loop import Optimiser
-from inference.structure import Arrays, Structure, Table, UnsupportedProgram
+from inference.site_values import as_tables
+from inference.structure import Arrays, Structure, UnsupportedProgram
 
 STEPS_PER_EPOCH = 50
 FIRST_LEARNING_RATE = 0.2
@@ -34,19 +35,10 @@ def continuous_sites(structure: Structure) -> set[str]:
 
 
 def as_stored(structure: Structure, values: dict[str, Any], xp: Any = np) -> dict[str, Any]:
-    """A library's values in the shapes of the structure, in which a Beta has two cells."""
-
-    def shaped(variable: Any) -> Any:
-        value = values[variable.name]
-        if not isinstance(variable, Table):
-            return value.reshape(variable.shape)
-        return (
-            (xp.stack([1 - value, value], -1) if variable.binary else value)
-            .reshape(variable.shape)
-            .clip(SMALLEST)
-        )
-
-    return {variable.name: shaped(variable) for variable in structure.unknowns}
+    """A library's values as tables, without the axes that only make room for a plate, and above zero."""
+    tables = as_tables(structure.unknowns, values, xp)
+    shaped = {each.name: tables[each.name].reshape(each.shape) for each in structure.unknowns}
+    return shaped | {table.name: shaped[table.name].clip(SMALLEST) for table in structure.tables}
 
 
 class GuideOptimiser(Optimiser):

@@ -17,7 +17,7 @@ from scipy import sparse
 from inference.compiled import kernel
 from inference.families import DIRICHLET, compact
 from inference.structure import Arrays, Column, Draw, Hidden, Structure, Table
-from inference.summing.bags import Bags
+from inference.summing.bags import Bags, count_pairs
 from inference.tokens import WORK_PER_CALL, spans
 
 FACTORS_PER_LOG = 8
@@ -45,8 +45,7 @@ class GroupPattern:
 
     @cached_property
     def bags(self) -> sparse.csr_array:
-        pairs = np.ones(len(self.doc), np.int32), (self.doc, self.emission.observed)
-        return sparse.csr_array(pairs, (self.choice.size, self.emission.n_values))
+        return count_pairs(self.doc, self.emission.value({}), (self.choice.size, self.emission.n_values))
 
 
 class GroupKernel:

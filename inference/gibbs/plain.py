@@ -18,9 +18,9 @@ from inference.compiled import inlined, kernel
 from inference.families import GAMMA, KNOWN
 from inference.normal import LEAST_SPREAD, NORMAL
 from inference.structure import Arrays, Column, Draw, Structure, Table
+from inference.tokens import WORK_PER_CALL
 
 MOST_FACTORS = 2**26
-WORK_PER_CALL = 2**24
 MOST_SIDE_BY_SIDE = 8
 """More factors than this could make a product of probabilities underflow."""
 CATEGORIES, RATE, GAUSSIAN = range(3)

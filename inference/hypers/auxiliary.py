@@ -6,7 +6,7 @@ a^m w^a, to which Gamma and Dirichlet priors are conjugate (Escobar and West 199
 expectations of m and log w in place of draws, the update is Minka's fixed point, which never goes downhill.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse, special
@@ -19,16 +19,21 @@ FIXED_POINT_STEPS = 8
 LEAST_VALUE = 1e-12
 """Values stop here, so that a product of two never rules a cell out."""
 
-type Auxiliary = tuple[np.ndarray, np.ndarray]
-"""A table's m and -log w, each summed over the cells that share a concentration."""
+
+class Auxiliary(NamedTuple):
+    """A table's m and -log w, each summed over the cells that share a concentration.
+
+    It may be given in the place of the table's counts, which a stream does not keep.
+    """
+
+    filled: np.ndarray
+    rate: np.ndarray
 
 
 class AuxiliaryUpdates:
     def __init__(self, hypers: list[Hyper], tables: list[Table]) -> None:
-        self._priors, self._tables = (
-            {hyper.name: hyper.conjugate for hyper in hypers if hyper.conjugate},
-            tables,
-        )
+        self._priors = {hyper.name: hyper.conjugate for hyper in hypers if hyper.conjugate}
+        self._tables = tables
 
     def sample(self, values: Arrays, counts: dict[str, Any], rng: np.random.Generator) -> Arrays:
         return self._update(values, self._auxiliaries(values, counts, rng), rng)
@@ -98,6 +103,8 @@ def _summed_to(array: np.ndarray, shape: Any) -> np.ndarray:
 
 
 def auxiliary_of(table: Table, counts: Any, rng: np.random.Generator | None) -> Auxiliary:
+    if isinstance(counts, Auxiliary):
+        return counts
     prior, n_cells = compact(table.prior), table.prior.shape[-1]
     shared = np.arange(prior.size).reshape(prior.shape)
     flat = counts if sparse.issparse(counts) else np.where(counts > 1e-9, counts, 0).reshape(-1, n_cells)
@@ -114,7 +121,7 @@ def auxiliary_of(table: Table, counts: Any, rng: np.random.Generator | None) -> 
         filled = a * (special.digamma(a + n) - special.digamma(prior.ravel())[which])
         rate = special.digamma(row_prior + row_count) - special.digamma(row_prior)
     rates = _summed_to(rate.reshape(*table.rows, 1), prior.shape) * (n_cells // prior.shape[-1])
-    return np.bincount(which, filled, prior.size).reshape(prior.shape), rates
+    return Auxiliary(np.bincount(which, filled, prior.size).reshape(prior.shape), rates)
 
 
 def _minus_log_beta(rng: np.random.Generator, first: np.ndarray, second: np.ndarray) -> np.ndarray:

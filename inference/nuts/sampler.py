@@ -3,7 +3,6 @@
 import threading
 import timeit
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, Protocol
 
 import jax
@@ -11,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from inference.chains import Chain, Sampler
+from inference.devices import placement_for
 from inference.estimates import Estimates, with_values
 from inference.markov import markov_chain
 from inference.methods import NUTS
@@ -45,8 +45,7 @@ class NUTSSampler(Sampler):
         )
         super().__init__(self.target.structure)
         self.stop, self._options = stop, options
-        # The pass over a structure's counts runs on the CPU. Any other program goes where JAX puts it.
-        self._device = jax.devices("cpu")[0] if problem.has_structure else None
+        self._on_device = placement_for(problem)
         with using_numpyro(), self._on_device():
             self._kernel = Kernel(self.target, self.target.start(np.random.default_rng(0)), options)
 
@@ -65,12 +64,6 @@ class NUTSSampler(Sampler):
             with self._on_device():
                 state.restore(saved)
         yield from markov_chain(state, options.warmup, options.draws, 1, record, state.snapshot)
-
-    @contextmanager
-    def _on_device(self) -> Iterator[None]:
-        """In float64, for this thread only."""
-        with jax.enable_x64(), jax.default_device(self._device):
-            yield
 
     def advice(self, rounds: float) -> str | None:
         options, rng = self._options, np.random.default_rng(0)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from inference.checks import require_room
 from inference.compiled import kernel
 from inference.estimates import Estimates
 from inference.hypers import HyperUpdates
@@ -72,10 +73,8 @@ class CVB0Sampler(Climber):
                 "CVB0 needs one hidden draw for each token, between a table of documents and one of words"
             )
             raise UnsupportedProgram((structure.unsettled or structure.tables)[-1].name, reason)
-        if (cells := pattern.bags.nnz * padded(pattern.n_topics)) > MOST_CELLS:
-            raise ValueError(
-                f"CVB0 would keep {cells:,} probabilities, and the limit is {MOST_CELLS:,}. Use SVI or Gibbs."
-            )
+        shape = pattern.bags.nnz, padded(pattern.n_topics)
+        require_room("CVB0's probabilities", *shape, advice="Use SVI or Gibbs.", most=MOST_CELLS)
         self._pattern, self.options, self._hypers = pattern, options, HyperUpdates(structure)
 
     def start(self, rng: np.random.Generator) -> Optimiser:

@@ -68,11 +68,7 @@ class EMState(CountsOptimiser):
         counts, log_likelihood = sums.expected_counts(at_naturals(naturals))
         if power != 1 or sums is not self.sums:
             log_likelihood = self.sums.total_log_likelihood(at_naturals(self.naturals))
-        settled = self.structure.settled_counts
-        self._objective = log_likelihood + self.structure.collapsed_log_density((), self.counts)
-        self._objective += sum(
-            float(np.sum(settled[name] * each)) for name, each in self.naturals.items() if name in settled
-        )
+        self._objective = log_likelihood + self.structure.settled_log_likelihood(self.naturals)
         self._objective += log_prior(self.tables, self.naturals) if self._with_prior else 0
         self.take(counts, learn=not self._is_starting)
 

@@ -12,19 +12,21 @@ import numpy as np
 from inference.chains import Sampler
 from inference.estimates import Estimates
 from inference.hypers import HyperUpdates
-from inference.hypers.auxiliary import Auxiliary, AuxiliaryUpdates, auxiliary_of
+from inference.hypers.auxiliary import Auxiliary, auxiliary_of
 from inference.lanes import pad_rows
 from inference.methods import SVI, Method
 from inference.optimisers.loop import Climber, Optimiser
 from inference.optimisers.mean_field import MeanField
-from inference.optimisers.token_updates import Documents, Effort, TokenUpdates
+from inference.optimisers.token_kernels import Effort
+from inference.optimisers.token_updates import Documents, TokenUpdates
 from inference.problem import Problem
 from inference.streams import StreamedProblem
-from inference.structure import Arrays, Structure, Table
+from inference.structure import Arrays, Table
 from inference.summing.bags import Bags
 
 START_BATCHES = 10
 """An epoch of the start visits this many minibatches at most: it needs steps, and not every document."""
+NO_DOCUMENTS = Auxiliary(np.zeros(()), np.zeros(()))
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class StreamedUpdates(TokenUpdates):
         super().__init__(problem.pattern, problem.stream.word_totals, False, rng)
         self._stream, self._pooled = problem.stream, problem.pooled
         self.work = int(self._stream.n_entries.sum(dtype=np.int64)) * len(self._real)
-        self._auxiliary: Any = 0.0
+        self._auxiliary = NO_DOCUMENTS
         if problem.pattern.shares.rule:
             # Shares that stop early are too even. That does not harm predictions, but it misleads a prior.
             self.effort = Effort(100, 0.001, relative=True)
@@ -61,7 +63,7 @@ class StreamedUpdates(TokenUpdates):
 
     def take_auxiliary(self) -> Any:
         """What the documents since the last call say about their prior."""
-        auxiliary, self._auxiliary = self._auxiliary, 0.0
+        auxiliary, self._auxiliary = self._auxiliary, NO_DOCUMENTS
         return auxiliary
 
     def _sizes(self, units: np.ndarray) -> np.ndarray:
@@ -78,35 +80,11 @@ class StreamedUpdates(TokenUpdates):
         shares = replace(shares, prior=shares.prior[: len(counts)])
         self._entropy += documents.log_probability() + shares.family.log_evidence(shares.prior, counts)
         if shares.rule:
-            self._auxiliary += np.array(np.broadcast_arrays(*auxiliary_of(shares, counts, None)))
+            self._auxiliary = Auxiliary(*map(np.add, self._auxiliary, auxiliary_of(shares, counts, None)))
 
     def _named(self, by_word: np.ndarray) -> Arrays:
         topics = by_word[:, : self._pattern.n_topics].T
         return {self._pattern.topics.name: topics, self._pooled.name: topics.sum(axis=1, dtype=float)}
-
-
-class _SummedAuxiliaries(AuxiliaryUpdates):
-    """In the place of one table's counts it takes their auxiliaries, already summed over the rows."""
-
-    def __init__(self, updates: AuxiliaryUpdates, summed: str) -> None:
-        self._priors, self._tables, self._summed = updates._priors, updates._tables, summed
-
-    def _auxiliaries(self, values: Arrays, counts: dict[str, Any], rng: Any) -> list[Auxiliary]:
-        return [
-            counts[each.name]
-            if each.name == self._summed
-            else auxiliary_of(each.at(values), counts[each.name], rng)
-            for each in self._tables
-        ]
-
-
-class _StreamedHypers(HyperUpdates):
-    def __init__(self, structure: Structure, summed: str) -> None:
-        super().__init__(structure)
-        self._parts = [
-            _SummedAuxiliaries(part, summed) if isinstance(part, AuxiliaryUpdates) else part
-            for part in self._parts
-        ]
 
 
 class _Streamed(MeanField):
@@ -155,7 +133,7 @@ class _StreamedSampler(Climber):
     def __init__(self, problem: StreamedProblem, options: SVI) -> None:
         super().__init__(problem.structure)
         self.problem, self.options = problem, options
-        self.hypers = _StreamedHypers(problem.unpooled, problem.pattern.shares.name)
+        self.hypers = HyperUpdates(problem.unpooled)
 
     def start(self, rng: np.random.Generator) -> Optimiser:
         return _Streamed(self, rng)

@@ -62,6 +62,11 @@ class Site:
         return frozenset().union(*(part.sites for part in parts)) - {self.name}
 
     @property
+    def data_name(self) -> str:
+        """The name that results give its data: the program's own, where `obs_mask` has added to it."""
+        return self.name.removesuffix("_observed") if self.masks else self.name
+
+    @property
     def dims(self) -> tuple[str, ...]:
         return dim_names(self.name, self.plates, len(self.shape) + len(self.event_shape))
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from inference.results.labels import as_tables
 from inference.results.record import Plan
 from inference.results.tree import group_variables
+from inference.site_values import as_tables
 from inference.snapshots import under
 from inference.structure import Arrays
 
@@ -43,7 +43,7 @@ def snapshot_of(earlier: xr.DataTree, plan: Plan, chain: int) -> Arrays | None:
         }
 
     state, means, draws = group("last_state"), group("posterior_mean"), group("posterior")
-    means, draws = (as_tables(plan.structure, each) for each in (means, draws))
+    means, draws = (as_tables(plan.structure.unknowns, each) for each in (means, draws))
     for i, labels in enumerate(plan.labels):
         # A record holds its draws under the chain's first labels, and its sums under its present ones.
         order = state[f"as_drawn.{i}"]

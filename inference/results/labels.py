@@ -7,7 +7,8 @@ from scipy.optimize import linear_sum_assignment
 
 from inference.families import compact
 from inference.normal import NORMAL
-from inference.structure import Arrays, Column, Draw, Hidden, Structure, Table, Variable
+from inference.site_values import as_tables, is_split, sites_of
+from inference.structure import Arrays, Column, Draw, Hidden, Structure
 
 BLAS_ONE_THREAD = 2**18
 
@@ -66,49 +67,20 @@ class Labels:
         return tables[name] if own is None else tables[name] / own.sum(axis=-1).mean()
 
 
-def site_shapes(structure: Structure) -> dict[str, tuple[int, ...]]:
-    """Each unknown site's shape, as results show it."""
-    return {
-        site: each.shape[:-1] if _is_split(each) else each.shape
-        for each in structure.unknowns
-        for site in _sites_of(each)
-    }
-
-
-def as_tables(structure: Structure, sites: Arrays) -> Arrays:
-    """Values by site as the structure holds them: a Beta has two cells, and so has a Gaussian."""
-
-    def joined(each: Variable) -> np.ndarray:
-        parts = [sites[site] for site in _sites_of(each)]
-        if not _is_split(each):
-            return parts[0]
-        return np.stack(parts if len(parts) > 1 else [1 - parts[0], parts[0]], axis=-1)
-
-    return {each.name: joined(each) for each in structure.unknowns}
-
-
 def matched_sites(structure: Structure, sites: Arrays, means: Arrays, reference: Arrays) -> Arrays:
     """`sites` under the numbering that makes `means` most like `reference`. They may have leading axes."""
     sites, unknowns = dict(sites), {each.name: each for each in structure.unknowns}
     for labels in exchangeable_labels(structure):
-        order = labels.match(as_tables(structure, means), as_tables(structure, reference))
+        order = labels.match(*(as_tables(structure.unknowns, each) for each in (means, reference)))
         for name, axis in labels.axes:
             each = unknowns[name]
-            from_end = axis - len(each.shape) + _is_split(each)
-            for site in sites.keys() & _sites_of(each):
+            from_end = axis - len(each.shape) + is_split(each)
+            for site in sites.keys() & (site.name for site in sites_of(each)):
                 if from_end:
                     sites[site] = np.take(sites[site], order, from_end)
                 elif order[0]:  # The labels are a Beta's own two cells.
                     sites[site] = 1 - sites[site]
     return sites
-
-
-def _is_split(variable: Variable) -> bool:
-    return isinstance(variable, Table) and bool(variable.binary or variable.parts)
-
-
-def _sites_of(variable: Variable) -> tuple[str, ...]:
-    return getattr(variable, "parts", ()) or (variable.name,)
 
 
 def _normal_affinities(first: np.ndarray, second: np.ndarray, axis: int) -> np.ndarray:

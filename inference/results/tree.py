@@ -9,8 +9,9 @@ import xarray as xr
 
 from inference.problem import Observed
 from inference.results.record import Plan, Record
+from inference.site_values import as_sites, site_variables
 from inference.snapshots import under
-from inference.structure import Arrays, Table, Variable
+from inference.structure import Arrays
 
 
 def build_tree(
@@ -35,12 +36,11 @@ def build_tree(
         **renumbered,
     }
 
+    sites = site_variables(plan.structure)
+
     def tables(values: Arrays, *lead: str) -> dict[str, Any]:
-        return {
-            name: ((*lead, *dims), shown)
-            for each in plan.structure.unknowns
-            for name, dims, shown in as_sites(each, values[each.name])
-        }
+        shown = as_sites(plan.structure.unknowns, values)
+        return {name: ((*lead, *site.dims), shown[name]) for name, site in sites.items()}
 
     traces = {name: _stack([record.traces[name] for record in records]) for name in records[0].traces}
     stored = np.array([record.stored_steps[:n_draws] for record in records])
@@ -82,14 +82,6 @@ def group_variables(tree: Any, group: str) -> dict[str, xr.Variable]:
     """A group's data. Unlike indexing by name, it takes no time for each of a large network's dimensions."""
     dataset = tree[group].dataset
     return {name: dataset.variables[name] for name in dataset.data_vars}
-
-
-def as_sites(variable: Variable, values: np.ndarray) -> list[tuple[str, tuple[str, ...], np.ndarray]]:
-    """A Beta is shown as its probability of a one, and a Gaussian as its mean and its variance."""
-    if isinstance(variable, Table) and (variable.binary or variable.parts):
-        places = enumerate(variable.parts) if variable.parts else [(1, variable.name)]
-        return [(name, variable.dims[:-1], values[..., place]) for place, name in places]
-    return [(variable.name, variable.dims, values)]
 
 
 def _of_chain(arrays: Arrays, *index: int) -> Arrays:

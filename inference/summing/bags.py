@@ -33,6 +33,11 @@ class Bags(NamedTuple):
         )
 
 
+def count_pairs(doc: np.ndarray, word: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
+    """Documents by words: how often each pair occurs."""
+    return sparse.csr_array((np.ones(len(doc), np.int32), (doc, word)), shape)
+
+
 @inlined
 def _fetch_ahead(word: np.ndarray, entry: np.uint64, by_word: np.ndarray, width: int) -> None:
     row = word[min(entry + np.uint64(LOOK_AHEAD), np.uint64(len(word) - 1))] * np.int64(width)

@@ -8,13 +8,12 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from inference.compiled import kernel
 from inference.families import DIRICHLET, ZERO, compact
 from inference.lanes import aligned_zeros, pad_rows, padded
 from inference.structure import Arrays, Column, Draw, Hidden, Structure
-from inference.summing.bags import Bags, weigh_all
+from inference.summing.bags import Bags, count_pairs, weigh_all
 from inference.summing.enumeration import Enumeration, Natural, at_naturals, distinct_rows
 from inference.summing.rows import RowPattern, RowSummation
 
@@ -42,8 +41,7 @@ class BagSummation:
         self._side.check_size()
         topic_axis = self._side.axes[emission.parents[0].draw]
         self._other_axes = tuple(axis for axis in self._side.axes.values() if axis != topic_axis)
-        pairs = np.ones(emission.size, np.int32), (doc, emission.observed)
-        self._counts = sparse.csr_array(pairs, (len(examples), emission.n_values))
+        self._counts = count_pairs(doc, emission.value({}), (len(examples), emission.n_values))
         self._bags = Bags.of(self._counts)
         self._margins = [each.astype(float) for each in (self._counts.data, *map(self._counts.sum, (1, 0)))]
         # Float32 cannot keep a cell that is ruled out far enough below the others.

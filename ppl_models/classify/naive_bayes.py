@@ -14,6 +14,7 @@ import xarray as xr
 from inference.checks import LEAST_PRIOR, MOST_PRIOR, require_between, require_choice, require_count
 from inference.methods import Exact, Method, as_method
 from inference.problem import Problem
+from inference.run import check_options
 from inference.structure import Structure
 from ppl_models.classify import storage
 from ppl_models.classify.fit import FOR_ONE_RUN, ClassifierFit
@@ -61,7 +62,9 @@ class ClassModel(Displayed, ABC):
             method = "exact" if training.is_labelled else "gibbs"
         method = as_method(method)
         if training.is_labelled and isinstance(method, Exact) and options.keys().isdisjoint(FOR_ONE_RUN):
-            _check_options(options)
+            # Draws that are made later should not be the first to find a mistake.
+            inspect.signature(infer).bind(None, None, None, coords=None, **options)
+            check_options(**options)
             return self.fit_type(self, training, method, options)
         return infer_into(
             lambda tree: self.fit_type(self, training, method, options, tree),
@@ -138,11 +141,3 @@ class NaiveBayes(ClassModel):
         given = None if labels is None else as_labels(labels, rows.index)
         classes, label = read_labels(given, len(rows), self.n_classes)
         return Training(features, given, rows, classes, label, self.class_prior)
-
-
-def _check_options(options: dict[str, Any]) -> None:
-    """Draws that are made later should not be the first to find a mistake."""
-    inspect.signature(infer).bind(None, None, None, coords=None, **options)
-    for name, least in (("chains", 1), ("workers", 1), ("seed", 0)):
-        if options.get(name) is not None:
-            require_count(name, options[name], least)

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from inference.left_to_right import document_log_likelihood
 from inference.methods import Method
-from inference.predictive import document_log_likelihood
 from inference.problem import Problem
 from inference.structure import Arrays, Table
 from ppl_models.comparison.subject import ByDraw, Request, Subject

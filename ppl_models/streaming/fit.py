@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from inference.interruption import Interrupted
 from inference.methods import Method, as_method
-from inference.run import run
 from inference.streams import StreamedProblem
 from ppl_models.corpus import Corpus
-from ppl_models.programs import infer
+from ppl_models.fit import infer_into
 from ppl_models.topics.fit import TopicFit
 
 if TYPE_CHECKING:
@@ -79,17 +78,10 @@ def fit_streamed(model: TopicModel, corpus: Any, method: str | Method | None, **
     from inference.optimisers.streamed import StreamedSVI
 
     method = StreamedSVI.of(as_method("svi" if method is None else method))
-    defaults: dict[str, Any] = (infer.__kwdefaults__ or {}) | {
-        "memory": DRAWS_MEMORY,
-        "coords": {"word": corpus.vocabulary},
-    }
     problem = StreamedProblem(model.program, model.arguments(corpus, corpus), corpus)
-    try:
-        tree = run(problem, method, **defaults | options)
-    except Interrupted as stopped:
-        stopped.fit = model.streamed_fit_type(model, corpus, stopped.fit)
-        raise
-    return model.streamed_fit_type(model, corpus, tree)
+    defaults = {"memory": DRAWS_MEMORY, "coords": {"word": corpus.vocabulary}}
+    make_fit = partial(model.streamed_fit_type, model, corpus)
+    return infer_into(make_fit, problem, None, method, **defaults | options)
 
 
 def _needs_memory(what: str) -> ValueError:

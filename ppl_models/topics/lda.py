@@ -9,7 +9,7 @@ import pandas as pd
 
 from inference.checks import require_between, require_choice, require_count, require_room
 from inference.families import ZERO
-from inference.predictive import document_log_likelihood
+from inference.left_to_right import document_log_likelihood
 from ppl_models.corpus import Corpus
 from ppl_models.streaming import DiskCorpus
 from ppl_models.streaming.fit import StreamedFit

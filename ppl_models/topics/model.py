@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from inference.fold_in import fold_in
 from inference.methods import Gibbs, Method
-from inference.predictive import fold_in
 from inference.problem import Problem
 from inference.structure import Arrays, Structure
 from inference.summing.bags import bag_probabilities

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import ppl_models as zoo
-from inference.predictive import document_log_likelihood
+from inference.left_to_right import document_log_likelihood
 from tests.exact import assert_agrees, log_beta
 from tests.zoo import TINY
 
