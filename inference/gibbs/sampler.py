@@ -12,6 +12,7 @@ from inference.checks import require_room
 from inference.estimates import Estimates, SparseEstimate, posterior_means, with_values
 from inference.families import KNOWN, ZERO, compact
 from inference.gibbs.dense import DenseKernel
+from inference.gibbs.factors import Layout
 from inference.gibbs.group import GroupKernel, GroupPattern
 from inference.gibbs.plain import MOST_FACTORS, PlainKernel
 from inference.gibbs.rows import RowKernel, RowStream
@@ -78,7 +79,7 @@ def choose_kernel(structure: Structure) -> partial[Any]:
     factors = sum(draw.size for draw in structure.unsettled)
     advice = "Use SVI or EM. For LDA, prune any word or document of 2^24 tokens or more."
     require_room("The plain Gibbs kernel's draws", factors, advice=advice, most=MOST_FACTORS)
-    return partial(PlainKernel, structure)
+    return partial(PlainKernel, Layout(structure))
 
 
 def random_start(structure: Structure, rng: np.random.Generator, has_warmup: bool = False) -> Arrays:

@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
+from numba import carray
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
+from inference.compiled import inlined
 from inference.lanes.vectors import BLOCK, INT, Lanes, blocks_of
 
 
@@ -78,6 +80,25 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(array, types.intp), generate
+
+
+@intrinsic
+def _stack_pointer(_: Any, like: Any, size: Any) -> Any:
+    def generate(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        slot = b.alloca(context.get_data_type(like.dtype), args[1])
+        slot.align = 64
+        return slot
+
+    return types.CPointer(like.dtype)(like, types.intp), generate
+
+
+@inlined
+def on_stack(like: np.ndarray, size: int) -> np.ndarray:
+    """An unfilled row of `like`'s dtype, to be made first thing in a kernel.
+
+    The compiler knows that no other array overlaps it, so if `size` is a constant it lives in registers.
+    """
+    return carray(_stack_pointer(like, size), size)
 
 
 @intrinsic

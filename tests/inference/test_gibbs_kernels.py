@@ -12,6 +12,7 @@ from scipy import sparse as scipy_sparse
 import ppl_models as zoo
 from inference.estimates import SparseEstimate
 from inference.gibbs import dense, plain, sparse
+from inference.gibbs.factors import Layout
 from inference.gibbs.sampler import choose_kernel
 from inference.gibbs.stream import TokenStream
 from inference.simulation import simulate
@@ -26,7 +27,7 @@ ALPHA, ETA = [0.1, 0.3, 2.5], [0.2, 0.1, 0.4]
 
 def build(module, structure, hidden):
     if hasattr(module, "PlainKernel"):
-        return module.PlainKernel(structure, hidden)
+        return module.PlainKernel(Layout(structure), hidden)
     kernel = getattr(module, "DenseKernel", None) or module.SparseKernel
     return kernel(TokenStream(TokenPattern.find(structure)), hidden)
 

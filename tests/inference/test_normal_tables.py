@@ -10,6 +10,7 @@ from numpyro.infer.util import log_density
 from scipy import special, stats
 
 import ppl_models as zoo
+from inference.gibbs.plain import _log_student
 from inference.normal import NORMAL
 from inference.problem import Problem
 from inference.reading.tracing import using_numpyro
@@ -126,3 +127,14 @@ def test_expected_naturals_are_the_means_over_draws():
     cells = NORMAL.from_parameters(CENTRE, WEIGHT, SHAPE, RATE)
     draws = NORMAL.draw_table(np.random.default_rng(0), np.broadcast_to(cells, (2, 10_000, 4)))
     assert_agrees(NORMAL.natural(draws), NORMAL.expected_natural(cells))
+
+
+@pytest.mark.parametrize("n", [0, 5, 36, 37, 38, 2000])
+def test_the_plain_kernel_weighs_a_gaussian_by_its_student_predictive(n):
+    seen, prior = np.random.default_rng(n).normal(1, 2, n), NORMAL.from_parameters(0.0, 0.01, 1.5, 0.05)
+    counts = np.array([n, seen.sum(), seen @ seen, n])
+    centre, weight, shape, rate = NORMAL.parameters(prior + counts)
+    student = stats.t(2 * shape, centre, np.sqrt(rate * (weight + 1) / (shape * weight)))
+    for value in (-7.0, 1.0, 30.0):
+        weighed = _log_student(value, 0, prior, counts) - np.log(np.pi) / 2
+        assert weighed == pytest.approx(student.logpdf(value), abs=1e-10)
