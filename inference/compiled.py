@@ -19,8 +19,16 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
 
 
 def in_place(function: Callable[..., Any]) -> Any:
-    """A kernel that allocates nothing, and so counts no references, which can take most of a tight loop."""
-    return kernel(function, _nrt=False)
+    """A kernel that allocates nothing, and so counts no references, which can take most of a tight loop.
+
+    Its products and sums may be fused, with one rounding for both.
+    """
+    return kernel(function, _nrt=False, fastmath={"contract"})
+
+
+def summing(function: Callable[..., Any]) -> Any:
+    """A kernel whose sums may be taken in any order, and so in vector registers."""
+    return kernel(function, fastmath={"contract", "reassoc"})
 
 
 def inlined(function: Callable[..., Any]) -> Any:

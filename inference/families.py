@@ -22,6 +22,8 @@ ZERO = 1e-30
 RULED_OUT = 1e-25
 """A program's concentration below this, zero included, is taken for `ZERO`."""
 
+NO_PRIOR = 1e-12
+"""The pseudo-count under maximum likelihood, which keeps the logs of unused cells finite."""
 TABULATED_COUNTS = 512
 
 
@@ -109,7 +111,7 @@ class Dirichlet(Family):
         return float(special.xlogy(prior - 1, table).sum() - self.log_normaliser(prior).sum())
 
     def mean(self, posterior: np.ndarray) -> np.ndarray:
-        return posterior / posterior.sum(axis=-1, keepdims=True, dtype=np.float64).astype(posterior.dtype)
+        return posterior / row_totals(posterior)
 
     def draw_table(self, rng: np.random.Generator, posterior: np.ndarray) -> np.ndarray:
         # In log space, since every Gamma of a row can underflow when its concentrations are small.
@@ -120,7 +122,7 @@ class Dirichlet(Family):
         _log_gammas(rng, posterior.ravel("K"), table.ravel("K"))
         table -= table.max(axis=-1, keepdims=True)
         np.exp(np.maximum(table, math.log(SMALLEST), out=table), out=table)
-        table /= table.sum(axis=-1, keepdims=True, dtype=np.float64).astype(np.float32)
+        table /= row_totals(table)
         return np.maximum(table, SMALLEST, out=table)
 
     def draw_values(self, rng: np.random.Generator, table: np.ndarray, row: np.ndarray) -> np.ndarray:
@@ -178,6 +180,11 @@ class Known(Dirichlet):
 DIRICHLET = Dirichlet()
 KNOWN = Known()
 GAMMA = Gamma()
+
+
+def row_totals(table: np.ndarray) -> np.ndarray:
+    """Sums over the last axis, which is kept. They are taken in float64, and given in the table's dtype."""
+    return np.einsum("...c->...", table, dtype=np.float64).astype(table.dtype)[..., None]
 
 
 def log_rising(start: np.ndarray, steps: np.ndarray) -> float:

@@ -1,13 +1,14 @@
 """The shares of new documents, with the topics held fixed."""
 
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from inference.compiled import CORES, in_place
-from inference.lanes import aligned_zeros, pad_rows
-from inference.summing.bags import Bags, weigh_document
+from inference.lanes import BLOCK, load, maximum, on_stack, pad_rows, store, total
+from inference.summing.bags import Bags, by_width, weigh_document
 from inference.tokens import spans
 
 FOLD_IN_STEPS = 200
@@ -29,9 +30,7 @@ def fold_in(
     probability = np.empty(counts.nnz)
 
     def fold(span: tuple[int, int]) -> None:
-        _fold_in(
-            bags, shares, *tables, probability, float(power), span, aligned_zeros((2, shares.shape[1]), float)
-        )
+        _fold_in_for(shares.shape[1])(bags, shares, *tables, probability, float(power), span)
 
     parts = spans(bags.starts, max(1, FOLD_IN_PART // shares.shape[1]))
     with ThreadPoolExecutor(CORES) as pool:
@@ -46,28 +45,40 @@ def prior_by_document(counts: sparse.csr_array, topics: np.ndarray, prior: np.nd
     return np.broadcast_to(prior, (counts.shape[0], len(topics)))
 
 
-@in_place
-def _fold_in(
-    bags: Bags,
-    by_doc: np.ndarray,
-    prior: np.ndarray,
-    by_word: np.ndarray,
-    probability: np.ndarray,
-    power: float,
-    span: tuple,
-    scratch: np.ndarray,
-) -> None:
-    weights, pull = scratch[0], scratch[1]
-    for doc in range(span[0], span[1]):
-        shares = by_doc[doc]
-        mass = prior[doc].sum() + bags.counts[bags.starts[doc] : bags.starts[doc + 1]].sum()
-        for _ in range(FOLD_IN_STEPS):
-            for k in range(len(shares)):
-                weights[k] = shares[k] if power == 1 else shares[k] ** power
-            weigh_document(bags, doc, weights, by_word, pull, probability, len(pull), by_word, False)
-            moved = 0.0
-            for k in range(len(shares)):
-                share = (prior[doc, k] + weights[k] * pull[k]) / mass
-                moved, shares[k] = moved + abs(share - shares[k]), share
-            if moved < FOLD_IN_TOLERANCE:
-                break
+@by_width
+def _fold_in_for(fixed_width: int) -> Any:
+    @in_place
+    def fold(
+        bags: Bags,
+        by_doc: np.ndarray,
+        prior: np.ndarray,
+        by_word: np.ndarray,
+        probability: np.ndarray,
+        power: float,
+        span: tuple,
+    ) -> None:
+        width = fixed_width or by_doc.shape[1]
+        last, weights, pull = on_stack(by_doc, width), on_stack(by_doc, width), on_stack(by_doc, width)
+        for doc in range(span[0], span[1]):
+            row, length = doc * width, bags.counts[bags.starts[doc] : bags.starts[doc + 1]].sum()
+            per_token = 1 / (prior[doc].sum() + length)
+            for _ in range(FOLD_IN_STEPS):
+                for k in range(0, width, BLOCK):
+                    store(last, k, load(by_doc, row + k, BLOCK))
+                if power != 1:
+                    for k in range(width):
+                        by_doc[doc, k] **= power
+                for k in range(0, width, BLOCK):
+                    store(weights, k, load(by_doc, row + k, BLOCK))
+                weigh_document(bags, doc, weights, by_word, pull, probability, width, by_word, False)
+                moved = 0.0
+                for k in range(0, width, BLOCK):
+                    expected = load(weights, k, BLOCK) * load(pull, k, BLOCK)
+                    share = (load(prior, row + k, BLOCK) + expected) * per_token
+                    moved += total(maximum(share - load(last, k, BLOCK), 0))
+                    store(by_doc, row + k, share)
+                # Shares sum to one, so they fall by as much as they rise.
+                if 2 * moved < FOLD_IN_TOLERANCE:
+                    break
+
+    return fold

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from inference.families import KNOWN, RULED_OUT, ZERO, Dirichlet, Family, compact
+from inference.families import KNOWN, NO_PRIOR, RULED_OUT, ZERO, Dirichlet, Family, compact
 
 type Arrays = dict[str, np.ndarray]
 type Formula = Callable[[Mapping[str, Any], ModuleType], Any]
@@ -69,6 +69,14 @@ class Table(Variable):
     def has_zeros(self) -> bool:
         """Whether the prior rules some cells out."""
         return isinstance(self.family, Dirichlet) and bool(compact(self.prior).min() <= ZERO)
+
+    @cached_property
+    def without_prior(self) -> Table:
+        """For maximum likelihood."""
+        if self.parts:
+            return replace(self, prior=NO_PRIOR * self.prior)
+        least = np.minimum(compact(self.prior), NO_PRIOR)
+        return replace(self, prior=np.broadcast_to(least, self.prior.shape))
 
     def at(self, hypers: Arrays) -> Table:
         if self.rule is None:
@@ -166,11 +174,8 @@ class Draw:
         )
 
     def flat_rows(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
-        return (
-            np.ravel_multi_index(self.rows(values), self.table.rows)
-            if self.picks
-            else np.zeros(self.size, int)
-        )
+        rows = self.rows(values) or (np.zeros(self.size, np.int32),)
+        return rows[0] if len(rows) == 1 else np.ravel_multi_index(rows, self.table.rows)
 
     def value(self, hidden: Mapping[str, np.ndarray]) -> np.ndarray:
         return hidden[self.name] if self.observed is None else self.observed
@@ -234,12 +239,9 @@ class Structure:
     def with_settled(self, counts: Arrays) -> Arrays:
         """Counts for every table, from those of the unsettled draws."""
         settled = self.settled_counts
-        return {
-            table.name: counts[table.name] + settled[table.name]
-            if table.name in counts and table.name in settled
-            else (counts | settled).get(table.name, np.broadcast_to(0.0, table.prior.shape))
-            for table in (*self.tables, *self.known)
-        }
+        both = {name: counts[name] + settled[name] for name in counts.keys() & settled.keys()}
+        whole = self._no_counts | counts | settled | both
+        return {name: whole[name] for name in self._no_counts}
 
     def settled_log_likelihood(self, naturals: Mapping[str, Any]) -> Any:
         """Of the draws that need no inference, at these natural parameters, which may be JAX's."""
@@ -247,6 +249,10 @@ class Structure:
         return self._settled_constant + sum(
             (each * counts[name]).sum() for name, each in naturals.items() if name in counts
         )
+
+    @cached_property
+    def _no_counts(self) -> Arrays:
+        return {table.name: np.broadcast_to(0.0, table.prior.shape) for table in (*self.tables, *self.known)}
 
     @cached_property
     def _settled_constant(self) -> float:
@@ -299,12 +305,17 @@ def count(draws: tuple[Draw, ...], hidden: Mapping[str, np.ndarray]) -> Arrays:
     for draw in draws:
         value = draw.value(hidden)
         for cell, amount in draw.table.family.cells(value):
-            add_counts(counts, draw.table, (*draw.rows(hidden), cell), np.broadcast_to(amount, value.shape))
+            add_counts(counts, draw.table, (*draw.rows(hidden), np.broadcast_to(cell, value.shape)), amount)
     return counts
 
 
-def add_counts(counts: Arrays, table: Table, index: tuple[Any, ...], amounts: np.ndarray) -> None:
+def add_counts(counts: Arrays, table: Table, index: tuple[Any, ...], amounts: Any) -> None:
     """Add amounts to cells of a table. The index and the amounts broadcast against each other."""
-    flat, amounts = np.broadcast_arrays(np.ravel_multi_index(index, table.prior.shape), amounts)
-    added = np.bincount(flat.ravel(), amounts.ravel(), table.prior.size).reshape(table.prior.shape)
+    flat = index[0] if len(index) == 1 else np.ravel_multi_index(index, table.prior.shape)
+    if np.ndim(amounts):
+        flat, amounts = np.broadcast_arrays(flat, amounts)
+        added = np.bincount(flat.ravel(), amounts.ravel(), table.prior.size)
+    else:
+        added = np.bincount(np.ravel(flat), minlength=table.prior.size) * float(amounts)
+    added = added.reshape(table.prior.shape)
     counts[table.name] = counts[table.name] + added if table.name in counts else added

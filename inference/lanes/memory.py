@@ -1,25 +1,24 @@
 """Vectors to and from arrays, and hints for the processor."""
 
+import math
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import carray
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from inference.compiled import inlined
-from inference.lanes.vectors import BLOCK, INT, Lanes, blocks_of
+from inference.lanes.vectors import BLOCK, INT, INTS, Lanes, blocks_of, splat
 
 
 def padded(size: Any) -> Any:
     return -(-size // BLOCK) * BLOCK
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
-    """Zeros that start on a cache line, so that no block straddles two."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    buffer = np.zeros(size + 64, np.uint8)
+def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32, make: Any = np.zeros) -> np.ndarray:
+    """Zeros, or what `make` leaves, that start on a cache line, so that no block straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    buffer = make(size + 64, np.uint8)
     return buffer[-buffer.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
 
 
@@ -57,6 +56,21 @@ def load(_: Any, array: Any, offset: Any, width: Any) -> Any:
 
 
 @intrinsic
+def load_some(_: Any, array: Any, offset: Any, count: Any, filler: Any) -> Any:
+    """A block of at most `count` elements from `offset` on, and `filler` in the other lanes."""
+
+    def generate(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        wanted, others = b.icmp_signed("<", INTS(list(range(BLOCK))), splat(b, args[2])), splat(b, args[3])
+        pointer = b.bitcast(_element(context, b, array, args[0], args[1]), others.type.as_pointer())
+        kind = ir.FunctionType(others.type, [pointer.type, INT, wanted.type, others.type])
+        name = f"llvm.masked.load.v{BLOCK}f{array.dtype.bitwidth}.p0"
+        masked = cgutils.get_or_insert_function(b.module, kind, name)
+        return cgutils.pack_array(b, [b.call(masked, [pointer, INT(1), wanted, others])])
+
+    return Lanes(array.dtype, BLOCK)(array, types.intp, types.int32, array.dtype), generate
+
+
+@intrinsic
 def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     def generate(context: Any, b: Any, signature: Any, args: Any) -> Any:
         pointers = _block_pointers(context, b, array, args[0], args[1], lanes.width)
@@ -83,22 +97,20 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
-def _stack_pointer(_: Any, like: Any, size: Any) -> Any:
-    def generate(context: Any, b: Any, signature: Any, args: Any) -> Any:
-        slot = b.alloca(context.get_data_type(like.dtype), args[1])
-        slot.align = 64
-        return slot
-
-    return types.CPointer(like.dtype)(like, types.intp), generate
-
-
-@inlined
-def on_stack(like: np.ndarray, size: int) -> np.ndarray:
+def on_stack(_: Any, like: Any, size: Any) -> Any:
     """An unfilled row of `like`'s dtype, to be made first thing in a kernel.
 
     The compiler knows that no other array overlaps it, so if `size` is a constant it lives in registers.
     """
-    return carray(_stack_pointer(like, size), size)
+    kind = types.Array(like.dtype, 1, "C")
+
+    def generate(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        data, row = b.alloca(context.get_data_type(like.dtype), args[1]), context.make_array(kind)(context, b)
+        data.align, step = 64, cgutils.intp_t(like.dtype.bitwidth // 8)
+        context.populate_array(row, data=data, shape=[args[1]], strides=[step], itemsize=step, meminfo=None)
+        return row._getvalue()
+
+    return kind(like, types.intp), generate
 
 
 @intrinsic

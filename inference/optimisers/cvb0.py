@@ -16,7 +16,7 @@ from inference.lanes import BLOCK, aligned_zeros, load, maximum, padded, store, 
 from inference.methods import CVB0
 from inference.optimisers.loop import Climber, CountsOptimiser, Optimiser, starting_epochs
 from inference.structure import Structure, UnsupportedProgram
-from inference.summing.bags import Bags, bag_probabilities
+from inference.summing.bags import Bags, bag_probabilities, weighted_sum
 from inference.tokens import WORK_PER_CALL, Priors, TokenPattern, spans
 
 MOST_CELLS = 2**28
@@ -53,7 +53,7 @@ class _CVB0(CountsOptimiser):
         probabilities = bag_probabilities(
             pattern.bags, *(means[each.name].dense() for each in (pattern.shares, pattern.topics))
         )
-        return float(np.sum(self._bags.counts * np.log(probabilities))), means
+        return weighted_sum(self._bags.counts, np.log(probabilities)), means
 
     def _recount(self) -> None:
         """From the beliefs, so that rounding does not pile up."""

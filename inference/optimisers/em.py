@@ -5,7 +5,6 @@ does not exist below a concentration of one.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -13,15 +12,11 @@ from inference.estimates import Estimate, Estimates, with_values
 from inference.families import ZERO, compact
 from inference.hypers import HyperUpdates
 from inference.methods import EM
-from inference.normal import NORMAL
 from inference.optimisers.loop import PATIENCE, Climber, CountsOptimiser, Optimiser
 from inference.starts import starting_counts
 from inference.structure import Arrays, Structure, Table
 from inference.summing.enumeration import at_naturals
 from inference.summing.summation import BagSummation, Summation, summation
-
-NO_PRIOR = 1e-12
-"""The pseudo-count under maximum likelihood, which keeps the logs of unused cells finite."""
 
 HELD_OUT = 0.1
 COOLING = 0.95
@@ -30,14 +25,6 @@ COOL_AT_LEAST_TO = 0.7
 """On short documents the first gain from cooling can come as late as this power."""
 STEPS_WITHOUT_PRIOR = 10
 """A prior smooths away what tells random topics apart, and can hold them alike past the stopping rule."""
-
-
-def without_prior(table: Table) -> Table:
-    if table.family is NORMAL:
-        return replace(table, prior=NO_PRIOR * table.prior)
-    return replace(
-        table, prior=np.broadcast_to(np.minimum(compact(table.prior), NO_PRIOR), table.prior.shape)
-    )
 
 
 def log_prior(tables: tuple[Table, ...], naturals: Arrays) -> float:
@@ -80,9 +67,8 @@ class EMState(CountsOptimiser):
         yield lambda: self.point | self.values
 
     def _maximise(self) -> None:
-        tables = (
-            self.tables if self._with_prior and not self._is_starting else map(without_prior, self.tables)
-        )
+        with_prior = self._with_prior and not self._is_starting
+        tables = (table if with_prior else table.without_prior for table in self.tables)
         self.point = {table.name: table.family.mode(table.posterior(self.counts)) for table in tables}
         self.naturals = {table.name: table.family.natural(self.point[table.name]) for table in self.tables}
         for table in self.tables:

@@ -15,7 +15,7 @@ import numpy as np
 from inference.estimates import Estimates, posterior_means
 from inference.hypers import HyperUpdates
 from inference.methods import SVI, VariationalEM
-from inference.optimisers.em import log_prior, without_prior
+from inference.optimisers.em import log_prior
 from inference.optimisers.loop import Climber, CountsOptimiser, Optimiser, starting_epochs
 from inference.optimisers.plain_updates import PlainUpdates
 from inference.optimisers.token_updates import MemoryUpdates
@@ -131,7 +131,7 @@ class _VariationalEM(MeanField):
     def _weighed_by(self, warmth: float) -> tuple[Table, ...]:
         if self._with_prior or warmth < 1:
             return self.tables
-        return tuple(without_prior(table) if table.name in self._points else table for table in self.tables)
+        return tuple(table.without_prior if table.name in self._points else table for table in self.tables)
 
 
 class VariationalEMSampler(Climber):

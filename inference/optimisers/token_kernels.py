@@ -4,13 +4,13 @@ Weights matter only up to a factor for each document and each word, so each row 
 weight of one and cannot underflow. The entropy is that of the weights as used, so the ELBO stays a bound.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from inference.compiled import in_place, inlined, kernel
-from inference.lanes import BLOCK, digamma, exp, largest, load, log, maximum, store, total
-from inference.summing.bags import Bags, pull_words, weigh_document
+from inference.lanes import BLOCK, digamma, exp, largest, load, log, maximum, on_stack, store, total
+from inference.summing.bags import Bags, by_width, pull_words, weigh_document
 from inference.tokens import Priors
 
 LEAST_LOG_WEIGHT = -30.0
@@ -71,46 +71,50 @@ def weigh_words(
         _to_weights(weights, row, width, real)
 
 
-@in_place
-def fit_documents(
-    bags: Bags,
-    docs: np.ndarray,
-    by_doc: np.ndarray,
-    probability: np.ndarray,
-    prior: np.ndarray,
-    word_weights: np.ndarray,
-    starting: bool,
-    effort: Effort,
-    word_pull: np.ndarray,
-    scratch: np.ndarray,
-) -> float:
-    """Improve each document's counts from where they stand. Gives their cross entropy with the weights."""
-    width = by_doc.shape[1]
-    shares, pull, allowed = scratch[0], scratch[1], scratch[2]
-    cross_entropy = 0.0
-    for doc in docs:
-        row, prior_row = doc * width, min(doc, len(prior) - 1) * width
-        for k in range(width):
-            allowed[k] = prior[min(doc, len(prior) - 1), k] > 0
-        travelled = np.float32(0)
-        for _ in range(effort.most_steps):
+@by_width
+def fit_documents_for(fixed_width: int) -> Any:
+    @in_place
+    def fit_documents(
+        bags: Bags,
+        docs: np.ndarray,
+        by_doc: np.ndarray,
+        probability: np.ndarray,
+        prior: np.ndarray,
+        word_weights: np.ndarray,
+        starting: bool,
+        effort: Effort,
+        word_pull: np.ndarray,
+    ) -> float:
+        """Improve documents' counts from where they stand. Gives their cross entropy with the weights."""
+        width = fixed_width or by_doc.shape[1]
+        shares, pull, allowed = on_stack(by_doc, width), on_stack(by_doc, width), on_stack(by_doc, width)
+        cross_entropy = 0.0
+        for doc in docs:
+            row, prior_row = doc * width, min(doc, len(prior) - 1) * width
+            for k in range(width):
+                allowed[k] = prior[min(doc, len(prior) - 1), k] > 0
+            travelled = np.float32(0)
+            for _ in range(effort.most_steps):
+                for k in range(0, width, BLOCK):
+                    concentration = load(by_doc, row + k, BLOCK) + load(prior, prior_row + k, BLOCK)
+                    store(shares, k, _log_weight(concentration, starting))
+                _to_weights(shares, 0, width, allowed)
+                weigh_document(bags, doc, shares, word_weights, pull, probability, width, word_pull, False)
+                moved, length = np.float32(0), np.float32(0)
+                for k in range(0, width, BLOCK):
+                    old, new = load(by_doc, row + k, BLOCK), load(shares, k, BLOCK) * load(pull, k, BLOCK)
+                    moved, length = moved + total(maximum(new - old, 0)), length + total(new)
+                    store(by_doc, row + k, new)
+                travelled += moved
+                if moved <= effort.tolerance * (travelled if effort.relative else length):
+                    break
+            pull_words(bags, doc, shares, probability, word_pull)
             for k in range(0, width, BLOCK):
-                concentration = load(by_doc, row + k, BLOCK) + load(prior, prior_row + k, BLOCK)
-                store(shares, k, _log_weight(concentration, starting))
-            _to_weights(shares, 0, width, allowed)
-            weigh_document(bags, doc, shares, word_weights, pull, probability, width, word_pull, False)
-            moved, length = np.float32(0), np.float32(0)
-            for k in range(0, width, BLOCK):
-                old, new = load(by_doc, row + k, BLOCK), load(shares, k, BLOCK) * load(pull, k, BLOCK)
-                moved, length = moved + total(maximum(new - old, 0)), length + total(new)
-                store(by_doc, row + k, new)
-            travelled += moved
-            if moved <= effort.tolerance * (travelled if effort.relative else length):
-                break
-        pull_words(bags, doc, shares, probability, word_pull)
-        for k in range(0, width, BLOCK):
-            cross_entropy -= total(load(by_doc, row + k, BLOCK) * log(maximum(load(shares, k, BLOCK), 1e-30)))
-    return cross_entropy
+                logs = log(maximum(load(shares, k, BLOCK), 1e-30))
+                cross_entropy -= total(load(by_doc, row + k, BLOCK) * logs)
+        return cross_entropy
+
+    return fit_documents
 
 
 @kernel

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from inference.lanes import aligned_zeros, pad_rows
-from inference.optimisers.token_kernels import Effort, fit_documents, move_words, weigh_words
+from inference.optimisers.token_kernels import Effort, fit_documents_for, move_words, weigh_words
 from inference.structure import Arrays, Table
-from inference.summing.bags import Bags
+from inference.summing.bags import Bags, weighted_sum
 from inference.tokens import WORK_PER_CALL, TokenPattern, spans
 
 SEED_WEIGHT, SEED_LENGTH = 0.15, 500
@@ -25,7 +25,7 @@ class Documents(NamedTuple):
     probability: np.ndarray
 
     def log_probability(self) -> float:
-        return float(np.sum(self.bags.counts * np.log(self.probability), dtype=np.float64))
+        return weighted_sum(self.bags.counts, np.log(self.probability))
 
 
 class TokenUpdates(ABC):
@@ -48,7 +48,7 @@ class TokenUpdates(ABC):
         self._by_word, self._weights, self._pull, self._expected = aligned_zeros((4, *shape))
         self._by_word[:] = self._spread(word_totals.astype(np.float32))
         self._by_word *= 0.8 + 0.4 * rng.random(shape, np.float32)
-        self._entropy, self._scratch = 0.0, aligned_zeros((3, len(self._real)))
+        self._entropy = 0.0
 
     def step(self, tables: dict[str, Table], units: np.ndarray, size: float, warmth: float) -> Iterator[None]:
         starting, priors = warmth < 1, self._pattern.priors(tables, warmth)
@@ -57,8 +57,8 @@ class TokenUpdates(ABC):
         ends = np.r_[0, np.cumsum(self._sizes(units))]
         for first, last in spans(ends, max(1, WORK_PER_CALL // len(self._real))):
             documents = self._fetch(units[first:last])
-            self._entropy += fit_documents(
-                *documents, priors.shares, self._weights, starting, effort, self._pull, self._scratch
+            self._entropy += fit_documents_for(len(self._real))(
+                *documents, priors.shares, self._weights, starting, effort, self._pull
             )
             self._release(documents, tables)
             yield

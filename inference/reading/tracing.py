@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from types import CodeType
 from typing import Any
 
 import jax
@@ -99,12 +100,17 @@ def _is_self_contained(program: Any) -> bool:
         return False
     defaults = (*(program.__defaults__ or ()), *(program.__kwdefaults__ or {}).values())
     return all(type(each) in SCALARS for each in defaults) and all(
-        step.opname != "IMPORT_NAME"
-        and not inspect.iscode(step.argval)
-        and not (
-            step.opname == "LOAD_GLOBAL" and (step.argval in program.__globals__ or step.argval not in PURE)
-        )
-        for step in dis.get_instructions(program)
+        name in PURE and name not in program.__globals__ for name in _outside_names(program.__code__)
+    )
+
+
+@lru_cache(32)
+def _outside_names(code: CodeType) -> frozenset[Any]:
+    """The globals that some code loads. An import or an inner function, which may reach anything, is None."""
+    return frozenset(
+        step.argval if step.opname == "LOAD_GLOBAL" else None
+        for step in dis.get_instructions(code)
+        if step.opname in ("LOAD_GLOBAL", "IMPORT_NAME") or inspect.iscode(step.argval)
     )
 
 

@@ -6,16 +6,18 @@ likelihood in the tables' logs. With the exponentials of their expected logs it 
 Rows of weights are padded with zeros to whole blocks.
 """
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from inference.compiled import in_place, inlined
-from inference.lanes import BLOCK, aligned_zeros, load, pad_rows, prefetch, store, total
+from inference.compiled import in_place, inlined, summing
+from inference.lanes import BLOCK, aligned_zeros, load, on_stack, pad_rows, prefetch, store, total
 
 LOOK_AHEAD = 8
+LINE_BITS = 512
 WIDEST_UNROLLED = 128
 
 
@@ -35,16 +37,24 @@ class Bags(NamedTuple):
 
 def count_pairs(doc: np.ndarray, word: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
     """Documents by words: how often each pair occurs."""
-    return sparse.csr_array((np.ones(len(doc), np.int32), (doc, word)), shape)
+    ones = np.ones(len(doc), np.int32)
+    if np.any(doc[1:] < doc[:-1]):
+        return sparse.csr_array((ones, (doc, word)), shape)
+    starts = np.searchsorted(doc, np.arange(shape[0] + 1, dtype=doc.dtype)).astype(np.int32)
+    counts = sparse.csr_array((ones, word.copy(), starts), shape)
+    counts.sum_duplicates()
+    return counts
 
 
 @inlined
-def _fetch_ahead(word: np.ndarray, entry: np.uint64, by_word: np.ndarray, width: int) -> None:
-    row = word[min(entry + np.uint64(LOOK_AHEAD), np.uint64(len(word) - 1))] * np.int64(width)
-    for k in range(0, width, BLOCK):
+def _row_ahead(word: np.ndarray, entry: np.uint64, width: int) -> np.int64:
+    return word[min(entry + np.uint64(LOOK_AHEAD), np.uint64(len(word) - 1))] * np.int64(width)
+
+
+@inlined
+def _fetch(by_word: np.ndarray, row: int, width: int) -> None:
+    for k in range(0, width, LINE_BITS // np.finfo(by_word.dtype).bits):
         prefetch(by_word, row + k)
-        if by_word.itemsize == 8:
-            prefetch(by_word, row + k + BLOCK // 2)
 
 
 @inlined
@@ -66,8 +76,8 @@ def weigh_document(
     starts, word, counts = bags
     pull[:] = 0
     for entry in range(np.uint64(starts[doc]), np.uint64(starts[doc + 1])):
-        row = word[entry] * np.int64(width)
-        _fetch_ahead(word, entry, by_word, width)
+        row, ahead = word[entry] * np.int64(width), _row_ahead(word, entry, width)
+        _fetch(by_word, ahead, width)
         products = load(shares, 0, BLOCK) * load(by_word, row, BLOCK)
         for k in range(BLOCK, width, BLOCK):
             products += load(shares, k, BLOCK) * load(by_word, row + k, BLOCK)
@@ -76,15 +86,12 @@ def weigh_document(
         for k in range(0, width, BLOCK):
             store(pull, k, load(pull, k, BLOCK) + ratio * load(by_word, row + k, BLOCK))
         if with_words:
-            _pull_word(word, entry, ratio, shares, word_pull, width)
+            _pull_word(row, ahead, ratio, shares, word_pull, width)
 
 
 @inlined
-def _pull_word(
-    word: np.ndarray, entry: Any, ratio: Any, shares: np.ndarray, pull: np.ndarray, width: int
-) -> None:
-    row = word[entry] * np.int64(width)
-    _fetch_ahead(word, entry, pull, width)
+def _pull_word(row: int, ahead: int, ratio: Any, shares: np.ndarray, pull: np.ndarray, width: int) -> None:
+    _fetch(pull, ahead, width)
     for k in range(0, width, BLOCK):
         store(pull, row + k, load(pull, row + k, BLOCK) + ratio * load(shares, k, BLOCK))
 
@@ -92,16 +99,23 @@ def _pull_word(
 @inlined
 def pull_words(bags: Bags, doc: int, shares: np.ndarray, probability: np.ndarray, pull: np.ndarray) -> None:
     """The words' pull alone, for a document that has been weighed."""
-    starts, word, counts = bags
+    (starts, word, counts), width = bags, len(shares)
     for entry in range(np.uint64(starts[doc]), np.uint64(starts[doc + 1])):
         ratio = probability.dtype.type(counts[entry]) / probability[entry]
-        _pull_word(word, entry, ratio, shares, pull, len(shares))
+        _pull_word(word[entry] * np.int64(width), _row_ahead(word, entry, width), ratio, shares, pull, width)
 
 
-@cache
-def _compile_pass(fixed_width: int) -> Any:
-    """A width that is known when compiling, and not zero, unrolls the loops over topics."""
+def by_width(build: Callable[[int], Any]) -> Callable[[int], Any]:
+    """Build a kernel once for each width of rows, which unrolls its loops and keeps rows in registers.
 
+    Wide rows gain little from that, and share the kernel that is built for a width of zero.
+    """
+    built = cache(build)
+    return lambda width: built(width if width <= WIDEST_UNROLLED else 0)
+
+
+@by_width
+def _pass_for(fixed_width: int) -> Any:
     @in_place
     def weigh(
         bags: Bags,
@@ -112,10 +126,13 @@ def _compile_pass(fixed_width: int) -> Any:
         probability: np.ndarray,
     ) -> None:
         width, with_words = fixed_width or by_doc.shape[1], len(word_pull) > 0
+        shares, pull = on_stack(by_doc, width), on_stack(by_doc, width)
         for doc in range(len(by_doc)):
-            weigh_document(
-                bags, doc, by_doc[doc], by_word, doc_pull[doc], probability, width, word_pull, with_words
-            )
+            for k in range(0, width, BLOCK):
+                store(shares, k, load(by_doc, doc * width + k, BLOCK))
+            weigh_document(bags, doc, shares, by_word, pull, probability, width, word_pull, with_words)
+            for k in range(0, width, BLOCK):
+                store(doc_pull, doc * width + k, load(pull, k, BLOCK))
 
     return weigh
 
@@ -124,12 +141,19 @@ def weigh_all(
     bags: Bags, by_doc: np.ndarray, by_word: np.ndarray, word_pull: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each count's probability and each document's pull. Any words' pull is added in place."""
-    probability, doc_pull = np.empty(len(bags.word), by_doc.dtype), np.empty_like(by_doc)
-    width = by_doc.shape[1]
-    _compile_pass(width if width <= WIDEST_UNROLLED else 0)(
-        bags, by_doc, by_word, doc_pull, word_pull, probability
-    )
+    probability = np.empty(len(bags.word), by_doc.dtype)
+    doc_pull = aligned_zeros(by_doc.shape, by_doc.dtype, np.empty)
+    _pass_for(by_doc.shape[1])(bags, by_doc, by_word, doc_pull, word_pull, probability)
     return probability, doc_pull
+
+
+@summing
+def weighted_sum(counts: np.ndarray, values: np.ndarray) -> float:
+    """In float64, whatever the two hold."""
+    whole = 0.0
+    for i in range(len(counts)):
+        whole += np.float64(counts[i]) * np.float64(values[i])
+    return whole
 
 
 def bag_probabilities(counts: sparse.csr_array, shares: np.ndarray, topics: np.ndarray) -> np.ndarray:

@@ -15,11 +15,11 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from inference.families import KNOWN
 from inference.structure import Arrays, Column, Draw, Hidden, Structure, Table, UnsupportedProgram, add_counts
+from inference.summing.distinct import distinct_rows
 from inference.summing.levels import Level, find_levels
 
 type Natural = Callable[[Table, tuple[Any, ...]], Any]
@@ -39,17 +39,6 @@ def at_naturals(naturals: dict[str, Any]) -> Natural:
     return lambda table, index: naturals[table.name][index]
 
 
-def distinct_rows(columns: list[np.ndarray], size: int) -> tuple[np.ndarray, np.ndarray]:
-    """A number for each element, alike where all columns are, and one element that has each number."""
-    codes = np.zeros(size, int)
-    for column in columns:
-        own, values = pd.factorize(column)
-        codes = pd.factorize(codes * len(values) + own)[0] if codes.any() else own
-    examples = np.empty(codes.max(initial=-1) + 1, int)
-    examples[codes[::-1]] = np.arange(size)[::-1]
-    return codes, examples
-
-
 @dataclass(frozen=True)
 class _Term:
     table: Table
@@ -67,7 +56,7 @@ class _Term:
 
     @cached_property
     def is_whole(self) -> bool:
-        """Whether it is the table itself, cell for cell, which then needs no scattering."""
+        """Whether it is the table itself, cell for cell, which then needs no gathering or scattering."""
         shape = self.table.prior.shape
         grids: Any = np.indices(shape, sparse=True)
         return self.shape == shape and all(np.all(a == b) for a, b in zip(self.index, grids, strict=True))
@@ -76,7 +65,7 @@ class _Term:
         if self.table.family is KNOWN:
             values = np.log(self.table.prior[self.index])
         else:
-            values = natural(self.table, self.index)
+            values = natural(self.table, (slice(None),) * len(self.shape) if self.is_whole else self.index)
         values = xp.broadcast_to(values, self.shape)
         if self.is_identity:
             return values
@@ -99,7 +88,7 @@ class _Term:
         if not self.is_identity:
             own = (self.matrix.T @ own.reshape(len(own), math.prod(own.shape[1:]))).reshape(self.shape)
         if self.is_whole:
-            counts[self.table.name] = counts.get(self.table.name, 0) + own
+            counts[self.table.name] = counts[self.table.name] + own if self.table.name in counts else own
         else:
             add_counts(counts, self.table, self.index, own)
 

@@ -13,7 +13,8 @@ from inference.families import DIRICHLET
 from inference.junction.families import GAP, Families, Tables
 from inference.junction.tree import MEMORY_LIMIT, JunctionTree, TooLarge
 from inference.structure import Arrays, Column, Draw, Hidden, Structure, UnsupportedProgram
-from inference.summing.enumeration import Enumeration, Natural, distinct_rows, restricted
+from inference.summing.distinct import distinct_rows
+from inference.summing.enumeration import Enumeration, Natural, restricted
 
 LEAST_LOG_WEIGHT = -330.0
 """A floor under a table's logs, so that a row that is only unlikely never becomes impossible."""

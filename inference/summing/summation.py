@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from inference.compiled import kernel
 from inference.families import DIRICHLET, ZERO, compact
-from inference.lanes import aligned_zeros, pad_rows, padded
+from inference.lanes import aligned_zeros, pad_rows
 from inference.structure import Arrays, Column, Draw, Hidden, Structure
-from inference.summing.bags import Bags, count_pairs, weigh_all
-from inference.summing.enumeration import Enumeration, Natural, at_naturals, distinct_rows
+from inference.summing.bags import Bags, count_pairs, weigh_all, weighted_sum
+from inference.summing.distinct import distinct_rows
+from inference.summing.enumeration import Enumeration, Natural, at_naturals
 from inference.summing.rows import RowPattern, RowSummation
+from inference.summing.scaling import scaled_weights
 
 EVERYTHING = slice(None), slice(None)
 LEAST_ROUGH_WORK = 2**20
@@ -43,7 +44,7 @@ class BagSummation:
         self._other_axes = tuple(axis for axis in self._side.axes.values() if axis != topic_axis)
         self._counts = count_pairs(doc, emission.value({}), (len(examples), emission.n_values))
         self._bags = Bags.of(self._counts)
-        self._margins = [each.astype(float) for each in (self._counts.data, *map(self._counts.sum, (1, 0)))]
+        self._margins = [self._bags.counts, *(self._counts.sum(axis, np.int32) for axis in (1, 0))]
         # Float32 cannot keep a cell that is ruled out far enough below the others.
         worth_it = self.work > LEAST_ROUGH_WORK and not any(
             table.has_zeros for table in self.structure.tables
@@ -78,43 +79,22 @@ class BagSummation:
 
     def _pass(self, natural: Natural, with_words: bool) -> tuple[float, np.ndarray, np.ndarray]:
         logs_by_doc = self._side.log_weights(self._side.levels[0], natural, np)
-        padded_joint, doc_peaks = _scaled(logs_by_doc.reshape(len(logs_by_doc), -1), self._dtype)
-        by_word, word_peaks = _scaled(natural(self._emission.table, EVERYTHING).T, self._dtype)
+        padded_joint, doc_peaks = scaled_weights(logs_by_doc.reshape(len(logs_by_doc), -1), self._dtype)
+        by_word, word_peaks = scaled_weights(natural(self._emission.table, EVERYTHING).T, self._dtype)
         n_topics = self._emission.table.shape[0]
         joint = padded_joint[:, : math.prod(logs_by_doc.shape[1:])].reshape(logs_by_doc.shape)
         by_doc = pad_rows(joint.sum(axis=self._other_axes), self._dtype) if self._other_axes else padded_joint
         word_pull = aligned_zeros(by_word.shape if with_words else (0, 0), self._dtype)
         probability, doc_pull = weigh_all(self._bags, by_doc, by_word, word_pull)
         logs = np.log(probability, out=probability), doc_peaks, word_peaks
-        log_likelihood = sum(np.einsum("i,i", *pair) for pair in zip(self._margins, logs, strict=True))
-        joint = joint * np.expand_dims(doc_pull[:, :n_topics], self._other_axes)
+        log_likelihood = sum(map(weighted_sum, self._margins, logs))
+        if self._other_axes:
+            joint = joint * np.expand_dims(doc_pull[:, :n_topics], self._other_axes)
+        else:
+            padded_joint *= doc_pull  # Whole rows are quicker, and `joint` is a view of them.
         if with_words:
             by_word *= word_pull
         return float(log_likelihood), joint, by_word[:, :n_topics].T
-
-
-def _scaled(logs: np.ndarray, dtype: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Padded rows of weights whose largest is one, and the logs of what they were divided by."""
-    weights = aligned_zeros((len(logs), padded(logs.shape[1])), dtype)
-    # The floor keeps a product of two weights from underflowing.
-    peaks = _below_peaks(logs, 0.46 * math.log(np.finfo(dtype).tiny), weights)
-    return np.exp(weights, out=weights), peaks
-
-
-@kernel
-def _below_peaks(logs: np.ndarray, floor: float, out: np.ndarray) -> np.ndarray:
-    peaks = np.empty(len(logs))
-    for row in range(len(logs)):
-        peak = logs[row, 0]
-        for k in range(1, logs.shape[1]):
-            peak = logs[row, k] if logs[row, k] > peak else peak
-        for k in range(logs.shape[1]):
-            gap = logs[row, k] - peak
-            out[row, k] = floor if gap < floor else gap
-        for k in range(logs.shape[1], out.shape[1]):
-            out[row, k] = -np.inf
-        peaks[row] = peak
-    return peaks
 
 
 type Summation = Enumeration | BagSummation | RowSummation

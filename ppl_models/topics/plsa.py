@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from inference.checks import require_choice, require_count
+from inference.families import NO_PRIOR
 from inference.fold_in import fold_in
 from inference.methods import EM
-from inference.optimisers.em import NO_PRIOR
 from inference.structure import Arrays
 from ppl_models.corpus import Corpus
 from ppl_models.topics.fit import TopicFit

@@ -11,7 +11,10 @@ import ppl_models as zoo
 from inference import likelihood
 from inference.simulation import simulate
 from inference.structure import UnsupportedProgram, count
-from inference.summing.enumeration import Enumeration, at_values, distinct_rows
+from inference.summing.bags import count_pairs
+from inference.summing.distinct import distinct_rows
+from inference.summing.enumeration import Enumeration, at_values
+from inference.summing.scaling import scaled_weights
 from inference.summing.summation import summation
 from tests.exact import assert_agrees, enumerate_structure, named
 from tests.programs import PROGRAMS, SUMMABLE, read_structure
@@ -64,3 +67,36 @@ def test_gradient_of_the_token_likelihood_is_the_expected_counts(n_topics, n_wor
 def test_rows_of_real_numbers_are_told_apart():
     codes, examples = distinct_rows([np.array([0, 1, 0]), np.array([0.5, -1.5, 0.5])], 3)
     assert (codes.tolist(), examples.tolist()) == ([0, 1, 0], [0, 1])
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_distinct_rows_are_numbered_by_first_appearance(seed):
+    rng = np.random.default_rng(seed)
+    size = int(rng.integers(30))
+    columns = [rng.integers(3, size=size).repeat(rng.integers(1, 4))[:size] for _ in range(seed % 4)]
+    rows = [tuple(column[i] for column in columns) for i in range(size)]
+    distinct = list(dict.fromkeys(rows))
+    codes, examples = distinct_rows(columns, size)
+    assert codes.tolist() == list(map(distinct.index, rows))
+    assert examples.tolist() == list(map(rows.index, distinct))
+
+
+@pytest.mark.parametrize("order", [np.sort, np.asarray])
+def test_pairs_are_counted_in_any_order_and_left_as_they_were(order):
+    doc, word = np.random.default_rng(0).integers([[1], [0]], [[6], [4]], (2, 40), np.int32)
+    doc, before, expected = order(doc), word.copy(), np.zeros((8, 5))
+    np.add.at(expected, (doc, word), 1)
+    counts = count_pairs(doc, word, expected.shape)
+    np.testing.assert_array_equal(counts.toarray(), expected)
+    assert counts.nnz == np.count_nonzero(expected)
+    np.testing.assert_array_equal(word, before)
+
+
+@pytest.mark.parametrize("size", [1, 15, 16, 17, 40])
+@pytest.mark.parametrize(("dtype", "rtol"), [(np.float32, 1e-5), (np.float64, 1e-13)])
+def test_scaled_weights_are_the_exponentials_below_each_peak(size, dtype, rtol):
+    logs = np.random.default_rng(size).uniform(-900, -870, (7, size)).astype(dtype)
+    weights, peaks = scaled_weights(logs, dtype)
+    np.testing.assert_array_equal(peaks, logs.max(axis=1))
+    np.testing.assert_allclose(weights[:, :size], np.exp(logs - peaks[:, None]), rtol=rtol)
+    assert not weights[:, size:].any()
