@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from inference.compiled import kernel
+from inference.compiled import in_place, kernel
 
 SMALLEST = float(np.finfo(np.float32).tiny)
 """Draws are kept above zero, so that their logarithms are finite."""
@@ -25,6 +25,7 @@ RULED_OUT = 1e-25
 NO_PRIOR = 1e-12
 """The pseudo-count under maximum likelihood, which keeps the logs of unused cells finite."""
 TABULATED_COUNTS = 512
+SIDE_BY_SIDE = 256
 
 
 def compact(prior: np.ndarray) -> np.ndarray:
@@ -127,7 +128,10 @@ class Dirichlet(Family):
 
     def draw_values(self, rng: np.random.Generator, table: np.ndarray, row: np.ndarray) -> np.ndarray:
         cumulative = np.cumsum(table.reshape(-1, table.shape[-1]), axis=-1, dtype=np.float64)
-        return _search_rows(rng, cumulative, row)
+        targets, values = rng.random(len(row)), np.zeros(len(row), np.int32)
+        targets *= cumulative[:, -1][row]
+        _search_rows(cumulative, row, targets, values)
+        return values
 
 
 class Gamma(Family):
@@ -240,9 +244,14 @@ def _log_gammas(rng: np.random.Generator, shapes: np.ndarray, logs: np.ndarray) 
         logs[i] = log_x
 
 
-@kernel
-def _search_rows(rng: np.random.Generator, cumulative: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    values = np.empty(len(rows), np.int32)
-    for i, row in enumerate(rows):
-        values[i] = np.searchsorted(cumulative[row, :-1], rng.random() * cumulative[row, -1], side="right")
-    return values
+@in_place
+def _search_rows(cumulative: np.ndarray, rows: np.ndarray, targets: np.ndarray, values: np.ndarray) -> None:
+    """Bisect for many targets side by side, so that none waits for its own last look-up."""
+    for first in range(0, len(rows), SIDE_BY_SIDE):
+        left = cumulative.shape[1]
+        while left > 1:
+            half = left // 2
+            for i in range(np.uint64(first), np.uint64(min(first + SIDE_BY_SIDE, len(rows)))):
+                below = cumulative[np.uint64(rows[i]), np.uint64(values[i] + half - 1)]
+                values[i] += half * (below <= targets[i])
+            left -= half

@@ -69,8 +69,9 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's most probable class under `rule`."""
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
+        check_is_fitted(self)
+        best = self.fit_.predict(self._rows(X, reset=False), self.rule, self.seed_)
+        return self.classes_[self.fit_.classes.get_indexer(best)]
 
     def _rows(self, X: Any, reset: bool) -> pd.DataFrame | Corpus:
         if self.features != "table":
@@ -85,9 +86,8 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         if self.features == "table":
             tags.input_tags.allow_nan = True
             return tags
-        tags.classifier_tags.poor_score = (
-            True  # scikit-learn's checks score it on blobs, which are no counts.
-        )
+        # scikit-learn's checks score it on blobs, which are no counts.
+        tags.classifier_tags.poor_score = True
         return _takes_counts(tags)
 
 

@@ -73,18 +73,25 @@ def assemble(sites: list[Site]) -> Structure:
     )
 
 
-def _merge_partly_observed(sites: list[Site]) -> list[tuple[Site, np.ndarray | None]]:
-    """Join the two sites that `obs_mask` makes. Gaps that nothing depends on sum to one, and are left out."""
-    by_name, used = {site.name: site for site in sites}, frozenset().union(*(site.inputs for site in sites))
-    merged: list[tuple[Site, np.ndarray | None]] = []
+def obs_mask_pairs(sites: list[Site]) -> list[tuple[Site, Site | None]]:
+    """Each site, with None. The two that `obs_mask` makes are one pair, whose first has the user's name."""
+    masked = {site.name: site for site in sites if site.masks}
+    pairs: list[tuple[Site, Site | None]] = []
     for site in sites:
         stem = site.name.rpartition("_")[0]
-        seen, unseen = by_name.get(f"{stem}_observed"), by_name.get(f"{stem}_unobserved")
-        if not (seen and unseen and seen.masks and unseen.masks) or (site is not seen and site is not unseen):
-            merged.append((site, None))
-        elif site is seen:
-            merged.append((replace(site, name=stem), mask_of(unseen) if stem in used else None))
-    return merged
+        seen, unseen = masked.get(f"{stem}_observed"), masked.get(f"{stem}_unobserved")
+        if site is seen and unseen:
+            pairs.append((replace(site, name=stem), unseen))
+        elif not (site is unseen and seen):
+            pairs.append((site, None))
+    return pairs
+
+
+def _merge_partly_observed(sites: list[Site]) -> list[tuple[Site, np.ndarray | None]]:
+    """Each site with its gaps. Gaps that nothing depends on sum to one, and are left out."""
+    used = frozenset().union(*(site.inputs for site in sites))
+    pairs = obs_mask_pairs(sites)
+    return [(site, mask_of(unseen) if unseen and site.name in used else None) for site, unseen in pairs]
 
 
 def _with_value_dims(tables: list[Table], draws: list[Draw], sites: list[Site]) -> dict[str, Table]:

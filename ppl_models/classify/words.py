@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy import sparse, special
 
-from inference.compiled import kernel
+from inference.compiled import in_place, kernel
 from inference.families import DIRICHLET, SMALLEST
-from inference.lanes import BLOCK, load, pad_rows, store
+from inference.lanes import BLOCK, load, load_some, on_stack, pad_rows, store
 from inference.structure import Arrays
 from ppl_models.classify import programs
 from ppl_models.classify.features import Feature
@@ -46,8 +46,13 @@ class Multinomial(Words):
 
     def log_predictive(self, data: sparse.csr_array, posterior: np.ndarray) -> np.ndarray:
         """Dirichlet-multinomial: each use of a word makes its next use likelier."""
-        scores, by_word = np.zeros((data.shape[0], len(posterior))), np.ascontiguousarray(posterior.T)
-        _add_log_rising(data.indptr, data.indices, data.data, by_word, posterior.sum(axis=1), scores)
+        scores, products = np.zeros((2, data.shape[0], len(posterior)))
+        by_word, lengths = np.ascontiguousarray(posterior.T), np.empty(data.shape[0], int)
+        _rising_products(data.indptr, data.indices, data.data, by_word, products, scores, lengths)
+        which, distinct = pd.factorize(lengths)
+        mass = posterior.sum(axis=1)
+        scores += np.log(products, out=products)
+        scores -= (special.gammaln(mass + distinct[:, None]) - special.gammaln(mass)).take(which, axis=0)
         return scores
 
     def own_log_likelihood(
@@ -137,35 +142,41 @@ def _add_rows(
             total[np.uint64(word[entry])] += count[entry]
 
 
-@kernel
-def _add_log_rising(
+@in_place
+def _rising_products(
     starts: np.ndarray,
     word: np.ndarray,
     count: np.ndarray,
     by_word: np.ndarray,
-    mass: np.ndarray,
-    scores: np.ndarray,
+    products: np.ndarray,
+    logs: np.ndarray,
+    lengths: np.ndarray,
 ) -> None:
-    """The log probability of drawing each document's words one by one from each class's urn."""
-    n_classes = len(mass)
-    products = np.ones(n_classes)
-    for doc, score in enumerate(scores):
+    """By document and class, the product of the words' weights as they are drawn one by one from an urn.
+
+    It comes in two parts: what `products` holds, and what was moved to `logs` before it could overflow.
+    """
+    n_classes = by_word.shape[1]
+    running = on_stack(by_word, n_classes + BLOCK)
+    for doc in range(len(logs)):
+        running[:] = 1.0
         length = pending = 0
         for entry in range(np.uint64(starts[doc]), np.uint64(starts[doc + 1])):
             row, repeats = np.uint64(word[entry]), count[entry]
             length += repeats
             if repeats > MOST_FACTORS:
                 for k in range(n_classes):
-                    score[k] += math.lgamma(by_word[row, k] + repeats) - math.lgamma(by_word[row, k])
+                    logs[doc, k] += math.lgamma(by_word[row, k] + repeats) - math.lgamma(by_word[row, k])
                 continue
-            for repeat in range(repeats):
+            if pending + repeats > 2 * MOST_FACTORS:
                 for k in range(n_classes):
-                    products[k] *= by_word[row, k] + repeat
-            pending += repeats
-            if pending >= MOST_FACTORS:
-                for k in range(n_classes):
-                    score[k], products[k] = score[k] + math.log(products[k]), 1.0
+                    logs[doc, k], running[k] = logs[doc, k] + math.log(running[k]), 1.0
                 pending = 0
+            for repeat in range(repeats):
+                for k in range(0, n_classes, BLOCK):
+                    weights = load_some(by_word, word[entry] * n_classes + k, n_classes - k, 1) + repeat
+                    store(running, k, load(running, k, BLOCK) * weights)
+            pending += repeats
         for k in range(n_classes):
-            score[k] += math.log(products[k]) + math.lgamma(mass[k]) - math.lgamma(mass[k] + length)
-            products[k] = 1.0
+            products[doc, k] = running[k]
+        lengths[doc] = length

@@ -36,11 +36,10 @@ def plot_curves(curves: pd.DataFrame, score_name: str) -> Figure:
     axes.xaxis.set_minor_formatter(ticker.NullFormatter())
     axes.ticklabel_format(axis="y", useOffset=False)
     axes.grid(alpha=0.25)
-    axes.set_title(
-        "Each point is a whole run, and the large ones are the table's.\nBars are two Monte Carlo errors.",
-        loc="left",
-        fontsize="small",
-    )
+    caption = "Each point is a whole run, and the large ones are the table's."
+    if curves[["score_mcse", "seconds_mcse"]].gt(0).any(axis=None):
+        caption += "\nBars are two Monte Carlo errors."
+    axes.set_title(caption, loc="left", fontsize="small")
     _legend(figure, handles, list(map(label, keys.unique())), "outside right upper", 1)
     return figure
 

@@ -18,6 +18,7 @@ from ppl_models.classify.rules import log_joint
 from ppl_models.comparison.subject import ByDraw, Request, Subject
 from ppl_models.corpus import Corpus
 from ppl_models.network import learning
+from ppl_models.network.compiled import Compiled
 from ppl_models.programs import infer
 
 
@@ -150,7 +151,8 @@ class Network(Subject):
         return Problem(self.model.program, self._training.arguments())
 
     def log_likelihood(self, fit: Any, held_out: bool) -> ByDraw:
-        net, findings = fit.network._compiled, fit.network._question(None, self._scored, None)[2]
+        net = Compiled(fit.model.states, fit.model.parents, fit.network.arrays)
+        findings = net.codebook.findings(self._scored, None)
         batch = net.batch(findings, ())
 
         def of_draw(sites: Arrays) -> np.ndarray:

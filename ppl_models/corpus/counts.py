@@ -46,7 +46,8 @@ def as_counts(matrix: Any) -> sparse.csr_array:
         # SciPy takes the indices of a hand-built matrix on trust.
         check_word_ids(matrix.indices, matrix.shape[1])
         matrix = sparse.csr_array((matrix.data, matrix.indices, matrix.indptr), matrix.shape)
-        matrix.check_format()
+        if np.any(matrix.indptr[1:] < matrix.indptr[:-1]):
+            raise ValueError("The matrix is damaged: its indptr must never fall")
     entries = matrix if is_csr else sparse.coo_array(matrix)
     if bad := find_bad_count(entries.data):
         (at, fault), entries = bad, sparse.coo_array(entries)
@@ -54,14 +55,16 @@ def as_counts(matrix: Any) -> sparse.csr_array:
     check_size(n_tokens=entries.data.sum(dtype=np.float64))
     if is_csr and matrix.has_canonical_format and matrix.data.all():
         parts = (each.astype(np.int32) for each in (matrix.data, matrix.indices, matrix.indptr))
-        return sparse.csr_array(tuple(parts), matrix.shape)
+        counts = sparse.csr_array(tuple(parts), matrix.shape)
+        counts.has_canonical_format = True
+        return counts
     entries = sparse.coo_array(entries)
     return sum_entries(entries.row, entries.col, entries.data, entries.shape)
 
 
 def check_word_ids(word_ids: np.ndarray, n_words: int) -> None:
-    outside = word_ids[(word_ids < 0) | (word_ids >= n_words)]
-    if len(outside):
+    if len(word_ids) and not 0 <= word_ids.min() <= word_ids.max() < n_words:
+        outside = word_ids[(word_ids < 0) | (word_ids >= n_words)]
         raise ValueError(
             f"Word id {outside[0]} is out of range: ids start at 0 and there are {n_words} words"
         )

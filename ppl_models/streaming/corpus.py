@@ -19,6 +19,7 @@ from ppl_models.corpus.files import FORMAT_OF_SUFFIX, each_line, format_of, word
 from ppl_models.corpus.lines import TextFile
 from ppl_models.corpus.storage import from_dataset
 from ppl_models.corpus.text import with_stop_words
+from ppl_models.display import Displayed
 from ppl_models.streaming import sources, writing
 from ppl_models.streaming.store import RecordReader, open_records, unpack
 from ppl_models.streaming.writing import ENTRY, write_parts
@@ -29,7 +30,7 @@ FORMATS = ("ldac", "uci", "lines")
 type Where = str | PathLike[str]
 
 
-class DiskCorpus:
+class DiskCorpus(Displayed):
     """Word counts in one file, which SVI streams. `DiskCorpus(path)` opens one that has been written.
 
     Write one with `from_parts`, `from_texts` or `from_file`. Each holds only a part of the documents at a

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from inference.problem import Problem
 from inference.reading.draws import mask_of
 from inference.reading.expressions import Expression
+from inference.reading.sites import obs_mask_pairs
 from inference.reading.tracing import Site
 
 MOST_SITES, MOST_WITH_CONSTANTS = 60, 12
@@ -54,20 +55,6 @@ def read_graph(problem: Problem) -> tuple[list[Node], dict[str, str]]:
     return nodes, {
         plate: f"{size:,}" + " in all" * (len(reader.around(plate)) > 1) for plate, size in sizes.items()
     }
-
-
-def obs_mask_pairs(sites: list[Site]) -> list[tuple[Site, Site | None]]:
-    """Each site, with None. The two that `obs_mask` makes are one pair, whose first has the user's name."""
-    masked = {site.name: site for site in sites if site.masks}
-    pairs: list[tuple[Site, Site | None]] = []
-    for site in sites:
-        stem = site.name.rpartition("_")[0]
-        seen, unseen = masked.get(f"{stem}_observed"), masked.get(f"{stem}_unobserved")
-        if site is seen and unseen:
-            pairs.append((replace(site, name=stem), unseen))
-        elif not (site is unseen and seen):
-            pairs.append((site, None))
-    return pairs
 
 
 def _kind(site: Site, unseen: Site | None) -> Kind:

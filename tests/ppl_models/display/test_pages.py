@@ -1,5 +1,4 @@
 import inspect
-from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -7,7 +6,6 @@ import pandas as pd
 import pytest
 
 import ppl_models as zoo
-from ppl_models.display.pages import page
 from tests.ppl_models.plots.helpers import corpus, fitted
 from tests.zoo import MODELS
 
@@ -78,11 +76,10 @@ def test_a_corpus_shows_its_sizes_words_and_first_documents():
 def test_a_disk_corpus_shows_what_it_would_in_memory_and_says_when_its_file_is_gone(tmp_path):
     in_memory = zoo.Corpus.from_counts([[2, 1], [0, 3]] * 4, [ODD, "a"], metadata={ODD: list("abcdefgh")})
     on_disk = zoo.DiskCorpus.from_parts([in_memory], tmp_path / "corpus")
-    shown = SimpleNamespace(_repr_html_=lambda: page(on_disk))
-    assert text(shown) == f"Disk{text(in_memory)}In {on_disk.path}"
+    assert text(on_disk) == f"Disk{text(in_memory)}In {on_disk.path}"
     on_disk.path.unlink()
-    assert "8 documents, 2 words, 24 tokens" in text(shown)
-    assert "is gone" in text(shown)
+    assert "8 documents, 2 words, 24 tokens" in text(on_disk)
+    assert "is gone" in text(on_disk)
 
 
 def test_columns_whose_long_names_differ_in_the_middle_are_all_shown():
