@@ -5,7 +5,7 @@ import os
 import platform
 import runpy
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
@@ -96,6 +96,22 @@ def print_header(*names: str) -> None:
 
 def print_row(*cells: Any) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+type Row = tuple[str, Callable[[], Any], str, Callable[[], Any]]
+
+
+def seconds_of(work: Callable[[], Any]) -> float:
+    """The first run if it takes over a second, and otherwise the median of three more."""
+    first = timed(work)[0]
+    return first if first > 1 else float(np.median([timed(work)[0] for _ in range(3)]))
+
+
+def print_rows(name: str, rows: Iterable[Row]) -> None:
+    for work, ours, beside, theirs in rows:
+        ours()
+        mine, other = seconds_of(ours), seconds_of(theirs)
+        print_row(name, work, f"{1e3 * mine:,.1f}", beside, f"{1e3 * other:,.1f}", f"{other / mine:.2g}x")
 
 
 def hardware(bench: Bench) -> None:

@@ -8,7 +8,6 @@ import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import arviz as az
@@ -26,28 +25,13 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import MultinomialNB
 
 import ppl_models as zoo
-from benchmarks.harness import Bench, print_header, print_row, timed
+from benchmarks.harness import Bench, Row, print_header, print_row, print_rows, seconds_of, timed
 from benchmarks.inputs import shaped
 from benchmarks.peers import token_lists, train_tomotopy
 from inference.results.labels import exchangeable_labels
 from ppl_models.adapters import NaiveBayesClassifier, TopicTransformer
 
 N_TOPICS = 17
-
-type Row = tuple[str, Callable[[], Any], str, Callable[[], Any]]
-
-
-def seconds_of(work: Callable[[], Any]) -> float:
-    """The first run if it takes over a second, and otherwise the median of three more."""
-    first = timed(work)[0]
-    return first if first > 1 else median(timed(work)[0] for _ in range(3))
-
-
-def print_rows(name: str, rows: Iterator[Row]) -> None:
-    for work, ours, beside, theirs in rows:
-        ours()
-        mine, other = seconds_of(ours), seconds_of(theirs)
-        print_row(name, work, f"{1e3 * mine:,.1f}", beside, f"{1e3 * other:,.1f}", f"{other / mine:.2g}x")
 
 
 def _scoring(fit: Any, new: zoo.Corpus) -> Iterator[Row]:
@@ -107,6 +91,8 @@ def _results(fit: Any, folder: Path) -> Iterator[Row]:
     fit.save(path)
     saved = path.read_bytes()
     yield "`save`", partial(fit.save, path), "Writing its bytes", write_raw
+    plain = partial(fit.idata.to_netcdf, folder / "plain.nc", engine="h5netcdf")
+    yield "`save`", partial(fit.save, path), "xarray's `to_netcdf`", plain
     yield (
         "`load`",
         partial(zoo.load, path),
@@ -161,7 +147,21 @@ def text_to_counts(bench: Bench) -> None:
         texts = [" ".join(words[first : first + length]) for first in range(0, len(words), length)]
         ours = partial(zoo.Corpus.from_texts, texts, stop_words="english", min_df=5)
         theirs = partial(CountVectorizer(stop_words="english", min_df=5).fit_transform, texts)
-        print_rows(name, iter([("`from_texts`", ours, "`CountVectorizer`", theirs)]))
+        print_rows(name, [("`from_texts`", ours, "`CountVectorizer`", theirs)])
+
+
+def tables(bench: Bench) -> None:
+    rng, shape = np.random.default_rng(0), (200_000, 10)
+    frames = {
+        "States": pd.DataFrame(rng.choice(["low", "normal", "high"], shape)),
+        "Fractions": pd.DataFrame(rng.normal(size=shape).round(4)),
+    }
+    print_header("200,000 rows of 10", "Work", "Ours, ms", "Beside", "Its ms", "Ratio")
+    with tempfile.TemporaryDirectory() as folder:
+        for name, frame in frames.items():
+            frame.add_prefix("x").to_csv(path := Path(folder) / "table.csv", index=False)
+            ours, theirs = partial(zoo.read_table, path), partial(pd.read_csv, path)
+            print_rows(name, [("`read_table`", ours, "`pandas.read_csv`", theirs)])
 
 
 def pictures(bench: Bench) -> None:

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import tomotopy
 from sklearn.decomposition import LatentDirichletAllocation
 
 import ppl_models as zoo
-from benchmarks.harness import ALPHA, CORES, ETA, Bench, print_header, print_row, timed
+from benchmarks.harness import ALPHA, CORES, ETA, Bench, print_header, print_row, seconds_of, timed
 from benchmarks.inputs import SHAPES, shaped
 from benchmarks.peers import train_tomotopy
 
@@ -18,7 +19,7 @@ SWEEPS, EPOCHS = 50, 3
 
 
 def our_seconds(model: Any, corpus: zoo.Corpus, method: Any, chains: int) -> float:
-    return timed(model.fit, corpus, method, chains=chains, seed=0, progress=False)[0]
+    return seconds_of(partial(model.fit, corpus, method, chains=chains, seed=0, progress=False))
 
 
 def gibbs(bench: Bench) -> None:
@@ -42,6 +43,7 @@ def gibbs(bench: Bench) -> None:
 
 def svi(bench: Bench) -> None:
     print_header("Corpus", "K", "scikit-learn, s an epoch", "Ours, s an epoch", "Ratio", "Our whole call, s")
+    LatentDirichletAllocation(n_jobs=CORES).fit(shaped("Tiny").counts)  # Starts its workers.
     for name in SHAPES:
         corpus = shaped(name)
         for n_topics in (2, 17, 500):
@@ -51,11 +53,9 @@ def svi(bench: Bench) -> None:
                 n_topics, doc_topic_prior=ALPHA, topic_word_prior=ETA, max_iter=1, n_jobs=CORES
             )
             # Its fit ends with a second pass, for the bound.
-            theirs = timed(peer.fit, corpus.counts.astype(float))[0] / 2
-            seconds, fit = timed(
-                model.fit, corpus, zoo.SVI(max_epochs=EPOCHS, draws=1), chains=1, seed=0, progress=False
-            )
-            ours = seconds / fit.idata["chains"]["steps"].item()
+            theirs = seconds_of(partial(peer.fit, corpus.counts.astype(float))) / 2
+            seconds = our_seconds(model, corpus, zoo.SVI(max_epochs=EPOCHS, draws=1), 1)
+            ours = seconds / EPOCHS
             print_row(
                 name, n_topics, f"{theirs:.3g}", f"{ours:.3g}", f"{theirs / ours:.2g}x", f"{seconds:.3g}"
             )

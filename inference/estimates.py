@@ -7,10 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from inference.compiled import kernel
-from inference.families import compact, log_rising
+from inference.families import DIRICHLET, compact, log_rising, row_priors, row_totals
 from inference.structure import Arrays, Table, Variable
 
 MOST_PENDING_PRIORS = 64
+LEAST_LAZY_CELLS = 2**14
 
 
 class RunningSum:
@@ -77,15 +78,39 @@ def with_values(means: Estimates, variables: tuple[Variable, ...], values: Array
     return means | {each.name: Estimate(each, np.asarray(values[each.name])) for each in variables}
 
 
+class LazyEstimate(Estimate):
+    """The mean of a Dirichlet table, for an optimiser, most of whose steps need only a few of its cells."""
+
+    def __init__(self, table: Table, counts: np.ndarray) -> None:
+        self.table, self._counts = table, counts
+
+    @cached_property
+    def _mean(self) -> np.ndarray:  # type: ignore[override]
+        return self.table.family.mean(self.table.posterior({self.table.name: self._counts}))
+
+    @cached_property
+    def _totals(self) -> np.ndarray:
+        totals = row_totals(self._counts) + row_priors(self.table.prior)[..., None]
+        return np.broadcast_to(totals, self.table.shape)
+
+    def natural_at(self, index: tuple[Any, ...]) -> np.ndarray:
+        return np.log((self._counts[index] + self.table.prior[index]) / self._totals[index])
+
+
+def lazy_means(tables: tuple[Table, ...], counts: Arrays) -> Estimates:
+    """As `posterior_means`, for counts that will not change while these are in use."""
+    large = (table for table in tables if table.family is DIRICHLET and table.prior.size > LEAST_LAZY_CELLS)
+    lazy: Estimates = {table.name: LazyEstimate(table, counts[table.name]) for table in large}
+    return posterior_means(tuple(table for table in tables if table.name not in lazy), counts) | lazy
+
+
 class SparseEstimate(Estimate):
     """The mean of a Dirichlet matrix whose counts are mostly zero. Only `dense` visits every cell."""
 
     def __init__(self, table: Table, counts: sparse.csr_array | sparse.csc_array) -> None:
         self.table, self._counts = table, counts
-        prior = compact(table.prior)
-        self._row_priors = prior.sum(axis=1) * (table.shape[1] // prior.shape[1])
         self._totals = counts @ np.ones(table.shape[1])
-        self._per_count = 1 / (self._row_priors + self._totals)
+        self._per_count = 1 / (row_priors(table.prior) + self._totals)
 
     @property
     def memory_order(self) -> Any:
@@ -99,12 +124,14 @@ class SparseEstimate(Estimate):
         prior = compact(self.table.prior)
         if prior.size > 1:
             prior = self.table.prior[self._counts.tocoo().coords]
-        return log_rising(prior, self._counts.data) - log_rising(self._row_priors, self._totals)
+        return log_rising(prior, self._counts.data) - log_rising(row_priors(self.table.prior), self._totals)
 
     def dense(self) -> np.ndarray:
         return self.table.family.mean(self.table.posterior({self.table.name: self.counts}))
 
     def natural_at(self, index: tuple[Any, ...]) -> np.ndarray:
+        if isinstance(index[0], slice):
+            return np.log(self.dense()[index])
         row, cell = np.broadcast_arrays(*index)
         counts = self._counts[row.ravel(), cell.ravel()].reshape(row.shape)
         return np.log((counts + self.table.prior[row, cell]) * self._per_count[row])

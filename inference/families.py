@@ -33,6 +33,12 @@ def compact(prior: np.ndarray) -> np.ndarray:
     return prior[tuple(slice(None) if stride else slice(1) for stride in prior.strides)]
 
 
+def row_priors(prior: np.ndarray) -> np.ndarray:
+    """A broadcast view's sums over its last axis, compact like it."""
+    cells = compact(prior)
+    return cells.sum(axis=-1) * (prior.shape[-1] // cells.shape[-1])
+
+
 class Family(ABC):
     name: str
     likelihood: str
@@ -103,10 +109,8 @@ class Dirichlet(Family):
         return special.gammaln(posterior).sum(axis=-1) - special.gammaln(posterior.sum(axis=-1))
 
     def log_evidence(self, prior: np.ndarray, counts: np.ndarray) -> float:
-        prior = compact(prior)
-        repeats = counts.shape[-1] // prior.shape[-1]
-        row_priors = repeats * prior.sum(axis=-1)
-        return log_rising(prior, counts) - log_rising(row_priors, counts.sum(axis=-1, dtype=np.float64))
+        totals = np.einsum("...c->...", counts, dtype=np.float64)
+        return log_rising(compact(prior), counts) - log_rising(row_priors(prior), totals)
 
     def log_density(self, prior: np.ndarray, table: np.ndarray) -> float:
         return float(special.xlogy(prior - 1, table).sum() - self.log_normaliser(prior).sum())

@@ -236,6 +236,12 @@ class Structure:
         """The tables, with the priors that these hyperparameters give them."""
         return tuple(table.at(hypers) for table in self.tables)
 
+    def with_dims(self, dims: Mapping[str, tuple[str, ...]]) -> Structure:
+        """With other names for the dimensions of some tables."""
+        tables = {table.name: replace(table, dims=dims.get(table.name, table.dims)) for table in self.tables}
+        draws = tuple(replace(draw, table=tables.get(draw.table.name, draw.table)) for draw in self.draws)
+        return replace(self, tables=tuple(tables.values()), draws=draws)
+
     def with_settled(self, counts: Arrays) -> Arrays:
         """Counts for every table, from those of the unsettled draws."""
         settled = self.settled_counts

@@ -40,8 +40,7 @@ def merged_numbers(counts: sparse.sparray | np.ndarray, prior: np.ndarray) -> np
         other = numbers[likeness[topic].argmax()]
         if sizes[topic] and other != topic:
             pair = dense[[topic, other]]
-            if DIRICHLET.log_evidence(prior, pair.sum(axis=0, keepdims=True)) > DIRICHLET.log_evidence(
-                prior, pair
-            ):
-                dense[other], numbers[numbers == topic] = pair.sum(axis=0), other
+            joined = pair.sum(axis=0, keepdims=True)
+            if DIRICHLET.log_evidence(prior, joined) > DIRICHLET.log_evidence(prior, pair):
+                dense[other], numbers[numbers == topic] = joined[0], other
     return numbers

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from inference.compiled import fresh_seed, kernel, uniform_at
-from inference.families import compact
 from inference.gibbs.merging import can_drop_topics, merged_numbers, round_at
 from inference.lanes import pad_rows
 from inference.structure import Arrays, Table
@@ -53,7 +52,7 @@ class TokenKernel(ABC):
         wanted = tables[self.pattern.shares.name], tables[self.pattern.topics.name], warmth
         if self._merges and warmth < 1 and round_at(warmth) > self._round:
             self._round, name = round_at(warmth), self.pattern.topics.name
-            self._start_from(merged_numbers(self.counts()[name], compact(tables[name].prior))[self.topic])
+            self._start_from(merged_numbers(self.counts()[name], tables[name].prior[:1])[self.topic])
         if wanted != self._priors_for:
             self._priors, self._priors_for = self.pattern.priors(tables, warmth), wanted
         for span in self.stream.spans:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse, special
 
 from inference.compiled import fresh_seed, kernel, uniform_at
-from inference.families import GAMMA, compact
+from inference.families import GAMMA, compact, row_priors
 from inference.structure import Arrays, Hyper, Table
 
 FIXED_POINT_STEPS = 8
@@ -113,7 +113,7 @@ def auxiliary_of(table: Table, counts: Any, rng: np.random.Generator | None) -> 
     first_of_row = np.broadcast_to(shared[..., 0], table.rows).ravel()
     which = first_of_row[row] + (cell if prior.shape[-1] > 1 else 0)
     a, n = prior.ravel()[which], entries.data.astype(float)
-    row_prior = np.broadcast_to(prior.sum(axis=-1) * (n_cells // prior.shape[-1]), table.rows).ravel()
+    row_prior = np.broadcast_to(row_priors(table.prior), table.rows).ravel()
     row_count = np.bincount(row, n, len(row_prior))
     if rng:
         filled, rate = _tables_filled(a, n, fresh_seed(rng)), _minus_log_beta(rng, row_prior, row_count)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from inference.chains import Chain, Sampler
-from inference.estimates import Estimates, posterior_means, with_values
+from inference.estimates import Estimates, lazy_means, with_values
 from inference.hypers import HyperUpdates
 from inference.results.record import Record
 from inference.structure import Arrays, Structure, draw_tables
@@ -76,7 +76,7 @@ class CountsOptimiser(Optimiser):
             self.tables = self.structure.tables_at(self.values)
 
     def means(self) -> Estimates:
-        return with_values(posterior_means(self.tables, self.counts), self.structure.hypers, self.values)
+        return with_values(lazy_means(self.tables, self.counts), self.structure.hypers, self.values)
 
     def draws(self, n_draws: int) -> Iterator[Callable[[], Arrays]]:
         return (

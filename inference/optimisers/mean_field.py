@@ -33,7 +33,10 @@ class Updates(Protocol):
         """A step of this size on one minibatch. Below a `warmth` of 1 it is a step of the start."""
 
     def end_epoch(self) -> tuple[Arrays, float]:
-        """The expected counts and the entropy of the hidden draws, over the steps since the last call."""
+        """The expected counts and the entropy of the hidden draws, over the steps since the last call.
+
+        The next call may overwrite them.
+        """
 
     def counts(self) -> Arrays:
         """The variational counts as they stand."""
@@ -56,7 +59,7 @@ class MeanField(CountsOptimiser):
         rng: np.random.Generator,
     ) -> None:
         super().__init__(
-            structure, hypers, rng, {name: counts.copy() for name, counts in updates.counts().items()}
+            structure, hypers, rng, {name: counts.copy("K") for name, counts in updates.counts().items()}
         )
         self._updates, self._decay, self._entropy = updates, options.decay, -np.inf
         self._batch_size = options.batch_size or max(1, updates.n_units)

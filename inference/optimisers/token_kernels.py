@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from inference.compiled import in_place, inlined, kernel
+from inference.compiled import in_place, inlined
 from inference.lanes import BLOCK, digamma, exp, largest, load, log, maximum, on_stack, store, total
 from inference.summing.bags import Bags, by_width, pull_words, weigh_document
 from inference.tokens import Priors
 
 LEAST_LOG_WEIGHT = -30.0
 LEAST_COUNT = 1e-15
+SEEN, WEIGHED = 1, 2
 
 
 class Effort(NamedTuple):
@@ -25,6 +26,20 @@ class Effort(NamedTuple):
     """It is done once this fraction of its tokens, or less, moves in a step."""
     relative: bool = False
     """The fraction is of what has moved in this visit. Even shares are slow to start among like topics."""
+
+
+class Words(NamedTuple):
+    """What a run holds for the words. The first four have a padded row for each."""
+
+    counts: np.ndarray
+    weights: np.ndarray
+    pull: np.ndarray
+    epoch: np.ndarray
+    """The counts that this epoch's steps have expected so far."""
+    sizes: np.ndarray
+    """Each topic's sum of `counts`."""
+    is_met: np.ndarray
+    """Zero unless this step's documents have the word. Only then are its weights valid."""
 
 
 @inlined
@@ -50,25 +65,29 @@ def _to_weights(logs: np.ndarray, first: int, width: int, allowed: np.ndarray) -
         )
 
 
-@kernel
+@in_place
 def weigh_words(
-    counts: np.ndarray, priors: Priors, real: np.ndarray, by_mean: bool, weights: np.ndarray
+    bags: Bags, docs: np.ndarray, words: Words, priors: Priors, real: np.ndarray, by_mean: bool
 ) -> None:
-    width, sizes = len(real), priors.word_mass.copy()
-    for word in range(len(counts)):
-        for k in range(width):
-            sizes[k] += counts[word, k]
-    log_sizes = sizes.astype(np.float32)
+    """Weigh the words of these documents that the step has not yet met. A minibatch has few of them all."""
+    counts, weights, _, _, sizes, is_met = words
+    width = len(real)
+    log_sizes = on_stack(real, width)
+    for k in range(width):
+        log_sizes[k] = sizes[k] + priors.word_mass[k]
     for k in range(0, width, BLOCK):
         store(log_sizes, k, _log_weight(load(log_sizes, k, BLOCK), by_mean))
+    for doc in docs:
+        for word in bags.word[bags.starts[doc] : bags.starts[doc + 1]]:
+            is_met[np.uint64(word)] |= SEEN
     for word in range(len(counts)):
-        row, prior_row = word * width, min(word, len(priors.words) - 1) * width
-        for k in range(0, width, BLOCK):
-            logs = _log_weight(
-                load(counts, row + k, BLOCK) + load(priors.words, prior_row + k, BLOCK), by_mean
-            )
-            store(weights, row + k, logs - load(log_sizes, k, BLOCK))
-        _to_weights(weights, row, width, real)
+        if is_met[word] == SEEN:
+            row, prior_row = word * width, min(word, len(priors.words) - 1) * width
+            for k in range(0, width, BLOCK):
+                concentration = load(counts, row + k, BLOCK) + load(priors.words, prior_row + k, BLOCK)
+                store(weights, row + k, _log_weight(concentration, by_mean) - load(log_sizes, k, BLOCK))
+            _to_weights(weights, row, width, real)
+            is_met[word] = WEIGHED
 
 
 @by_width
@@ -117,18 +136,30 @@ def fit_documents_for(fixed_width: int) -> Any:
     return fit_documents
 
 
-@kernel
-def move_words(
-    counts: np.ndarray, weights: np.ndarray, pull: np.ndarray, size: float, scale: float, epoch: np.ndarray
-) -> float:
-    """The natural-gradient step, which uses up `pull`. Returns the batch's cross entropy with the weights."""
-    cross_entropy = 0.0
-    for at in range(0, counts.size, BLOCK):
-        weight = load(weights, at, BLOCK)
-        expected = weight * load(pull, at, BLOCK)
-        moved = (1 - size) * load(counts, at, BLOCK) + (size * scale) * expected
-        store(counts, at, maximum(moved, LEAST_COUNT))
-        store(epoch, at, load(epoch, at, BLOCK) + expected)
-        store(pull, at, 0 * weight)
-        cross_entropy -= total(expected * log(maximum(weight, 1e-30)))
+@in_place
+def move_words(words: Words, size: float, scale: float) -> float:
+    """The natural-gradient step, which uses up the pull. Gives the batch's cross entropy with the weights."""
+    counts, weights, pull, epoch, sizes, is_met = words
+    cross_entropy, width = 0.0, len(sizes)
+    added = on_stack(counts, width)
+    for k in range(width):
+        sizes[k] *= 1 - size
+    for word in range(len(counts)):
+        row = word * width
+        if not is_met[word]:
+            for at in range(row, row + width, BLOCK):
+                store(counts, at, maximum((1 - size) * load(counts, at, BLOCK), LEAST_COUNT))
+            continue
+        is_met[word] = 0
+        for k in range(0, width, BLOCK):
+            weight, at = load(weights, row + k, BLOCK), row + k
+            expected = weight * load(pull, at, BLOCK)
+            gain = (size * scale) * expected
+            store(counts, at, maximum((1 - size) * load(counts, at, BLOCK) + gain, LEAST_COUNT))
+            store(epoch, at, load(epoch, at, BLOCK) + expected)
+            store(pull, at, 0 * weight)
+            store(added, k, gain)
+            cross_entropy -= total(expected * log(maximum(weight, 1e-30)))
+        for k in range(width):
+            sizes[k] += added[k]
     return cross_entropy

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from inference.lanes import aligned_zeros, pad_rows
-from inference.optimisers.token_kernels import Effort, fit_documents_for, move_words, weigh_words
+from inference.optimisers.token_kernels import Effort, Words, fit_documents_for, move_words, weigh_words
 from inference.structure import Arrays, Table
 from inference.summing.bags import Bags, weighted_sum
 from inference.tokens import WORK_PER_CALL, TokenPattern, spans
@@ -45,33 +45,37 @@ class TokenUpdates(ABC):
         self._point_topics, self._real = point_topics, pad_rows(np.ones(pattern.n_topics))
         # One large block goes back to the system when it is freed, where several smaller ones may not.
         shape = pattern.n_words, len(self._real)
-        self._by_word, self._weights, self._pull, self._expected = aligned_zeros((4, *shape))
-        self._by_word[:] = self._spread(word_totals.astype(np.float32))
-        self._by_word *= 0.8 + 0.4 * rng.random(shape, np.float32)
-        self._entropy = 0.0
+        counts, weights, pull, epoch = aligned_zeros((4, *shape))
+        self._words = Words(counts, weights, pull, epoch, np.zeros(shape[1]), np.zeros(shape[0], np.uint8))
+        self._last_epoch, self._entropy = np.empty(shape, np.float32), 0.0
+        rng.random(dtype=np.float32, out=counts)
+        counts *= 0.4
+        counts += 0.8
+        counts *= self._real / pattern.n_topics
+        counts *= word_totals.astype(np.float32)[:, None]
 
     def step(self, tables: dict[str, Table], units: np.ndarray, size: float, warmth: float) -> Iterator[None]:
-        starting, priors = warmth < 1, self._pattern.priors(tables, warmth)
-        weigh_words(self._by_word, priors, self._real, starting or self._point_topics, self._weights)
-        effort = self.start_effort if starting else self.effort
-        ends = np.r_[0, np.cumsum(self._sizes(units))]
+        starting, priors, words = warmth < 1, self._pattern.priors(tables, warmth), self._words
+        effort, by_mean = self.start_effort if starting else self.effort, starting or self._point_topics
+        ends = np.append(0, np.cumsum(self._sizes(units)))
         for first, last in spans(ends, max(1, WORK_PER_CALL // len(self._real))):
             documents = self._fetch(units[first:last])
+            weigh_words(documents.bags, documents.docs, words, priors, self._real, by_mean)
             self._entropy += fit_documents_for(len(self._real))(
-                *documents, priors.shares, self._weights, starting, effort, self._pull
+                *documents, priors.shares, words.weights, starting, effort, words.pull
             )
             self._release(documents, tables)
             yield
-        scale = self.n_units / len(units)
-        self._entropy += move_words(self._by_word, self._weights, self._pull, size, scale, self._expected)
+        self._entropy += move_words(words, size, self.n_units / len(units))
 
     def end_epoch(self) -> tuple[Arrays, float]:
-        result = self._named(self._expected.copy()), self._entropy
-        self._expected[:], self._entropy = 0, 0.0
+        self._last_epoch[:] = self._words.epoch
+        result = self._named(self._last_epoch), self._entropy
+        self._words.epoch[:], self._entropy = 0, 0.0
         return result
 
     def counts(self) -> Arrays:
-        return self._named(self._by_word)
+        return self._named(self._words.counts)
 
     def _seed_topics(self, rng: np.random.Generator) -> None:
         """Tilt each topic towards one document. Topics that differ only by noise can stay alike for ever."""
@@ -84,7 +88,8 @@ class TokenUpdates(ABC):
                 each[bags.starts[doc] : bags.starts[doc + 1]] for each in (bags.word, bags.counts)
             )
             shares = SEED_WEIGHT * counts / (counts.sum() + SEED_LENGTH)
-            self._by_word[word, topic] += shares * self._pattern.n_tokens / n_topics
+            self._words.counts[word, topic] += shares * self._pattern.n_tokens / n_topics
+        self._words.counts.sum(axis=0, dtype=float, out=self._words.sizes)
 
     def _spread(self, totals: np.ndarray) -> np.ndarray:
         """Counts that are the same in every topic."""
@@ -115,6 +120,7 @@ class MemoryUpdates(TokenUpdates):
         super().__init__(pattern, bags.sum(axis=0), point_topics, rng)
         self.work = bags.nnz * len(self._real)
         by_doc = pad_rows(self._spread(bags.sum(axis=1)))
+        self._last_by_doc = np.empty_like(by_doc)
         self._all = Documents(Bags.of(bags), np.arange(0), by_doc, np.ones(bags.nnz, np.float32))
         self._seed_topics(rng)
 
@@ -129,4 +135,5 @@ class MemoryUpdates(TokenUpdates):
         return self._all._replace(docs=units)
 
     def _named(self, by_word: np.ndarray) -> Arrays:
-        return self._pattern.named(self._all.by_doc.copy(), by_word)
+        self._last_by_doc[:] = self._all.by_doc
+        return self._pattern.named(self._last_by_doc, by_word)

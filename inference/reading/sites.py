@@ -61,11 +61,11 @@ def assemble(sites: list[Site]) -> Structure:
         readings[site.name] = read_draw(site, gaps, tables, readings)
 
     draws = [reading.draw for reading in readings.values() if reading.draw.size]
-    named = _with_value_dims([table for _, table in tables.values()], draws, sites)
-    return Structure(
-        tables=tuple(named.values()),
-        draws=tuple(replace(draw, table=named.get(draw.table.name, draw.table)) for draw in draws),
-        hypers=tuple(_placed(hyper, list(named.values()), above) for hyper in hypers),
+    read = [table for _, table in tables.values()]
+    named = Structure(tuple(read), tuple(draws)).with_dims(_value_dims(read, draws, sites))
+    return replace(
+        named,
+        hypers=tuple(_placed(hyper, list(named.tables), above) for hyper in hypers),
         side_terms={
             site.name: site.log_density.evaluate for site in above if site.is_observed and site.log_density
         },
@@ -94,7 +94,7 @@ def _merge_partly_observed(sites: list[Site]) -> list[tuple[Site, np.ndarray | N
     return [(site, mask_of(unseen) if unseen and site.name in used else None) for site, unseen in pairs]
 
 
-def _with_value_dims(tables: list[Table], draws: list[Draw], sites: list[Site]) -> dict[str, Table]:
+def _value_dims(tables: list[Table], draws: list[Draw], sites: list[Site]) -> dict[str, tuple[str, ...]]:
     """Name each Dirichlet's last axis after the axis that its draws index, or else the data that they are."""
     source = {draw.name: draw.table.name for draw in draws}
     candidates = defaultdict(list)
@@ -109,12 +109,12 @@ def _with_value_dims(tables: list[Table], draws: list[Draw], sites: list[Site]) 
     sizes = {name: site.shape[axis] for site in sites for axis, name in site.plates.items()}
     taken = {site.name for site in sites}
 
-    def named(table: Table) -> Table:
+    def named(table: Table) -> tuple[str, ...]:
         size, free = table.shape[-1], (name for name in candidates[table.name] if name not in taken)
         fitting = (name for name in free if name not in table.dims and sizes.get(name, size) == size)
-        return replace(table, dims=(*table.dims[:-1], next(fitting, table.dims[-1])))
+        return (*table.dims[:-1], next(fitting, table.dims[-1]))
 
-    return {table.name: named(table) if table.family is DIRICHLET else table for table in tables}
+    return {table.name: named(table) for table in tables if table.family is DIRICHLET}
 
 
 def _placed(hyper: Hyper, tables: list[Table], above: list[Site]) -> Hyper:

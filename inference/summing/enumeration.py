@@ -23,7 +23,7 @@ from inference.summing.distinct import distinct_rows
 from inference.summing.levels import Level, find_levels
 
 type Natural = Callable[[Table, tuple[Any, ...]], Any]
-"""Gives a table's natural parameters at an index."""
+"""Gives a table's natural parameters at an index, which is of arrays, or of slices for them all."""
 
 MOST_CELLS = 2**28
 MOST_AXES = 31

@@ -136,7 +136,8 @@ class BayesNet(Declaration):
         """The tables and draws that the back ends work from. It prints in words."""
         from inference.problem import Problem
 
-        return Problem(self.program, self.data(table, **prior)).structure
+        data = self.data(table, **prior)
+        return Problem(self.program, data).structure.with_dims(program.table_dims(data["parents"]))
 
     def fit(
         self,

@@ -51,6 +51,11 @@ def site_names(nodes: Iterable[str]) -> dict[str, str]:
     return names
 
 
+def table_dims(parents: Mapping[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+    """Each table's dimensions as users see them. The program needs a plate for each parent and child."""
+    return {f"{node}_table": tuple(f"{each}_state" for each in (*parents[node], node)) for node in parents}
+
+
 def arguments(
     parents: Mapping[str, tuple[str, ...]],
     order: Iterable[str],

@@ -11,7 +11,7 @@ import xarray as xr
 from inference.results.tree import group_variables
 from ppl_models.network.learning import Training
 from ppl_models.network.net import BayesNet
-from ppl_models.network.program import site_names
+from ppl_models.network.program import site_names, table_dims
 from ppl_models.network.tables import table_shape
 
 TABLE_GROUPS = ("posterior", "posterior_mean")
@@ -28,14 +28,14 @@ def label(tree: xr.DataTree, training: Training) -> xr.DataTree:
             renamed = {f"{dim}{end}": f"{name}_state{end}" for end in ("", "_as_drawn", "_switches")}
             report = report.rename(renamed).assign_coords({f"{name}_state": coords[f"{name}_state"]})
     tree["chains"] = report
+    dims = table_dims({names[node]: tuple(map(names.__getitem__, graph.parents[node])) for node in names})
     for group in TABLE_GROUPS:
         old, tables = tree[group].to_dataset(), {}
         lead = [dim for dim in ("chain", "draw") if dim in old.dims]
         for node, name in names.items():
             values = old.variables[f"{name}_table"].values
             values[..., training.priors[node] == 0] = 0
-            dims = [f"{names[member]}_state" for member in (*graph.parents[node], node)]
-            tables[f"{name}_table"] = (*lead, *dims), values
+            tables[f"{name}_table"] = (*lead, *dims[f"{name}_table"]), values
         tree[group] = xr.Dataset(tables, coords | {dim: old[dim].values for dim in lead})
     cells = zip(names.values(), training.codes.T, strict=True)
     tree["observed_data"] = xr.Dataset({name: ("row", column) for name, column in cells})

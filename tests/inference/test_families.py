@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
+import ppl_models as zoo
+from inference.estimates import LazyEstimate
 from inference.families import DIRICHLET
 
 
@@ -20,3 +22,13 @@ def test_a_row_whose_gammas_all_underflow_still_sums_to_one():
     draws = DIRICHLET.draw_table(np.random.default_rng(0), np.full((3000, 3), 1e-8))
     np.testing.assert_allclose(draws.sum(axis=1), 1, rtol=1e-6)
     assert stats.chisquare(np.bincount(draws.argmax(axis=1))).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("eta", [0.3, np.linspace(0.1, 2, 7)])
+def test_a_lazy_mean_has_the_cells_of_the_whole_one(eta):
+    table = zoo.LDA(3, eta=eta).structure(zoo.Corpus.from_counts(np.ones((2, 7), int))).tables[1]
+    counts = np.random.default_rng(0).gamma(0.5, size=table.shape)
+    lazy, mean = LazyEstimate(table, counts), DIRICHLET.mean(table.prior + counts)
+    for index in [(slice(None),) * 2, (np.array([[2], [0]]), np.array([6, 1, 1]))]:
+        np.testing.assert_allclose(lazy.natural_at(index), np.log(mean[index]))
+    np.testing.assert_allclose(lazy.dense(), mean)

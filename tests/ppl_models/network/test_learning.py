@@ -199,3 +199,12 @@ def test_bad_input_is_refused(table, options, message):
 def test_a_hidden_node_needs_its_states():
     with pytest.raises(ValueError, match="declare its states"):
         zoo.BayesNet([("A", "B")]).fit(PAIR_ROWS[["B"]])
+
+
+def test_an_explanation_names_dimensions_as_a_fit_does():
+    asia = zoo.datasets.asia()
+    rows = asia.sample(20, seed=0)
+    drawn = asia.fit(rows, zoo.Exact(draws=1), chains=1).idata["posterior"]
+    for table in asia.structure(rows).tables:
+        assert table.dims == drawn[table.name].dims[2:]
+    assert "tub_table: a Dirichlet table over asia_state (2), tub_state (2)" in zoo.explain(asia, rows).text

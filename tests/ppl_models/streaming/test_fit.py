@@ -71,7 +71,7 @@ def test_the_elbo_is_the_textbook_one_at_the_beliefs_of_the_epoch(data, monkeypa
     def watch(self, documents, tables):
         bags = documents.bags
         doc = np.repeat(documents.docs, np.diff(bags.starts))
-        words = self._weights[bags.word, :4].astype(float)
+        words = self._words.weights[bags.word, :4].astype(float)
         # The shares' weights are not kept, but each count's probability is linear in them.
         rows = [slice(*bags.starts[d : d + 2]) for d in documents.docs]
         shares = np.array([np.linalg.lstsq(words[own], documents.probability[own])[0] for own in rows])

@@ -1,0 +1,74 @@
+"""Mixtures, authors and labels beside their peers, for as many steps on both sides."""
+
+import warnings
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import tomotopy
+from gensim.matutils import Sparse2Corpus
+from gensim.models import AuthorTopicModel
+from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
+
+import ppl_models as zoo
+from benchmarks.harness import ALPHA, CORES, ETA, Bench, Row, print_header, print_rows
+from benchmarks.inputs import simulated
+from benchmarks.peers import token_lists
+
+STEPS, N_TOPICS = 50, 20
+
+
+def ours(model: Any, data: Any, method: Any) -> partial[Any]:
+    return partial(model.fit, data, method=method, chains=1, seed=0, progress=False)
+
+
+def _mixtures(n_rows: int, n_columns: int, n_components: int) -> Iterator[Row]:
+    rng, model = np.random.default_rng(0), zoo.GaussianMixture(n_components)
+    centres = rng.normal(size=(n_components, n_columns))
+    points = centres[rng.integers(n_components, size=n_rows)] + rng.normal(size=(n_rows, n_columns))
+    options = {"n_components": n_components, "covariance_type": "diag", "max_iter": STEPS, "tol": 0}
+    em, svi = zoo.EM(max_epochs=STEPS, tolerance=0), zoo.SVI(None, STEPS, tolerance=0, draws=1)
+    for name, method, peer in (("EM", em, GaussianMixture), ("SVI", svi, BayesianGaussianMixture)):
+        theirs = partial(peer(**options, random_state=0).fit, points)
+        yield f"{n_components} Gaussians, {name}", ours(model, points, method), f"`{peer.__name__}`", theirs
+
+
+def _documents() -> Iterator[Row]:
+    counts, rng = simulated(2000, 100, 5000).counts, np.random.default_rng(0)
+    names = [[f"n{i}" for i in rng.choice(N_TOPICS, 2, replace=False)] for _ in range(counts.shape[0])]
+    corpus = zoo.Corpus.from_counts(counts, metadata={"names": names})
+    authors = partial(
+        AuthorTopicModel,
+        list(Sparse2Corpus(counts, documents_columns=False)),
+        N_TOPICS,
+        doc2author=dict(enumerate(names)),
+        passes=3,
+        eval_every=None,
+    )
+    model, svi = zoo.AuthorTopic(N_TOPICS, "names"), zoo.SVI(max_epochs=3, draws=1)
+    yield (
+        "Author-topic, 3 epochs of SVI",
+        ours(model, corpus, svi),
+        "gensim",
+        authors,
+    )
+    documents = token_lists(corpus)
+
+    def labelled() -> None:
+        peer = tomotopy.PLDAModel(alpha=ALPHA, eta=ETA, seed=1)
+        peer.optim_interval = 0
+        for words, labels in zip(documents, names, strict=True):
+            peer.add_doc(words, labels)
+        peer.train(STEPS, workers=CORES)
+
+    model = zoo.LDA(N_TOPICS, ALPHA, ETA, labels="names")
+    yield "Labelled LDA, Gibbs", ours(model, corpus, zoo.Gibbs(STEPS - 1, 1, 1)), "tomotopy", labelled
+
+
+def run(bench: Bench) -> None:
+    print_header("Data", "Work", "Ours, ms", "Beside", "Its ms", "Ratio")
+    with warnings.catch_warnings(action="ignore"):
+        for shape in ((1000, 4, 3), (100_000, 8, 10), (10_000, 100, 20)):
+            print_rows(f"{shape[0]:,} rows of {shape[1]}", _mixtures(*shape))
+        print_rows("2,000 documents", _documents())
