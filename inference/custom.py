@@ -27,8 +27,8 @@ from inference.reading.tracing import using_numpyro
 from inference.results.record import Record
 from inference.site_values import as_sites, as_tables, site_variables
 from inference.structure import Arrays
-from inference.summing.enumeration import at_values
 from inference.summing.summation import summation
+from inference.summing.terms import at_values
 
 SUM_TOLERANCE = 1e-3
 

@@ -131,7 +131,8 @@ class Dirichlet(Family):
         return np.maximum(table, SMALLEST, out=table)
 
     def draw_values(self, rng: np.random.Generator, table: np.ndarray, row: np.ndarray) -> np.ndarray:
-        cumulative = np.cumsum(table.reshape(-1, table.shape[-1]), axis=-1, dtype=np.float64)
+        cumulative = np.array(table.reshape(-1, table.shape[-1]), np.float64, order="C")
+        np.cumsum(cumulative, axis=-1, out=cumulative)
         targets, values = rng.random(len(row)), np.zeros(len(row), np.int32)
         targets *= cumulative[:, -1][row]
         _search_rows(cumulative, row, targets, values)

@@ -12,8 +12,8 @@ from jax.experimental.buffer_callback import buffer_callback
 from inference.families import DIRICHLET
 from inference.normal import NORMAL, normal_natural
 from inference.structure import Table
-from inference.summing.enumeration import at_naturals
 from inference.summing.summation import BagSummation, Summation
+from inference.summing.terms import at_naturals
 
 type Naturals = dict[str, Any]
 

@@ -16,8 +16,8 @@ from inference.reading.tracing import using_numpyro
 from inference.replication import in_site_shapes, observed_sites, unknown_sites
 from inference.site_values import as_tables
 from inference.structure import Arrays, Hidden, Structure, UnsupportedProgram, Variable
-from inference.summing.enumeration import at_naturals
 from inference.summing.summation import summation
+from inference.summing.terms import at_naturals
 
 MOST_ENTRIES = 11
 """Each quantity that is added takes power from the tests of the others."""

@@ -7,9 +7,10 @@ import numpy as np
 
 from inference.families import DIRICHLET
 from inference.normal import NORMAL
-from inference.structure import Arrays, Draw, Structure, add_counts
-from inference.summing.enumeration import MOST_CELLS, Enumeration, at_naturals
+from inference.structure import Arrays, Draw, Structure
+from inference.summing.enumeration import MOST_CELLS, Enumeration
 from inference.summing.summation import Summation, random_counts
+from inference.summing.terms import at_naturals
 
 CANDIDATES = 3
 UNSEEDED = -1e6
@@ -52,13 +53,13 @@ def _seeded_naturals(sums: Enumeration, rng: np.random.Generator) -> Arrays:
 
     As in k-means++, a seed is drawn from where the tables so far fit worst, and the best of a few is kept.
     """
-    structure, label = sums.structure, sums.structure.hidden[0]
+    label = sums.structure.hidden[0]
     seeds = _known(label).copy()
 
     def fit_with(element: int, value: int) -> np.ndarray:
         tried = seeds.copy()
         tried[element] = value
-        naturals = _naturals_given(structure, {label.name: tried})
+        naturals = _naturals_given(sums, tried)
         if label.table.name in naturals:
             naturals[label.table.name] = np.where(np.isin(np.arange(label.n_values), tried), 0.0, UNSEEDED)
         return sums.log_likelihood(at_naturals(naturals))
@@ -71,20 +72,14 @@ def _seeded_naturals(sums: Enumeration, rng: np.random.Generator) -> Arrays:
         fits = [fit_with(element, value) for element in candidates]
         best = np.argmax([each.sum() for each in fits])
         seeds[candidates[best]], fit = value, fits[best]
-    return _naturals_given(structure, {label.name: seeds})
+    return _naturals_given(sums, seeds)
 
 
-def _naturals_given(structure: Structure, seeds: Arrays) -> Arrays:
-    """At the mode given the draws whose hidden value is a seed's. The others have -1."""
-    counts: Arrays = {}
-    filled = {name: values.clip(0) for name, values in seeds.items()}
-    for draw in structure.unsettled:
-        is_seed = seeds[draw.name] >= 0 if draw.observed is None else np.ones(draw.size, bool)
-        for parent in draw.parents:
-            is_seed &= seeds[parent.draw][parent.via.values if parent.via else slice(None)] >= 0
-        for cell, amount in draw.table.family.cells(draw.value(filled)):
-            add_counts(counts, draw.table, (*draw.rows(filled), cell), amount * is_seed)
-    counts = structure.with_settled(counts)
+def _naturals_given(sums: Enumeration, seeds: np.ndarray) -> Arrays:
+    """At the mode given the elements that have a seed's value. The others have -1."""
+    structure, seeded = sums.structure, np.flatnonzero(seeds >= 0)
+    posterior = np.equal.outer(seeds[seeded], np.arange(structure.hidden[0].n_values)).astype(float)
+    counts = structure.with_settled(sums.minibatch(seeded).counts_given({sums.levels[0]: posterior}))
     # Smoothing keeps one unseen category from outweighing all else.
     smoothed = {t.name: t.posterior(counts) + 0.5 * (t.family is DIRICHLET) for t in structure.tables}
     return {t.name: t.family.natural(t.family.mode(smoothed[t.name])) for t in structure.tables}

@@ -17,8 +17,8 @@ from inference.likelihood import naturals_of
 from inference.problem import Observed, Problem
 from inference.reading.tracing import dim_names, plates_by_axis
 from inference.structure import Structure, Variable
-from inference.summing.enumeration import at_naturals
 from inference.summing.summation import summation
+from inference.summing.terms import at_naturals
 
 _GLOBALS = threading.RLock()
 

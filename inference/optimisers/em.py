@@ -15,8 +15,8 @@ from inference.methods import EM
 from inference.optimisers.loop import PATIENCE, Climber, CountsOptimiser, Optimiser
 from inference.starts import starting_counts
 from inference.structure import Arrays, Structure, Table
-from inference.summing.enumeration import at_naturals
 from inference.summing.summation import BagSummation, Summation, summation
+from inference.summing.terms import at_naturals
 
 HELD_OUT = 0.1
 COOLING = 0.95

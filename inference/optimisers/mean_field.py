@@ -80,7 +80,8 @@ class MeanField(CountsOptimiser):
 
     def _order(self, number: int) -> np.ndarray:
         """The units that an epoch visits, in turn."""
-        return self.rng.permutation(self._updates.n_units)
+        n_units = self._updates.n_units
+        return self.rng.permutation(n_units) if n_units > self._batch_size else np.arange(n_units)
 
     def _bound(self, tables: tuple[Table, ...]) -> float:
         return (

@@ -6,16 +6,16 @@ import numpy as np
 
 from inference.starts import starting_counts
 from inference.structure import Arrays, Table
-from inference.summing.enumeration import at_naturals
-from inference.summing.summation import Summation, summation
+from inference.summing.summation import BagSummation, Summation
+from inference.summing.terms import at_naturals
 
 STEP_OVERHEAD = 2**22
 
 
 class PlainUpdates:
     def __init__(self, sums: Summation, points: frozenset[str], rng: np.random.Generator) -> None:
-        self._sums, self._points, self.n_units = sums, points, sums.n_units
-        self.work = 3 * sums.work + STEP_OVERHEAD
+        self._sums, self._points, self.n_units = sums, points, sums.n_batch_units
+        self.work = (1 if isinstance(sums, BagSummation) else 3) * sums.work + STEP_OVERHEAD
         self._counts = starting_counts(sums, rng)
         self._expected: Arrays = {}
         self._entropy = 0.0
@@ -29,7 +29,7 @@ class PlainUpdates:
                 family.natural(family.mode(posterior)) if by_mean else family.expected_natural(posterior)
             )
             naturals[name] = np.maximum(naturals[name], -1e12)
-        batch = self._sums if len(units) == self.n_units else summation(self._sums.subset(units))
+        batch = self._sums if len(units) == self.n_units else self._sums.minibatch(units)
         expected, log_likelihood = batch.expected_counts(at_naturals(naturals))
         # What a ruled-out cell is expected to hold is only the floor of a weight.
         expected = {name: np.where(naturals[name] > -1e12, n, 0) for name, n in expected.items()}

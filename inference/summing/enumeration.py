@@ -1,15 +1,12 @@
 """Exact sums over the hidden draws of any structure whose plates nest.
 
 Every array here has the elements of a level on its first axis, and an axis for each hidden draw after it.
-A draw enters as a sparse matrix from its level's elements to the distinct cells that its data pick, so
-repeats cost nothing and a sum over a document's words is one matrix product.
 """
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import copy
+from dataclasses import replace
 from functools import cached_property
 from types import ModuleType
 from typing import Any
@@ -18,79 +15,15 @@ import numpy as np
 from scipy import sparse
 
 from inference.families import KNOWN
-from inference.structure import Arrays, Column, Draw, Hidden, Structure, Table, UnsupportedProgram, add_counts
+from inference.structure import Arrays, Column, Draw, Hidden, Structure, UnsupportedProgram
 from inference.summing.distinct import distinct_rows
 from inference.summing.levels import Level, find_levels
-
-type Natural = Callable[[Table, tuple[Any, ...]], Any]
-"""Gives a table's natural parameters at an index, which is of arrays, or of slices for them all."""
+from inference.summing.terms import Cells, Natural, Term, as_terms, sum_by
 
 MOST_CELLS = 2**28
 MOST_AXES = 31
 IMPOSSIBLE = -1e4
 """The log weight of a value that is ruled out. It is finite, so that gradients are."""
-
-
-def at_values(tables: Arrays) -> Natural:
-    return lambda table, index: table.family.natural_at(tables[table.name], index)
-
-
-def at_naturals(naturals: dict[str, Any]) -> Natural:
-    return lambda table, index: naturals[table.name][index]
-
-
-@dataclass(frozen=True)
-class _Term:
-    table: Table
-    index: tuple[np.ndarray, ...]
-    matrix: sparse.csr_array
-
-    @cached_property
-    def shape(self) -> tuple[int, ...]:
-        return self.matrix.shape[1:] + np.broadcast_shapes(*(each.shape for each in self.index))[1:]
-
-    @cached_property
-    def is_identity(self) -> bool:
-        n_rows, n_columns = self.matrix.shape
-        return n_rows == n_columns == self.matrix.nnz and bool(np.all(self.matrix.diagonal() == 1))
-
-    @cached_property
-    def is_whole(self) -> bool:
-        """Whether it is the table itself, cell for cell, which then needs no gathering or scattering."""
-        shape = self.table.prior.shape
-        grids: Any = np.indices(shape, sparse=True)
-        return self.shape == shape and all(np.all(a == b) for a, b in zip(self.index, grids, strict=True))
-
-    def log_weights(self, natural: Natural, xp: ModuleType) -> Any:
-        if self.table.family is KNOWN:
-            values = np.log(self.table.prior[self.index])
-        else:
-            values = natural(self.table, (slice(None),) * len(self.shape) if self.is_whole else self.index)
-        values = xp.broadcast_to(values, self.shape)
-        if self.is_identity:
-            return values
-        flat = values.reshape(len(values), math.prod(self.shape[1:]))
-        if xp is np:
-            return (
-                (self.matrix @ flat).reshape(-1, *self.shape[1:])
-                if flat.size
-                else np.zeros((self.matrix.shape[0], *self.shape[1:]))
-            )
-        entries = self.matrix.tocoo()
-        sums = _sum_by(entries.data[:, None] * flat[entries.col], entries.row, self.matrix.shape[0], xp)
-        return sums.reshape(-1, *self.shape[1:])
-
-    def add_counts(self, counts: Arrays, posterior: np.ndarray) -> None:
-        absent = tuple(
-            axis for axis in range(1, posterior.ndim) if self.shape[axis] == 1 < posterior.shape[axis]
-        )
-        own = posterior.sum(axis=absent, keepdims=True) if absent else posterior
-        if not self.is_identity:
-            own = (self.matrix.T @ own.reshape(len(own), math.prod(own.shape[1:]))).reshape(self.shape)
-        if self.is_whole:
-            counts[self.table.name] = counts[self.table.name] + own if self.table.name in counts else own
-        else:
-            add_counts(counts, self.table, self.index, own)
 
 
 class Enumeration:
@@ -102,11 +35,14 @@ class Enumeration:
             )
         self.axes = {draw.name: axis for axis, draw in enumerate(structure.hidden, start=1)}
         self.levels = find_levels(structure)
+        self._clamped = {draw.name: draw.clamped for draw in structure.hidden if draw.clamped is not None}
 
     @property
     def n_units(self) -> int:
         """How many parts of the data are independent given the tables."""
         return sum(level.size for level in self.levels if level.outer is None)
+
+    n_batch_units = n_units
 
     @property
     def work(self) -> int:
@@ -125,7 +61,8 @@ class Enumeration:
         log_likelihood, conditionals = self._sum_inwards(natural, np)
         posteriors: dict[Level, np.ndarray] = {}
         for level in self.levels:
-            posteriors[level] = np.exp(conditionals[level])
+            posteriors[level], totals = conditionals[level]
+            posteriors[level] /= totals
             if level.outer and level.link:
                 posteriors[level] = posteriors[level] * posteriors[level.outer][level.link.values]
         return posteriors, float(log_likelihood.sum())
@@ -139,16 +76,15 @@ class Enumeration:
         counts: Arrays = {}
         for level, posterior in posteriors.items():
             for term in self._terms[level]:
-                if term.table.family is not KNOWN:
-                    term.add_counts(counts, posterior)
+                term.add_counts(counts, posterior)
         return counts
 
     def log_weights(self, level: Level, natural: Natural, xp: ModuleType) -> Any:
         """The log probability of a level's own draws, for each of its elements and joint values."""
         parts = [term.log_weights(natural, xp) for term in self._terms[level]]
         for draw in level.hidden:
-            if draw.clamped is not None:
-                seen = self._on_elements(draw.clamped)
+            if draw.name in self._clamped:
+                seen = self._on_elements(self._clamped[draw.name])
                 parts.append(np.where((seen < 0) | (seen == self._grid(draw)), 0.0, IMPOSSIBLE))
         return sum(parts[1:], parts[0])
 
@@ -160,12 +96,11 @@ class Enumeration:
         for level in self.levels:
             outer = known[level.outer] if level.outer else {}
             known[level] = {name: value[level.link.values] for name, value in outer.items() if level.link}
-            weights = conditionals[level]
+            weights = conditionals[level][0]
             for name, value in known[level].items():
                 if weights.shape[self.axes[name]] > 1:
                     weights = np.take_along_axis(weights, self._on_elements(value), self.axes[name])
-            weights = weights.reshape(level.size, -1)
-            joint = np.argmax(weights + rng.gumbel(size=weights.shape), axis=1)
+            joint = KNOWN.draw_values(rng, weights.reshape(level.size, -1), np.arange(level.size))
             drawn = np.unravel_index(joint, [draw.n_values for draw in level.hidden])
             own = {draw.name: value for draw, value in zip(level.hidden, drawn, strict=True)}
             known[level] |= own
@@ -189,6 +124,15 @@ class Enumeration:
                 draws[draw.name] = restricted(draw, elements, parents)
         return Structure(self.structure.tables, tuple(draws[draw.name] for draw in self.structure.unsettled))
 
+    def minibatch(self, units: np.ndarray) -> Enumeration:
+        """Sums over some units only. With one level, its `structure` is still the whole one."""
+        if len(self.levels) > 1:
+            return Enumeration(self.subset(units))
+        terms, batch = self._terms, copy.copy(self)
+        batch._terms = {level: [term.of_elements(units) for term in own] for level, own in terms.items()}
+        batch._clamped = {name: seen[units] for name, seen in self._clamped.items()}
+        return batch
+
     def check_size(self) -> None:
         for level in self.levels:
             if (cells := level.n_values * level.size) > MOST_CELLS:
@@ -196,50 +140,50 @@ class Enumeration:
                 raise UnsupportedProgram(level.hidden[0].name, reason)
 
     @cached_property
-    def _terms(self) -> dict[Level, list[_Term]]:
+    def _terms(self) -> dict[Level, list[Term]]:
         self.check_size()
         return {
-            level: [term for draw, via in level.draws for term in self._terms_of(draw, via, level.size)]
+            level: as_terms([self._as_matrix(draw, via, level.size) for draw, via in level.draws])
             for level in self.levels
         }
 
-    def _terms_of(self, draw: Draw, via: Column | None, n_elements: int) -> list[_Term]:
+    def _as_matrix(self, draw: Draw, via: Column | None, n_elements: int) -> tuple[Cells, sparse.coo_array]:
+        """A category is one more column of data. A number adds to each cell of its row."""
         keys = [pick if isinstance(pick, Column) else pick.key for pick in draw.picks]
+        added: list[Any] = [(None, 1.0)] if draw.observed is None else draw.table.family.cells(draw.observed)
+        places = [place for place, _ in added]
+        columns = [key.values for key in keys if key] + [place for place in places if np.ndim(place)]
+        codes, examples = distinct_rows(columns, draw.size)
+        at = [key and self._on_elements(np.tile(key.values[examples], len(added))) for key in keys]
         by_name = {each.name: each for each in self.structure.hidden}
-        element, terms = via.values if via else np.arange(draw.size), []
-        cells: list[Any] = [(None, 1.0)] if draw.observed is None else draw.table.family.cells(draw.observed)
-        for cell, amount in cells:
-            columns = [key.values for key in keys if key] + [cell] * bool(np.ndim(cell))
-            codes, examples = distinct_rows(columns, draw.size)
-            at = [key and self._on_elements(key.values[examples]) for key in keys]
-            rows: list[Any] = [
-                pick.row(self._grid(by_name[pick.draw]), key) if isinstance(pick, Hidden) else key
-                for pick, key in zip(draw.picks, at, strict=True)
-            ]
-            last = (
-                self._grid(draw)
-                if cell is None
-                else self._on_elements(np.broadcast_to(cell, draw.size)[examples])
-            )
-            amounts = np.broadcast_to(amount, draw.size).astype(float)
-            matrix = sparse.csr_array((amounts, (element, codes)), (n_elements, len(examples)))
-            terms.append(_Term(draw.table, (*rows, last), matrix))
-        return terms
+        rows: list[Any] = [
+            pick.row(self._grid(by_name[pick.draw]), key) if isinstance(pick, Hidden) else key
+            for pick, key in zip(draw.picks, at, strict=True)
+        ]
+        if draw.observed is None:
+            last = self._grid(draw)
+        else:
+            picked = [np.broadcast_to(place, draw.size)[examples] for place in places]
+            last = self._on_elements(np.concatenate(picked))
+        cells = Cells(draw.table, (*rows, last), len(added) * len(examples))
+        element = np.tile(via.values if via else np.arange(draw.size, dtype=np.int32), len(added))
+        column = np.concatenate([codes + i * len(examples) for i in range(len(added))])
+        amounts = np.concatenate([np.broadcast_to(amount, draw.size) for _, amount in added], dtype=float)
+        return cells, sparse.coo_array((amounts, (element, column)), (n_elements, cells.size))
 
     def _sum_inwards(self, natural: Natural, xp: ModuleType) -> tuple[Any, dict[Level, Any]]:
-        """The units' log likelihoods, and each level's log posterior given its outer level."""
-        messages: dict[Level, Any] = dict.fromkeys(self.levels, 0.0)
+        """The units' log likelihoods, and each level's weights given its outer level, and their sums."""
+        messages: dict[Level, list[Any]] = {level: [] for level in self.levels}
         conditionals, units = {}, [xp.zeros(0)]
         for level in reversed(self.levels):
-            joint = messages[level] + self.log_weights(level, natural, xp)
+            joint = sum(messages[level], self.log_weights(level, natural, xp))
             axes = tuple(self.axes[draw.name] for draw in level.hidden)
             peak = joint.max(axis=axes, keepdims=True)
-            marginal = peak + xp.log(xp.exp(joint - peak).sum(axis=axes, keepdims=True))
-            conditionals[level] = joint - marginal
+            weights = xp.exp(joint - peak)
+            totals = weights.sum(axis=axes, keepdims=True)
+            conditionals[level], marginal = (weights, totals), peak + xp.log(totals)
             if level.outer and level.link:
-                messages[level.outer] = messages[level.outer] + _sum_by(
-                    marginal, level.link.values, level.outer.size, xp
-                )
+                messages[level.outer].append(sum_by(marginal, level.link.values, level.outer.size, xp))
             else:
                 units.insert(0, marginal.reshape(-1))
         return xp.concatenate(units), conditionals
@@ -251,14 +195,6 @@ class Enumeration:
         return np.arange(draw.n_values).reshape(
             [-1 if axis == self.axes[draw.name] else 1 for axis in range(len(self.axes) + 1)]
         )
-
-
-def _sum_by(terms: Any, group: np.ndarray, n_groups: int, xp: ModuleType) -> Any:
-    sums = xp.zeros((n_groups, *terms.shape[1:]))
-    if xp is not np:
-        return sums.at[group].add(terms)
-    np.add.at(sums, group, terms)
-    return sums
 
 
 def restricted(draw: Draw, elements: np.ndarray, parents: Arrays) -> Draw:

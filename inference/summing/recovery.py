@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from inference.structure import Arrays, Structure
-from inference.summing.enumeration import Enumeration, at_values
+from inference.summing.enumeration import Enumeration
+from inference.summing.terms import at_values
 
 CELLS_PER_PART = 2**22
 

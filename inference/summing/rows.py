@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from types import ModuleType
 from typing import Any
@@ -14,7 +14,8 @@ from inference.junction.families import GAP, Families, Tables
 from inference.junction.tree import MEMORY_LIMIT, JunctionTree, TooLarge
 from inference.structure import Arrays, Column, Draw, Hidden, Structure, UnsupportedProgram
 from inference.summing.distinct import distinct_rows
-from inference.summing.enumeration import Enumeration, Natural, restricted
+from inference.summing.enumeration import Enumeration, restricted
+from inference.summing.terms import Natural
 
 LEAST_LOG_WEIGHT = -330.0
 """A floor under a table's logs, so that a row that is only unlikely never becomes impossible."""
@@ -115,6 +116,7 @@ class RowSummation:
 
     def __init__(self, structure: Structure, pattern: RowPattern) -> None:
         self.structure, self.n_units, self._pattern = structure, len(pattern.rows), pattern
+        self.n_batch_units = self.n_units
         self._kind, examples = distinct_rows(list(pattern.rows.T), self.n_units)
         self._repeats = np.bincount(self._kind).astype(float)
         self._tree, self._batch = pattern.tree, pattern.tree.prepare(pattern.rows[examples])
@@ -138,6 +140,9 @@ class RowSummation:
     def expected_counts(self, natural: Natural) -> tuple[Arrays, float]:
         by_row, counts = self._tree.expected_counts(self._tables(natural), self._batch, self._repeats)
         return self._pattern.views(counts), float(np.einsum("i,i", by_row, self._repeats))
+
+    def minibatch(self, units: np.ndarray) -> RowSummation:
+        return RowSummation(self.structure, replace(self._pattern, rows=self._pattern.rows[units]))
 
     def subset(self, units: np.ndarray) -> Structure:
         """The unsettled draws of some rows, which are given in increasing order."""

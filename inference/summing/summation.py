@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from functools import cached_property
 from types import ModuleType
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from inference.families import DIRICHLET, ZERO, compact
 from inference.lanes import aligned_zeros, pad_rows
 from inference.structure import Arrays, Column, Draw, Hidden, Structure
 from inference.summing.bags import Bags, count_pairs, weigh_all, weighted_sum
 from inference.summing.distinct import distinct_rows
-from inference.summing.enumeration import Enumeration, Natural, at_naturals
+from inference.summing.enumeration import Enumeration
 from inference.summing.rows import RowPattern, RowSummation
 from inference.summing.scaling import scaled_weights
+from inference.summing.terms import Natural, at_naturals
 
 EVERYTHING = slice(None), slice(None)
 LEAST_ROUGH_WORK = 2**20
@@ -42,9 +45,7 @@ class BagSummation:
         self._side.check_size()
         topic_axis = self._side.axes[emission.parents[0].draw]
         self._other_axes = tuple(axis for axis in self._side.axes.values() if axis != topic_axis)
-        self._counts = count_pairs(doc, emission.value({}), (len(examples), emission.n_values))
-        self._bags = Bags.of(self._counts)
-        self._margins = [self._bags.counts, *(self._counts.sum(axis, np.int32) for axis in (1, 0))]
+        self._take(count_pairs(doc, emission.value({}), (len(examples), emission.n_values)))
         # Float32 cannot keep a cell that is ruled out far enough below the others.
         worth_it = self.work > LEAST_ROUGH_WORK and not any(
             table.has_zeros for table in self.structure.tables
@@ -72,6 +73,21 @@ class BagSummation:
         log_likelihood, by_doc, by_word = self._pass(natural, with_words=True)
         counts, name = self._side.counts_given({self._side.levels[0]: by_doc}), self._emission.table.name
         return counts | {name: counts[name] + by_word if name in counts else by_word}, log_likelihood
+
+    @property
+    def n_batch_units(self) -> int:
+        """Minibatches are of documents."""
+        return self._counts.shape[0]
+
+    def minibatch(self, docs: np.ndarray) -> BagSummation:
+        batch = copy.copy(self)
+        batch._side = self._side.minibatch(docs)
+        batch._take(self._counts[docs])
+        return batch
+
+    def _take(self, counts: sparse.csr_array) -> None:
+        self._counts, self._bags = counts, Bags.of(counts)
+        self._margins = [self._bags.counts, *(counts.sum(axis, np.int32) for axis in (1, 0))]
 
     @cached_property
     def _dense(self) -> np.ndarray:

@@ -10,9 +10,10 @@ from inference.gibbs.sampler import choose_kernel, random_start
 from inference.problem import Problem
 from inference.structure import UnsupportedProgram, count
 from inference.summing import rows
-from inference.summing.enumeration import Enumeration, at_naturals
+from inference.summing.enumeration import Enumeration
 from inference.summing.rows import RowPattern, RowSummation
 from inference.summing.summation import summation
+from inference.summing.terms import at_naturals
 from tests.exact import MOST_ERRORS, enumerate_structure, errors
 
 LOOP = zoo.BayesNet(

@@ -1,9 +1,11 @@
 """Sums over the hidden draws against brute force, and the tuned pass against the general one."""
 
 import threading
+from itertools import islice
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import logsumexp
 
@@ -13,9 +15,10 @@ from inference.simulation import simulate
 from inference.structure import UnsupportedProgram, count
 from inference.summing.bags import count_pairs
 from inference.summing.distinct import distinct_rows
-from inference.summing.enumeration import Enumeration, at_values
+from inference.summing.enumeration import Enumeration
 from inference.summing.scaling import scaled_weights
 from inference.summing.summation import summation
+from inference.summing.terms import at_values
 from tests.exact import assert_agrees, enumerate_structure, named
 from tests.programs import PROGRAMS, SUMMABLE, read_structure
 
@@ -100,3 +103,32 @@ def test_scaled_weights_are_the_exponentials_below_each_peak(size, dtype, rtol):
     np.testing.assert_array_equal(peaks, logs.max(axis=1))
     np.testing.assert_allclose(weights[:, :size], np.exp(logs - peaks[:, None]), rtol=rtol)
     assert not weights[:, size:].any()
+
+
+def minibatch_cases():
+    rng = np.random.default_rng(0)
+    names = [["a"], ["a", "b"], ["c"], ["b", "c"], ["a"]]
+    corpus = zoo.Corpus.from_counts(rng.integers(1, 4, (5, 6)), metadata={"authors": names})
+    table = pd.DataFrame({"x": rng.normal(size=40), "n": rng.poisson(2, 40), "c": list("abcde") * 8})
+    gappy, labels = table.mask(rng.random(table.shape) < 0.2), ["p", "q"] + [None] * 38
+    yield from (read_structure(*each) for each in SUMMABLE.values())
+    yield from (model.structure(corpus) for model in (zoo.AuthorTopic(3), zoo.PLSA(3, symmetric=True)))
+    yield from (zoo.NaiveBayes().structure(rows, labels) for rows in (table, gappy))
+
+
+@pytest.mark.parametrize("case", range(7))
+def test_minibatches_add_up_to_the_whole(case):
+    structure, rng = next(islice(minibatch_cases(), case, None)), np.random.default_rng(case)
+    sums, natural = summation(structure), at_values(simulate(structure, rng, {}))
+    whole, log_likelihood = sums.expected_counts(natural)
+    halves = np.array_split(rng.permutation(sums.n_batch_units), 2)
+    batches = (sums.minibatch(np.sort(half)) for half in halves)
+    (first, one), (second, other) = (batch.expected_counts(natural) for batch in batches)
+    assert one + other == pytest.approx(log_likelihood)
+    for name, counts in whole.items():
+        np.testing.assert_allclose(first[name] + second[name], counts, atol=1e-9)
+
+
+def test_an_author_models_minibatches_are_of_documents():
+    corpus = zoo.Corpus.from_counts([[3, 1], [2, 2], [0, 5]], metadata={"authors": ["a", "b", "a"]})
+    assert summation(zoo.AuthorTopic(2).structure(corpus)).n_batch_units == 3
