@@ -107,12 +107,9 @@ def _adapters(corpus: zoo.Corpus) -> Iterator[Row]:
     def classify(estimator: Any) -> Callable[[], Any]:
         return lambda: estimator.fit(counts, labels).predict(counts)
 
-    yield (
-        "Classifier adapter",
-        classify(NaiveBayesClassifier("multinomial")),
-        "`MultinomialNB`",
-        classify(MultinomialNB()),
-    )
+    for rule in ("map", "bayes"):
+        adapter = classify(NaiveBayesClassifier("multinomial", rule=rule))
+        yield f"Classifier adapter, {rule} rule", adapter, "`MultinomialNB`", classify(MultinomialNB())
     ours, theirs = TopicTransformer(N_TOPICS), LatentDirichletAllocation(N_TOPICS)
     some = counts[:5000]
     yield (

@@ -15,6 +15,8 @@ NEXT = """
 import time
 for model, corpus in [(zoo.LDA(10), zoo.datasets.bars(300, seed=1)), (zoo.LDA(40), zoo.datasets.bars())]:
     print(model.fit(corpus, seed=0).idata.attrs["compile_seconds"])
+for n_topics in (10, 40):
+    print(zoo.LDA(n_topics).fit(corpus, "svi", seed=0).idata.attrs["compile_seconds"])
 """
 
 
@@ -38,6 +40,8 @@ def run(bench: Bench) -> None:
             ("`import ppl_models`", "import ppl_models", 0.5),
         ]:
             print_row(name, f"{median(python(script, cache)[0] for _ in range(7)):.2f}", target)
-        other_data, other_k = map(float, python(FIRST + NEXT, cache)[1].split())
+        other_data, other_k, first_svi, svi_other_k = map(float, python(FIRST + NEXT, cache)[1].split())
         print_row("Compiling for a second fit, to other data", f"{other_data:.1f}", "")
         print_row("Compiling for a K in a new multiple of 16, once for each install", f"{other_k:.1f}", "")
+        print_row("Compiling for the first SVI fit after installing", f"{first_svi:.1f}", "")
+        print_row("Compiling SVI for a K in a new multiple of 16", f"{svi_other_k:.1f}", "")

@@ -82,8 +82,8 @@ class SVI(Method):
     """Mean-field variational inference by minibatch natural gradients (Hoffman et al. 2013).
 
     Attributes:
-        batch_size: Documents in a minibatch. `None` gives coordinate ascent (Blei et al. 2003), whose
-            ELBO never falls; so does a size that covers all the data.
+        batch_size: Documents, or rows, in a minibatch. `None` gives coordinate ascent (Blei et al. 2003),
+            whose ELBO never falls; so does a size that covers all the data.
         max_epochs: The most passes over the data.
         tolerance: Stop once the ELBO changes by less than this fraction of itself in an epoch.
         decay: With b batches in an epoch, step t has size (b + t) ** -decay.

@@ -98,7 +98,7 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
 
 @intrinsic
 def on_stack(_: Any, like: Any, size: Any) -> Any:
-    """An unfilled row of `like`'s dtype, to be made first thing in a kernel.
+    """An unfilled row of `like`'s dtype, to be made first thing in a kernel, and no wider than the topics.
 
     The compiler knows that no other array overlaps it, so if `size` is a constant it lives in registers.
     """

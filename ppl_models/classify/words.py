@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
-from inference.compiled import in_place, kernel
+from inference.compiled import kernel
 from inference.families import DIRICHLET, SMALLEST
-from inference.lanes import BLOCK, load, load_some, on_stack, pad_rows, store
+from inference.lanes import BLOCK, load, load_some, pad_rows, store
 from inference.structure import Arrays
 from ppl_models.classify import programs
 from ppl_models.classify.features import Feature
@@ -142,7 +142,7 @@ def _add_rows(
             total[np.uint64(word[entry])] += count[entry]
 
 
-@in_place
+@kernel
 def _rising_products(
     starts: np.ndarray,
     word: np.ndarray,
@@ -157,7 +157,7 @@ def _rising_products(
     It comes in two parts: what `products` holds, and what was moved to `logs` before it could overflow.
     """
     n_classes = by_word.shape[1]
-    running = on_stack(by_word, n_classes + BLOCK)
+    running = np.empty(n_classes + BLOCK)
     for doc in range(len(logs)):
         running[:] = 1.0
         length = pending = 0
