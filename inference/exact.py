@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 
 from inference.chains import Chain, Sampler
 from inference.estimates import Estimate, posterior_means
-from inference.families import KNOWN
+from inference.families import KNOWN, LOG_ZERO, ZERO
 from inference.methods import Exact
 from inference.results.labels import exchangeable_labels
 from inference.results.record import Record
@@ -100,6 +100,10 @@ class ExactSampler(Sampler):
             )
 
         parts = [rows.reshape(len(rows), -1).sum(axis=1) for rows in map(by_row, self._tables)]
+        for table in self._tables:
+            if table.has_zeros:
+                unsettled = counts[table.name] - self.structure.settled_counts.get(table.name, 0)
+                parts.append(LOG_ZERO * unsettled[:, table.prior <= ZERO].sum(axis=1))
         return np.sum(parts, axis=0) + self.structure.log_constant
 
     def _exact_means(self) -> dict[str, Estimate]:

@@ -22,6 +22,8 @@ ZERO = 1e-30
 RULED_OUT = 1e-25
 """A program's concentration below this, zero included, is taken for `ZERO`."""
 
+LOG_ZERO = -1e10
+"""The log of such a cell where many draws are weighed together, as a long document can outweigh log(ZERO)."""
 NO_PRIOR = 1e-12
 """The pseudo-count under maximum likelihood, which keeps the logs of unused cells finite."""
 TABULATED_COUNTS = 512

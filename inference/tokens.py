@@ -17,7 +17,7 @@ import numpy as np
 from scipy import sparse
 
 from inference.families import DIRICHLET, ZERO, compact
-from inference.lanes import pad_rows, padded
+from inference.lanes import aligned_zeros, padded
 from inference.structure import Arrays, Column, Draw, Hidden, Structure, Table
 from inference.summing.bags import count_pairs
 
@@ -88,14 +88,11 @@ class TokenPattern:
         shares, words = (compact(tables[table.name].prior) for table in (self.shares, self.topics))
         least, smooth = words.min(), min(SMOOTH_PRIOR, 0.5 * self.n_tokens / self.topics.prior.size)
         words = words + least * (max(1.0, smooth / least) ** (1 - warmth) - 1)
-        mass = np.broadcast_to(words.sum(axis=1) * (self.n_words // words.shape[1]), self.n_topics)
-        rows = np.where(shares > ZERO, shares, 0), words.T
-        shares, words = (pad_rows(np.broadcast_to(each, (len(each), self.n_topics))) for each in rows)
-        return Priors(
-            shares,
-            words,
-            np.r_[mass, np.ones(padded(self.n_topics) - self.n_topics)],
-        )
+        mass = np.ones(padded(self.n_topics))
+        mass[: self.n_topics] = words.sum(axis=1) * (self.n_words // words.shape[1])
+        by_doc, by_word = (aligned_zeros((size, len(mass))) for size in (len(shares), words.shape[1]))
+        by_doc[:, : self.n_topics], by_word[:, : self.n_topics] = np.where(shares > ZERO, shares, 0), words.T
+        return Priors(by_doc, by_word, mass)
 
     def named(self, by_doc: np.ndarray, by_word: np.ndarray) -> Arrays:
         """Padded counts by document and by word, as views in the shapes of their tables."""

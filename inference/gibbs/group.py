@@ -38,6 +38,7 @@ class GroupPattern:
                 Draw(observed=np.ndarray(), picks=(Hidden(via=Column(values=doc), lookup=None),)) as emission,
             ) if (
                 choice.table.family is emission.table.family is DIRICHLET
+                and not (choice.table.has_zeros or emission.table.has_zeros)
                 and not {choice.table.name, emission.table.name} & structure.settled_counts.keys()
             ):
                 return cls(choice, emission, doc)

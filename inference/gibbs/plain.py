@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from inference.compiled import in_place, inlined
-from inference.families import KNOWN
+from inference.families import KNOWN, LOG_ZERO, ZERO
 from inference.gibbs.factors import CATEGORIES, GAUSSIAN, KINDS, RATE, Factors, Layout, Variables
 from inference.normal import LEAST_SPREAD
 from inference.structure import Arrays, Table
@@ -167,7 +167,7 @@ def _sweep(
     def log_probability(row: int, factor: int) -> float:
         value, cell = values[factor], start[row]
         if kind[row] == CATEGORIES:
-            return math.log(probability(row, value))
+            return math.log(probability(row, value)) if prior[cell + value] > ZERO else LOG_ZERO
         if kind[row] == GAUSSIAN:
             return _log_student(reals[factor], cell, prior, counts)
         shape, rate = prior[cell] + counts[cell], prior[cell + 1] + counts[cell + 1]

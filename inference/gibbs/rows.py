@@ -5,6 +5,7 @@ A row draws from each table once, so given the other rows it is a belief network
 tree's order, and then drawn in reverse. Cells that deterministic tables tie together so move together.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -14,10 +15,11 @@ from inference.compiled import fresh_seed, inlined, kernel
 from inference.families import ZERO
 from inference.junction.families import GAP, fine_uniform_at, starts
 from inference.structure import Arrays, Table
-from inference.summing.rows import RowPattern
+from inference.summing.rows import LEAST_LOG_WEIGHT, RowPattern
 
 ENTRIES_PER_CALL = 2**24
 RESCALE_BELOW = 1e-100
+LEAST_WEIGHT = math.exp(LEAST_LOG_WEIGHT)
 
 
 class Buckets(NamedTuple):
@@ -176,7 +178,7 @@ def _sweep(
                     cell = cells[entry]
                     # A start may have counts in cells that are ruled out, and they must draw nothing to them.
                     weight = (counts[cell] + prior[cell]) / totals[row_of[cell]]
-                    work[u(start + entry)] *= weight if prior[cell] > ZERO else ZERO
+                    work[u(start + entry)] *= weight if prior[cell] > ZERO else LEAST_WEIGHT
                     total += work[u(start + entry)]
                 _rescale(work, start, length, total)
 

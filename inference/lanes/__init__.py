@@ -8,6 +8,7 @@ equation. Offsets count elements from the start of a contiguous array, whatever 
 from inference.lanes.functions import digamma, exp, log
 from inference.lanes.memory import (
     align_stack,
+    aligned_empty,
     aligned_zeros,
     gather,
     load,
@@ -35,6 +36,7 @@ __all__ = [
     "BLOCK",
     "add_at",
     "align_stack",
+    "aligned_empty",
     "aligned_zeros",
     "choose",
     "count_at_most",

@@ -15,10 +15,18 @@ def padded(size: Any) -> Any:
     return -(-size // BLOCK) * BLOCK
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32, make: Any = np.zeros) -> np.ndarray:
-    """Zeros, or what `make` leaves, that start on a cache line, so that no block straddles two."""
+def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
+    return _aligned(np.zeros, shape, dtype)
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    return _aligned(np.empty, shape, dtype)
+
+
+def _aligned(allocate: Any, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An array that starts on a cache line, so that no block straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    buffer = make(size + 64, np.uint8)
+    buffer = allocate(size + 64, np.uint8)
     return buffer[-buffer.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
 
 

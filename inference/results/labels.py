@@ -37,12 +37,12 @@ class Labels:
             for name, axis in self.axes:
                 tables[name][...] = np.take(tables[name], order, axis)
 
-    def match(self, tables: Arrays, reference: Arrays) -> np.ndarray:
+    def match(self, tables: Arrays, reference: Arrays, in_chain: bool = False) -> np.ndarray:
         """The order that makes `tables` most like `reference`, by Hellinger affinity."""
         likeness = sum(
             _normal_affinities(self._averaged(reference, name), self._averaged(tables, name), axis)
             if name in self.normals
-            else _affinities(reference[name], tables[name], axis)
+            else _affinities(reference[name], tables[name], axis, in_chain)
             for name, axis in self.axes
         )
         allowed = self.kinds[:, None] == self.kinds
@@ -90,10 +90,10 @@ def _normal_affinities(first: np.ndarray, second: np.ndarray, axis: int) -> np.n
     return np.sum(overlap * np.exp(-(gap**2) / (4 * both)), axis=-1)
 
 
-def _affinities(first: np.ndarray, second: np.ndarray, axis: int) -> np.ndarray:
+def _affinities(first: np.ndarray, second: np.ndarray, axis: int, in_chain: bool) -> np.ndarray:
     first, second = _profiles(first, axis), _profiles(second, axis)
     # Past its threshold BLAS wakes threads, which spin for a while and take cores from the chains.
-    in_between = BLAS_ONE_THREAD < len(first) * first.size < 1e9
+    in_between = in_chain and BLAS_ONE_THREAD < len(first) * first.size < 1e9
     return np.einsum("ij,kj->ik", first, second) if in_between else first @ second.T
 
 

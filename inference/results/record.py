@@ -161,7 +161,7 @@ class Record:
         """The sums take the chain's present labels, and the orders lead back to its first ones."""
         for i, labels in enumerate(self._plan.labels):
             sums = {name: total.dense() for name, total in self._sums.items()}
-            order = labels.match(sums, means)
+            order = labels.match(sums, means, in_chain=True)
             if np.any(order != np.arange(len(order))):
                 labels.permute(sums, order)
                 self._orders[i] = np.argsort(order)[self._orders[i]]

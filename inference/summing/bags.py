@@ -14,7 +14,17 @@ import numpy as np
 from scipy import sparse
 
 from inference.compiled import in_place, inlined, summing
-from inference.lanes import BLOCK, aligned_zeros, load, on_stack, pad_rows, prefetch, store, total
+from inference.lanes import (
+    BLOCK,
+    aligned_empty,
+    aligned_zeros,
+    load,
+    on_stack,
+    pad_rows,
+    prefetch,
+    store,
+    total,
+)
 
 LOOK_AHEAD = 8
 LINE_BITS = 512
@@ -142,7 +152,7 @@ def weigh_all(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each count's probability and each document's pull. Any words' pull is added in place."""
     probability = np.empty(len(bags.word), by_doc.dtype)
-    doc_pull = aligned_zeros(by_doc.shape, by_doc.dtype, np.empty)
+    doc_pull = aligned_empty(by_doc.shape, by_doc.dtype)
     _pass_for(by_doc.shape[1])(bags, by_doc, by_word, doc_pull, word_pull, probability)
     return probability, doc_pull
 

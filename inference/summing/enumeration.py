@@ -22,8 +22,8 @@ from inference.summing.terms import Cells, Natural, Term, as_terms, sum_by
 
 MOST_CELLS = 2**28
 MOST_AXES = 31
-IMPOSSIBLE = -1e4
-"""The log weight of a value that is ruled out. It is finite, so that gradients are."""
+IMPOSSIBLE = -1e30
+"""The log weight of any value but the one that was seen. It is finite, so that gradients are."""
 
 
 class Enumeration:

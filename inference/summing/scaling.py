@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from inference.compiled import in_place
-from inference.lanes import BLOCK, aligned_zeros, exp, largest, load_some, maximum, padded, store
+from inference.lanes import BLOCK, aligned_empty, exp, largest, load_some, maximum, padded, store
 
 
 def scaled_weights(logs: np.ndarray, dtype: Any) -> tuple[np.ndarray, np.ndarray]:
     """Padded rows of weights whose largest is one, and the logs of what they were divided by."""
-    weights = aligned_zeros((len(logs), padded(logs.shape[1])), dtype, np.empty)
+    weights = aligned_empty((len(logs), padded(logs.shape[1])), dtype)
     peaks = np.empty(len(logs), dtype)
     # The floor keeps a product of two weights from underflowing.
     floor, is_rough = dtype(0.46 * math.log(np.finfo(dtype).tiny)), dtype is np.float32

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from inference.families import KNOWN
+from inference.families import KNOWN, LOG_ZERO, ZERO
 from inference.structure import Arrays, Table, add_counts
 
 type Natural = Callable[[Table, tuple[Any, ...]], Any]
@@ -56,6 +56,8 @@ class Cells:
     def logs(self, natural: Natural, xp: ModuleType) -> Any:
         index = (slice(None),) * len(self.shape) if self.is_whole else self.index
         values = np.log(self.table.prior[index]) if self.table.family is KNOWN else natural(self.table, index)
+        if self.table.has_zeros:
+            values = xp.where(self.table.prior[index] > ZERO, values, LOG_ZERO)
         return values if values.shape == self.shape else xp.broadcast_to(values, self.shape)
 
     def add(self, counts: Arrays, amounts: np.ndarray) -> None:

@@ -141,3 +141,23 @@ def test_every_method_recovers_the_bars(method):
     found = zoo.LDA(10, alpha=1.0).fit(zoo.datasets.bars(), method, seed=0).topics.to_numpy()
     distances = np.abs(found[:, None] - zoo.datasets.bar_topics().to_numpy()).sum(axis=-1) / 2
     assert distances[linear_sum_assignment(distances)].max() < 0.1
+
+
+def partly_known_clusters(ppl, doc, word, allowed, learnt):
+    dist = ppl.distributions
+    with ppl.plate("cluster", 2):
+        words = ppl.sample("words", dist.Dirichlet(np.array([[5000.0, 500], [500, 5000]])))
+    with ppl.plate("doc", len(allowed)):
+        chances = ppl.sample("own", dist.Dirichlet(allowed)) if learnt else allowed
+        z = ppl.sample("z", dist.Categorical(chances))
+    with ppl.plate("token", len(doc)):
+        ppl.sample("w", dist.Categorical(words[z[doc]]), obs=word)
+
+
+@pytest.mark.parametrize("learnt", [False, True])
+@pytest.mark.parametrize("method", [zoo.Gibbs(5, 5, 1), zoo.SVI(draws=1), zoo.EM(), zoo.Exact(1)], ids=repr)
+def test_no_length_of_evidence_outweighs_a_probability_of_zero(method, learnt):
+    """The one document must be in the first cluster, though it has only the second's word."""
+    data = {"doc": np.zeros(3000, int), "word": np.ones(3000, int), "allowed": np.array([[1.0, 0]])}
+    tree = zoo.infer(partly_known_clusters, data | {"learnt": learnt}, method, chains=1, seed=0)
+    np.testing.assert_allclose(tree["posterior_mean"]["words"][0, :, 1], [3500 / 8500, 10 / 11], rtol=1e-4)

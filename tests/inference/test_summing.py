@@ -11,6 +11,7 @@ from scipy.special import logsumexp
 
 import ppl_models as zoo
 from inference import likelihood
+from inference.optimisers.token_updates import MemoryUpdates
 from inference.simulation import simulate
 from inference.structure import UnsupportedProgram, count
 from inference.summing.bags import count_pairs
@@ -19,6 +20,7 @@ from inference.summing.enumeration import Enumeration
 from inference.summing.scaling import scaled_weights
 from inference.summing.summation import summation
 from inference.summing.terms import at_values
+from inference.tokens import TokenPattern
 from tests.exact import assert_agrees, enumerate_structure, named
 from tests.programs import PROGRAMS, SUMMABLE, read_structure
 
@@ -132,3 +134,16 @@ def test_minibatches_add_up_to_the_whole(case):
 def test_an_author_models_minibatches_are_of_documents():
     corpus = zoo.Corpus.from_counts([[3, 1], [2, 2], [0, 5]], metadata={"authors": ["a", "b", "a"]})
     assert summation(zoo.AuthorTopic(2).structure(corpus)).n_batch_units == 3
+
+
+def test_a_minibatch_moves_every_word_though_it_weighs_only_its_own():
+    structure = zoo.LDA(3).structure(zoo.Corpus.from_counts([[4, 1, 0, 0], [0, 2, 3, 0], [0, 0, 1, 5]]))
+    pattern, tables = TokenPattern.find(structure), {table.name: table for table in structure.tables}
+    updates = MemoryUpdates(pattern, False, np.random.default_rng(0))
+    for doc in (0, 2, 1):
+        before = updates.counts()["topic_words"].copy()
+        list(updates.step(tables, np.array([doc]), 0.25, 1.0))
+        expected, after = updates.end_epoch()[0]["topic_words"], updates.counts()["topic_words"]
+        np.testing.assert_allclose(expected.sum(axis=0), pattern.bags.toarray()[doc], rtol=1e-5)
+        np.testing.assert_allclose(after, 0.75 * before + 0.25 * 3 * expected, rtol=1e-5)
+        np.testing.assert_allclose(updates._words.sizes[:3], after.sum(axis=1), rtol=1e-5)

@@ -158,3 +158,12 @@ def test_accuracy_on_20_newsgroups(shared_data):
 
     test, truth = read("test")
     assert (zoo.NaiveBayes().fit(*read("train")).predict(test) == truth).mean() >= 0.822
+
+
+@pytest.mark.parametrize("method", ["em", "svi"])
+def test_a_label_holds_however_much_its_long_document_looks_like_another_class(method):
+    counts = [[900_000, 100_000]] * 9 + [[100_000, 900_000]] * 10 + [[5, 5]]
+    labels = ["a"] * 9 + ["b"] * 9 + ["a", None]
+    fit = zoo.NaiveBayes().fit(zoo.Corpus.from_counts(counts), labels, method, chains=1, seed=0)
+    learnt = fit.idata["posterior_mean"]["word_probs"].values[0]
+    np.testing.assert_allclose(learnt[:, 0], [0.82, 0.1], atol=1e-3)
