@@ -71,7 +71,7 @@ def matched_sites(structure: Structure, sites: Arrays, means: Arrays, reference:
     """`sites` under the numbering that makes `means` most like `reference`. They may have leading axes."""
     sites, unknowns = dict(sites), {each.name: each for each in structure.unknowns}
     for labels in exchangeable_labels(structure):
-        order = labels.match(*(as_tables(structure.unknowns, each) for each in (means, reference)))
+        order = labels.match(as_tables(structure.unknowns, means), as_tables(structure.unknowns, reference))
         for name, axis in labels.axes:
             each = unknowns[name]
             from_end = axis - len(each.shape) + is_split(each)
