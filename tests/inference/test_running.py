@@ -89,6 +89,8 @@ def test_ctrl_c_stops_the_run_and_keeps_its_draws(method, steps, kept, monkeypat
 
     monkeypatch.setattr(chains, "wait", wait_then_interrupt)
     monkeypatch.setattr("inference.optimisers.loop.Optimiser.has_settled", lambda *_: False)
+    # On a busy machine, so many draws would earn NUTS its warning of a long run.
+    monkeypatch.setattr("inference.nuts.sampler.LONG_RUN_SECONDS", np.inf)
     with pytest.raises(zoo.Interrupted) as stopped:
         zoo.LDA(3).fit(CORPUS, method, chains=3, workers=2, seed=0)
     fit = stopped.value.fit
