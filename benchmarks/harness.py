@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -68,9 +68,13 @@ def median(outcomes: list[Outcome]) -> Outcome:
     return Outcome(*np.median(outcomes, axis=0))
 
 
+def fitting(model: Any, data: Any, method: Any, chains: int = 1, seed: int = 0) -> Callable[[], Any]:
+    return partial(model.fit, data, method=method, chains=chains, seed=seed, progress=False)
+
+
 def fit_and_score(model: Any, split: Split, method: Any, seed: int, chains: int = 1) -> Outcome:
     """Time the public call, and score its first chain's topics."""
-    seconds, fit = timed(model.fit, split.train, method, chains=chains, seed=seed, progress=False)
+    seconds, fit = timed(fitting(model, split.train, method, chains, seed))
     return Outcome(seconds, split.score(fit.idata["posterior_mean"]["topic_words"].values[0]))
 
 

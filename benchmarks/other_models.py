@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 import tomotopy
@@ -12,15 +11,11 @@ from gensim.models import AuthorTopicModel
 from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
 
 import ppl_models as zoo
-from benchmarks.harness import ALPHA, CORES, ETA, Bench, Row, print_header, print_rows
+from benchmarks.harness import ALPHA, CORES, ETA, Bench, Row, fitting, print_header, print_rows
 from benchmarks.inputs import simulated
 from benchmarks.peers import token_lists
 
 STEPS, N_TOPICS = 50, 20
-
-
-def ours(model: Any, data: Any, method: Any) -> partial[Any]:
-    return partial(model.fit, data, method=method, chains=1, seed=0, progress=False)
 
 
 def _mixtures(n_rows: int, n_columns: int, n_components: int) -> Iterator[Row]:
@@ -31,7 +26,12 @@ def _mixtures(n_rows: int, n_columns: int, n_components: int) -> Iterator[Row]:
     em, svi = zoo.EM(max_epochs=STEPS, tolerance=0), zoo.SVI(None, STEPS, tolerance=0, draws=1)
     for name, method, peer in (("EM", em, GaussianMixture), ("SVI", svi, BayesianGaussianMixture)):
         theirs = partial(peer(**options, random_state=0).fit, points)
-        yield f"{n_components} Gaussians, {name}", ours(model, points, method), f"`{peer.__name__}`", theirs
+        yield (
+            f"{n_components} Gaussians, {name}",
+            fitting(model, points, method),
+            f"`{peer.__name__}`",
+            theirs,
+        )
 
 
 def _documents() -> Iterator[Row]:
@@ -49,7 +49,7 @@ def _documents() -> Iterator[Row]:
     model, svi = zoo.AuthorTopic(N_TOPICS, "names"), zoo.SVI(max_epochs=3, draws=1)
     yield (
         "Author-topic, 3 epochs of SVI",
-        ours(model, corpus, svi),
+        fitting(model, corpus, svi),
         "gensim",
         authors,
     )
@@ -63,7 +63,7 @@ def _documents() -> Iterator[Row]:
         peer.train(STEPS, workers=CORES)
 
     model = zoo.LDA(N_TOPICS, ALPHA, ETA, labels="names")
-    yield "Labelled LDA, Gibbs", ours(model, corpus, zoo.Gibbs(STEPS - 1, 1, 1)), "tomotopy", labelled
+    yield "Labelled LDA, Gibbs", fitting(model, corpus, zoo.Gibbs(STEPS - 1, 1, 1)), "tomotopy", labelled
 
 
 def run(bench: Bench) -> None:

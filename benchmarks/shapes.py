@@ -11,7 +11,7 @@ import tomotopy
 from sklearn.decomposition import LatentDirichletAllocation
 
 import ppl_models as zoo
-from benchmarks.harness import ALPHA, CORES, ETA, Bench, print_header, print_row, seconds_of, timed
+from benchmarks.harness import ALPHA, CORES, ETA, Bench, fitting, print_header, print_row, seconds_of, timed
 from benchmarks.inputs import SHAPES, shaped
 from benchmarks.peers import train_tomotopy
 
@@ -19,7 +19,7 @@ SWEEPS, EPOCHS = 50, 3
 
 
 def our_seconds(model: Any, corpus: zoo.Corpus, method: Any, chains: int) -> float:
-    return seconds_of(partial(model.fit, corpus, method, chains=chains, seed=0, progress=False))
+    return seconds_of(fitting(model, corpus, method, chains))
 
 
 def gibbs(bench: Bench) -> None:

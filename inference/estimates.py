@@ -110,7 +110,8 @@ class SparseEstimate(Estimate):
     def __init__(self, table: Table, counts: sparse.csr_array | sparse.csc_array) -> None:
         self.table, self._counts = table, counts
         self._totals = counts @ np.ones(table.shape[1])
-        self._per_count = 1 / (row_priors(table.prior) + self._totals)
+        self._row_priors = row_priors(table.prior)
+        self._per_count = 1 / (self._row_priors + self._totals)
 
     @property
     def memory_order(self) -> Any:
@@ -124,7 +125,7 @@ class SparseEstimate(Estimate):
         prior = compact(self.table.prior)
         if prior.size > 1:
             prior = self.table.prior[self._counts.tocoo().coords]
-        return log_rising(prior, self._counts.data) - log_rising(row_priors(self.table.prior), self._totals)
+        return log_rising(prior, self._counts.data) - log_rising(self._row_priors, self._totals)
 
     def dense(self) -> np.ndarray:
         return self.table.family.mean(self.table.posterior({self.table.name: self.counts}))

@@ -27,10 +27,10 @@ def fold_in(
     prior = prior_by_document(counts, topics, prior)
     shares = pad_rows(prior / prior.sum(axis=1, keepdims=True), np.float64)
     bags, tables = Bags.of(counts), (pad_rows(prior, np.float64), pad_rows(topics.T**power, np.float64))
-    probability = np.empty(counts.nnz)
+    probability, fold_span = np.empty(counts.nnz), _fold_in_for(shares.shape[1])
 
     def fold(span: tuple[int, int]) -> None:
-        _fold_in_for(shares.shape[1])(bags, shares, *tables, probability, float(power), span)
+        fold_span(bags, shares, *tables, probability, float(power), span)
 
     parts = spans(bags.starts, max(1, FOLD_IN_PART // shares.shape[1]))
     with ThreadPoolExecutor(CORES) as pool:

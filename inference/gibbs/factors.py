@@ -51,7 +51,7 @@ class Layout:
         self.own = {d.name: slice(end - d.size, end) for d, end in zip(self.draws, ends, strict=True)}
         self.tables = list({draw.table.name: draw.table for draw in self.draws}.values())
         self.n_rows = [math.prod(table.rows) for table in self.tables]
-        self.first_row = {table.name: sum(self.n_rows[:i]) for i, table in enumerate(self.tables)}
+        self.first_row = dict(zip((t.name for t in self.tables), np.cumsum([0, *self.n_rows]), strict=False))
         self.factors = self._factors(ends[-1])
         self.variables = self._variables(ends[-1])
 

@@ -13,7 +13,7 @@ from inference.checks import require_count
 from ppl_models.datasets.patches import VisualWords
 from ppl_models.display.style import GREY, topic_colour
 from ppl_models.plots.canvas import brief, new_figure, panels, paper
-from ppl_models.plots.selection import Numbers, choose, require_topic_fit, top_word_places
+from ppl_models.plots.selection import Numbers, choose, require_topic_fit
 from ppl_models.topics.fit import TopicFit
 
 MOST_IN_KEY = 20
@@ -82,7 +82,7 @@ def topic_patches(fit: TopicFit, pictures: VisualWords, n: int = 8, *, topics: N
     """Each topic's `n` likeliest visual words, with their probabilities. By default, of the first 10."""
     _require_same_words(fit, pictures)
     require_count("n", n, most=12)
-    table, top = fit.topics.to_numpy(), top_word_places(fit, n)
+    table, top = fit.topics.to_numpy(), fit._top_word_ids(n)
     numbers, note = choose(topics, len(table), 10)
     figure = new_figure(max(1.1 + 0.75 * top.shape[1], 5.5), 0.7 + 0.85 * len(numbers))
     for axes, topic in zip(figure.subplots(len(numbers), squeeze=False)[:, 0], numbers, strict=True):

@@ -5,7 +5,6 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from inference.checks import require_count
 from ppl_models.display.style import isolated
@@ -39,12 +38,6 @@ def choose(wanted: Numbers, total: int, default: int, noun: str = "topic") -> tu
     for number in numbers:
         require_count(f"Each of {noun}s", number, least=0, most=total - 1)
     return list(dict.fromkeys(map(int, numbers))), ""
-
-
-def top_word_places(fit: TopicFit, n: int) -> np.ndarray:
-    """`fit.top_words(n)`, as places in the vocabulary."""
-    words = fit.top_words(n).to_numpy()
-    return fit.corpus.vocabulary.get_indexer(pd.Index(words.ravel())).reshape(words.shape)
 
 
 def leading_words(words: Any, probabilities: np.ndarray, n: int = 3) -> str:

@@ -7,14 +7,7 @@ from matplotlib.ticker import MaxNLocator
 from inference.checks import require_between, require_count
 from ppl_models.display.style import GREY, topic_colour
 from ppl_models.plots.canvas import brief, ink, new_figure, panels, text_width, tint
-from ppl_models.plots.selection import (
-    Numbers,
-    choose,
-    leading_words,
-    require_topic_fit,
-    top_word_places,
-    topic_names,
-)
+from ppl_models.plots.selection import Numbers, choose, leading_words, require_topic_fit, topic_names
 from ppl_models.topics.fit import TopicFit
 
 MOST_WORDS = 50
@@ -28,7 +21,7 @@ def top_words(fit: TopicFit, n: int = 8, *, topics: Numbers = None, level: float
     require_topic_fit(fit)
     require_count("n", n, most=MOST_WORDS)
     require_between("level", level, 0, 1)
-    table, shares, top = fit.topics, fit.summary(1)["share"], top_word_places(fit, n)
+    table, shares, top = fit.topics, fit.summary(1)["share"], fit._top_word_ids(n)
     numbers, note = choose(topics, len(table), 20)
     draws = fit.idata["posterior"].dataset["topic_words"].values[fit.idata.attrs["best_chain"]]
     labels = {topic: [brief(word) for word in table.columns[top[topic]]] for topic in numbers}

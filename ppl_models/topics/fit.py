@@ -71,12 +71,14 @@ class TopicFit(Fit):
     def typical_documents(self, topic: int, n: int = 5) -> pd.DataFrame:
         """The `n` documents with the largest share of a topic, with that share and their metadata."""
         require_count("topic", topic, least=0, most=len(self._numbers) - 1)
+        require_count("n", n)
         return held_out.best_documents(
             self.corpus, self._by_document(lambda shares: shares[:, topic]), "share", n
         )
 
     def rank(self, query: Any, n: int = 10) -> pd.DataFrame:
         """The `n` documents most likely to produce a query, a text or list of words, with metadata."""
+        require_count("n", n)
         counts = held_out.one_query(self._training, query).counts
         words = self._means()["topic_words"][:, counts.indices]
         scores = self._by_document(lambda shares: np.log(shares @ words) @ counts.data)
