@@ -34,8 +34,11 @@ class Optimiser(ABC):
         return {}
 
     @abstractmethod
-    def epoch(self, number: int, warmth: float) -> Iterator[None]:
-        """One pass over the data, pausing now and then. In the start, `number` < 0 and `warmth` < 1."""
+    def epoch(self, number: int, warmth: float) -> Iterator[float | None]:
+        """One pass over the data, pausing now and then. In the start, `number` < 0 and `warmth` < 1.
+
+        A pause may give the share of the data that has been passed since the last one that did.
+        """
 
     @abstractmethod
     def report(self) -> tuple[float, Estimates]:
@@ -114,20 +117,22 @@ def climb(
         record.trace({objective: value, **state.statistics}, means)
         return means
 
-    record.settled, done = False, 0.0
+    # Progress is towards the most epochs, since how many it will take is not known.
+    record.settled, done, per_epoch = False, 0.0, 1 / (state.n_starting + max_epochs + 1)
     try:
+        yield 0.0
         for number in range(-state.n_starting, max_epochs):
             means: Estimates = {}  # The last epoch's would take memory all through this one.
-            for _ in state.epoch(number, 1 + min(number, 0) / max(state.n_starting, 1)):
-                yield 0.0
+            before = done
+            for share in state.epoch(number, 1 + min(number, 0) / max(state.n_starting, 1)):
+                done += (gain := (share or 0.0) * per_epoch)
+                yield gain
             if number >= 0:
                 means = observe()
                 record.settled = state.has_settled(record.traces[objective], tolerance)
                 if record.settled:
                     break
-            # How many epochs it will take is not known, so the bar closes in on its end.
-            gain = 0.3 / state.n_starting if number < 0 else 0.05 * (0.8 - done)
-            done += gain
+            done += (gain := per_epoch if done == before else 0.0)
             yield gain
         record.average(means)
         for draw in state.draws(n_draws):

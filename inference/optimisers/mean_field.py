@@ -65,12 +65,13 @@ class MeanField(CountsOptimiser):
         self._batch_size = options.batch_size or max(1, updates.n_units)
         self.n_starting = starting_epochs(updates.work)
 
-    def epoch(self, number: int, warmth: float) -> Iterator[None]:
+    def epoch(self, number: int, warmth: float) -> Iterator[float | None]:
         order, tables = self._order(number), {table.name: table for table in self._weighed_by(warmth)}
         n_batches = max(1, -(-len(order) // self._batch_size))
         for i, units in enumerate(np.array_split(order, n_batches)):
             size = 1.0 if n_batches == 1 else (n_batches + max(number * n_batches + i, 0)) ** -self._decay
             yield from self._updates.step(tables, np.sort(units), size, warmth)
+            yield len(units) / max(self._updates.n_units, 1)
         counts, self._entropy = self._updates.end_epoch()
         # The start's counts are smoother than the model's, and would mislead the hyperparameters.
         self.take(counts, learn=number >= 0)
