@@ -169,7 +169,7 @@ class BayesNet(Declaration):
     def read(
         cls, path: str | PathLike[str], *, format: str | None = None, encoding: str = "utf-8"
     ) -> BayesNet:
-        """Read BIF, XMLBIF, Hugin NET or GeNIe XDSL, gzipped or not."""
+        """Read BIF, XMLBIF, DSC, Hugin NET or GeNIe XDSL, gzipped or not."""
         from ppl_models.network.files import read_network
 
         return read_network(path, format, encoding)

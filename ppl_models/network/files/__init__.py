@@ -1,4 +1,4 @@
-"""Networks in files: BIF, XMLBIF, Hugin NET and GeNIe XDSL."""
+"""Networks in files: BIF, XMLBIF, DSC, Hugin NET and GeNIe XDSL."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from inference.atomic import replacing
-from ppl_models.network.files import bif, hugin, xdsl, xmlbif
+from ppl_models.network.files import bif, dsc, hugin, xdsl, xmlbif
 from ppl_models.network.files.draft import Draft, Fault
 from ppl_models.text_files import is_gzipped, open_text, suffix_of
 
@@ -19,14 +19,32 @@ if TYPE_CHECKING:
 MAX_BYTES = 64 * 2**20
 """The most text in a file, after decompression."""
 
-_READERS = {"bif": bif.parse, "xmlbif": xmlbif.parse, "net": hugin.parse, "xdsl": xdsl.parse}
+_READERS = {
+    "bif": bif.parse,
+    "xmlbif": xmlbif.parse,
+    "net": hugin.parse,
+    "xdsl": xdsl.parse,
+    "dsc": dsc.parse,
+}
 _WRITERS = {"bif": bif.lines, "xmlbif": xmlbif.lines}
 FORMAT_OF_SUFFIX = {f".{name}": name for name in _READERS} | {".bifxml": "xmlbif", ".xml": "xmlbif"}
+_VIA_GENIE = "Open it in GeNIe, and save it as XDSL"
+_NOT_READ = {
+    "uai": "UAI is not supported: it holds no names, and pgmpy and aGrUM each order its tables in a way of "
+    "their own. Save the network as BIF or XMLBIF from the program that wrote it",
+    "dne": f"Netica's DNE is not supported. {_VIA_GENIE}",
+    "neta": f"Netica's NETA is not supported. Save it as DNE in Netica. {_VIA_GENIE}",
+    "dsl": f"GeNIe's early DSL is not supported. {_VIA_GENIE}",
+    "xbn": "Microsoft's XBN is not supported. Read it with pgmpy, and save it as XMLBIF",
+    "hkb": "Hugin's HKB is not supported. Save it as NET in Hugin",
+}
 
 
 def read_network(path: str | PathLike[str], format: str | None = None, encoding: str = "utf-8") -> BayesNet:
     """The network in a file. The suffix gives the format by default, and `.gz` means gzipped."""
     path = Path(path).expanduser()
+    if cause := _NOT_READ.get(str(format or suffix_of(path)[1:])):
+        raise ValueError(f"Cannot read {path}. {cause}.")
     parse = _READERS[_choose_format(path, format, _READERS, "read")]
     with open_text(path, encoding, MAX_BYTES) as file:
         text = file.read().removeprefix("\N{BYTE ORDER MARK}")

@@ -21,8 +21,9 @@ class Fault(Exception):
     cause: str
 
 
-def unsupported(line: int, construct: str) -> Fault:
-    return Fault(line, f"{construct} is not supported. Only discrete chance nodes with tables are read")
+def unsupported(line: int, construct: str, remedy: str = "") -> Fault:
+    remedy = remedy or "Only discrete chance nodes with tables are read"
+    return Fault(line, f"{construct} is not supported. {remedy}")
 
 
 def to_numbers(line: int, words: Sequence[str]) -> list[float]:
@@ -64,6 +65,19 @@ class Draft:
             raise Fault(line, f"{node!r} has the state {state!r} twice")
         self.states[node], self._node_line[node] = tuple(states), line
         self.codes[node] = {state: code for code, state in enumerate(states)}
+
+    def nodes_in(self, words: list[str]) -> list[str]:
+        """Words as the nodes that they spell, for writers that leave a name's spaces unquoted."""
+        nodes, first = [], 0
+        if all(word in self.states for word in words):
+            return words
+        longest = max((node.count(" ") + 1 for node in self.states), default=1)
+        while first < len(words):
+            ends = range(min(first + longest, len(words)), first, -1)
+            end = next((end for end in ends if " ".join(words[first:end]) in self.states), first + 1)
+            nodes.append(" ".join(words[first:end]))
+            first = end
+        return nodes
 
     def open_table(self, line: int, node: str, parents: Sequence[str]) -> tuple[int, ...]:
         """Declare a node's parents, and give its table's shape: the parents in order, then the node."""

@@ -14,6 +14,11 @@ MAX_TAGS = 2_000_000
 """An element takes a hundred times the memory of its shortest tag."""
 MAX_DECLARED_ATTRIBUTES = 100
 """Expat goes through an element's declared attributes each time that it meets the element."""
+_OTHER_ROOTS = {
+    "bif": "This is XMLBIF: pass format='xmlbif'",
+    "smile": "This is GeNIe's XDSL: pass format='xdsl'",
+    "analysisnotebook": "Microsoft's XBN is not supported. Read it with pgmpy, and save it as XMLBIF",
+}
 
 
 @dataclass(slots=True)
@@ -89,5 +94,6 @@ def parse_xml(text: str, root: str) -> Element:
         raise Fault(lines_before + error.lineno, f"bad XML: {expat.ErrorString(error.code)}") from None
     (top,) = open_elements[0].children
     if top.tag != root:
-        raise Fault(top.line, f"expected <{root}>, not <{top.tag}>. Is this another format? Pass format=")
+        hint = _OTHER_ROOTS.get(top.tag, "Is this another format? Pass format=")
+        raise Fault(top.line, f"expected <{root}>, not <{top.tag}>. {hint}")
     return top

@@ -22,13 +22,25 @@ type _Attributes = dict[str, tuple[int, list[str]]]
 
 
 def parse(text: str, draft: Draft) -> None:
-    scanner = Scanner(text, _SYNTAX)
+    try:
+        _read_network(Scanner(text, _SYNTAX), draft)
+    except Fault as fault:
+        if 'software = "aGrUM' in text:
+            fault.cause += (
+                ". aGrUM writes states without quotes, so spaces and brackets in them are lost. "
+                "Save the network as XMLBIF instead"
+            )
+        raise
+
+
+def _read_network(scanner: Scanner, draft: Draft) -> None:
     while keyword := scanner.take():
         line = scanner.line
         if keyword == "net":
+            scanner.expect("{")
             _read_attributes(scanner)
         elif keyword == "node":
-            node = scanner.name(scanner.take())
+            node = scanner.node_name()
             draft.add_node(line, node, _states(_read_attributes(scanner)))
         elif keyword == "potential":
             _read_potential(scanner, draft)
@@ -40,7 +52,6 @@ def parse(text: str, draft: Draft) -> None:
 
 def _read_attributes(scanner: Scanner) -> _Attributes:
     """Each attribute's line and values. Their brackets only repeat the table's shape, and are dropped."""
-    scanner.expect("{")
     attributes: _Attributes = {}
     while (token := scanner.take()) != "}":
         name, line = scanner.name(token, "an attribute or '}'"), scanner.line
@@ -67,11 +78,14 @@ def _states(attributes: _Attributes) -> list[str]:
 def _read_potential(scanner: Scanner, draft: Draft) -> None:
     line = scanner.line
     scanner.expect("(")
-    node, after = scanner.name(scanner.take()), scanner.take()
-    if after not in ("|", ")"):
-        scanner.name(after, "'|' or ')'")
-        raise unsupported(line, f"a joint potential over {node!r} and {after!r}")
-    shape = draft.open_table(line, node, scanner.words_until(")") if after == "|" else [])
+    words = [scanner.name(scanner.take())]
+    while (after := scanner.take()) not in ("|", ")"):
+        words.append(scanner.name(after, "'|' or ')'"))
+    node, *others = [" ".join(words)] if " ".join(words) in draft.states else words
+    if others:
+        raise unsupported(line, f"a joint potential over {node!r} and {others[0]!r}")
+    shape = draft.open_table(line, node, draft.nodes_in(scanner.words_until(")")) if after == "|" else [])
+    scanner.expect("{")
     attributes = _read_attributes(scanner)
     if not attributes:  # A view takes no memory, which matters if a later table passes the limit.
         draft.arrays[node] = np.broadcast_to(1 / shape[-1], shape)

@@ -7,17 +7,37 @@ from ppl_models.network.files.draft import Fault
 from ppl_models.text_files import MAX_NESTING, composed
 
 type Row = tuple[int, list[str], list[str]]
-"""Its line, its labels and its values."""
+"""Its line, the phrases of its label, and its values."""
+
+C_COMMENT = r"//[^\n]*|/\*.*?(?:\*/|\Z)"
+_QUOTED = r'"(?:[^"\\]|\\.)*+"'
+_BRACKETED = r'[(\[][^()\[\]{};"\n]*+[)\]]'
+"""A part of a name, such as "(mild)", or the "(0, 10]" of `pandas.cut`."""
+
+
+class Quoted(str):
+    """A phrase that is one name, whatever spaces it holds."""
+
+
+def words_in(phrases: list[str]) -> list[str]:
+    return [word for each in phrases for word in ([each] if isinstance(each, Quoted) else each.split())]
+
+
+def counted_names(phrases: list[str], count: int) -> list[str]:
+    """Some writers part names with spaces and others leave spaces in them. Their number tells which."""
+    return phrases if len(phrases) == count else words_in(phrases)
 
 
 class Syntax:
-    """Commas count as space in every format."""
+    """Commas count as space, but that they end a phrase: a run of bare words, or a quoted string."""
 
     def __init__(self, marks: str, comment: str, comment_start: str) -> None:
         self.marks = frozenset(marks)
         special = re.escape(marks + comment_start) + '"'
         word = rf"(?:[^\s,{special}]++|(?!{comment}){comment_start})++"
-        self.token = re.compile(rf'(?:[\s,]++|{comment})*+("(?:[^"\\]|\\.)*+"|{word}|.|\Z)', re.DOTALL)
+        self.token = re.compile(rf"(?:[\s,]++|{comment})*+({_QUOTED}|{word}|.|\Z)", re.DOTALL)
+        phrase = rf"(?:[ \t]*+(?:{word}|{_BRACKETED}))++"
+        self.phrase = re.compile(rf"(?:[\s,|]++|{comment})*+({_QUOTED}|{phrase}|.|\Z)", re.DOTALL)
         self.plain_words = re.compile(f"[^{special}]*+")
         self.plain_row = re.compile(rf"\s*+\(([^{special}]*+)\)([^{special}]*+);")
 
@@ -35,26 +55,30 @@ class Scanner:
         self._counted_to = self._position
         return self._line
 
-    def take(self) -> str:
+    def take(self, pattern: re.Pattern[str] | None = None) -> str:
         """The next token, with its quotes if it has any, or "" at the end."""
-        match = self._syntax.token.match(self._text, self._position)
+        match = (pattern or self._syntax.token).match(self._text, self._position)
         assert match is not None
         if token := match[1]:
             self._position = match.end()
         return token
 
-    def skip(self, pattern: re.Pattern[str]) -> bool:
-        """Pass over the pattern, if it comes next."""
+    def skip(self, pattern: re.Pattern[str]) -> str:
+        """Pass over the pattern and give its text, if it comes next."""
         if match := pattern.match(self._text, self._position):
             self._position = match.end()
-        return match is not None
+        return match[0] if match else ""
 
     def plain_rows(self) -> Iterator[Row]:
         """Take each `(words) words;` that comes next and holds no quote or comment, in one step."""
         while match := self._syntax.plain_row.match(self._text, self._position):
             self._position = match.start(1)
             line, self._position = self.line, match.end()
-            yield line, match[1].replace(",", " ").split(), match[2].replace(",", " ").split()
+            yield (
+                line,
+                [*filter(None, map(str.strip, match[1].split(",")))],
+                match[2].replace(",", " ").split(),
+            )
 
     def expect(self, wanted: str) -> None:
         if (token := self.take()) != wanted:
@@ -64,6 +88,20 @@ class Scanner:
         if not token or token == '"' or token in self._syntax.marks:
             raise self.unexpected(token, wanted)
         return re.sub(r'\\(["\\])', r"\1", token[1:-1]) if token[0] == '"' else token
+
+    def node_name(self) -> str:
+        """The name before a node's opening brace, which is taken too."""
+        name = self.name(self.take(self._syntax.phrase))
+        self.expect("{")
+        return name
+
+    def phrases_until(self, end: str) -> list[str]:
+        """The phrases before the mark `end`, which is taken too."""
+        phrases = []
+        while (token := self.take(self._syntax.phrase)) != end:
+            name = self.name(token, repr(end))
+            phrases.append(Quoted(name) if token[0] == '"' else name)
+        return phrases
 
     def words_until(self, end: str, ignoring: str = "") -> list[str]:
         """The names or numbers before the mark `end`, which is taken too."""
@@ -87,4 +125,7 @@ class Scanner:
 
     def unexpected(self, token: str, wanted: str) -> Fault:
         found = {"": "the end of the file", '"': "a quote that is never closed"}.get(token, repr(token[:40]))
-        return Fault(self.line, f"expected {wanted}, not {found}")
+        hint = ". This looks like XML: pass format='xmlbif' or 'xdsl'" * token.startswith(
+            ("<?", "<!", "<BIF")
+        )
+        return Fault(self.line, f"expected {wanted}, not {found}{hint}")

@@ -19,12 +19,13 @@ def parse(text: str, draft: Draft) -> None:
         node = element.attribute("id")
         if element.tag not in ("cpt", "deterministic"):
             diagram = " (an influence diagram)" if element.tag in ("decision", "utility", "mau") else ""
-            raise unsupported(element.line, f"the {element.tag} node {node!r}{diagram}")
+            remedy = "In GeNIe, change it to a general chance node" * element.tag.startswith("noisy")
+            raise unsupported(element.line, f"the {element.tag} node {node!r}{diagram}", remedy)
         draft.add_node(element.line, node, [state.attribute("id") for state in element.all("state")])
     shapes = []
     for element in elements:
         node = element.attribute("id")
-        parents = element.one("parents").text.split() if element.all("parents") else []
+        parents = draft.nodes_in(element.one("parents").text.split()) if element.all("parents") else []
         if is_from_agrum and len(parents) > 1:
             raise Fault(
                 element.line,

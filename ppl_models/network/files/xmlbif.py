@@ -11,12 +11,18 @@ from ppl_models.network.net import BayesNet
 
 _WORD = r"[^\s\x00-\x1f\ud800-\udfff\ufffe\uffff]++"
 _NAME = re.compile(f"{_WORD}(?: {_WORD})*")
+_EARLY_TAG, _DEFINITION = re.compile("<probability>", re.I), re.compile(r"<definition\b", re.I)
 
 
 def parse(text: str, draft: Draft) -> None:
+    # Before parsing, since the early versions predate XML 1.0 and are seldom well formed.
+    if (early := _EARLY_TAG.search(text)) and not _DEFINITION.search(text):
+        raise unsupported(
+            text.count("\n", 0, early.start()) + 1,
+            f"XMLBIF 0.2, or any XMLBIF before version 0.3 (it has {early[0]}),",
+            "Open the file in JavaBayes, and save it as XMLBIF 0.3 or as BIF",
+        )
     network = parse_xml(text, "bif").one("network")
-    for element in network.all("probability"):
-        raise unsupported(element.line, "<probability> (XMLBIF before version 0.3)")
     for variable in network.all("variable"):
         node = variable.one("name").text
         kind = variable.attributes.get("type", "nature").lower()

@@ -76,7 +76,19 @@ XDSL = """<smile version="1.0"><nodes>
 <parents>rain hose</parents><resultingstates>wet wet damp dry</resultingstates></deterministic>
 </nodes></smile>
 """
-SAMPLES = {"a.bif": BIF, "java.bif": JAVABAYES, "a.net": NET, "a.xml": XMLBIF, "a.xdsl": XDSL}
+DSC = """belief network "garden"
+node rain { name : "Is it raining?"; type : discrete [ 2 ] = { "yes", "no" }; position = (1, 2); }
+node hose { type : discrete [ 2 ] = { "on", "off" }; }
+node lawn { type : discrete [ 3 ] = { "wet", "damp", "dry" }; }
+probability ( rain ) { 0.2, 0.8; }
+probability ( hose ) { 0.5, 0.5; }
+probability ( lawn | rain, hose ) {
+  default : 1, 0, 0;
+  (1, 0) : 0, 1, 0;
+  (1, 1) : 0, 0, 1;
+}
+"""
+SAMPLES = {"a.bif": BIF, "java.bif": JAVABAYES, "a.net": NET, "a.xml": XMLBIF, "a.xdsl": XDSL, "a.dsc": DSC}
 
 
 @pytest.fixture
@@ -125,6 +137,39 @@ def test_plain_rows_can_be_mixed_with_quotes_and_comments(read):
     assert_is_garden(read("a.bif", BIF.replace("(yes, off)", "// (no, off) 1 0 0;\n(yes,\noff)")))
 
 
+@pytest.mark.parametrize(
+    "states",
+    [("very low", "very high"), ("(0, 10]", "(10, 20]"), ("[-1.5, 0)", "[0, inf)"), ("low (<5)", "it's n/a")],
+)
+def test_commas_part_the_states_that_pgmpy_leaves_unquoted(read, states):
+    text = re.sub(r"\bno\b", states[1], BIF.replace("yes", states[0]))
+    net = read("a.bif", text)
+    assert net.states["rain"] == states
+    assert net.arrays["lawn"].tolist() == read("a.bif", BIF).arrays["lawn"].tolist()
+
+
+def test_names_can_be_parted_by_spaces_alone(read):
+    assert_is_garden(read("a.bif", BIF.replace(",", "").replace("|", "").replace("(no on)", '("no" on)')))
+
+
+@pytest.mark.parametrize("name", ["a.bif", "a.net", "a.xml", "a.xdsl"])
+def test_a_nodes_name_can_hold_unquoted_spaces(read, name):
+    net = read(name, SAMPLES[name].replace("rain", "heavy rain").replace("lawn", "the front lawn"))
+    assert net.parents["the front lawn"] == ("heavy rain", "hose")
+
+
+def test_a_noisy_gate_with_its_full_table_is_read(read):
+    assert_is_garden(read("a.bif", BIF.replace("(no, on)", "property noisy-max; (no, on)")))
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("a.uai", "UAI"), ("a.DNE.GZ", "Netica's DNE"), ("a.dsl", "DSL")]
+)
+def test_other_formats_are_refused_by_name(read, name, cause):
+    with pytest.raises(ValueError, match=f"{cause} is not supported.*[sS]ave"):
+        read(name, "")
+
+
 def test_states_can_be_keywords_signs_and_quoted_text(read):
     text = 'variable v { type discrete[5] { property, <7.5, a/b, "x, y;", "}" }; }'
     net = read("a.bif", text + "probability (v) { table 1 0 0 0 0; }")
@@ -168,12 +213,20 @@ def test_hugin_states_without_labels_are_named_by_their_values(read, attributes,
         ("a.bif", "( rain ) {\n  table", "( rain | lawn ) {\n  default", 18, "cycle"),
         ("a.bif", "variable hose", "variable rain", 6, "already declared on line 3"),
         ("a.bif", "yes, no }", "yes, yes }", 3, "'yes' twice"),
-        ("a.bif", "yes, no }", "yes, not now }", 4, "promises 2 states and lists 3"),
+        ("a.bif", "yes, no }", "yes, no, maybe }", 4, "promises 2 states and lists 3"),
         ("a.bif", "yes, no }", 'yes, "no }', 4, "a quote that is never closed"),
         ("a.bif", "discrete [ 3 ]", "continuous", 10, "'continuous' of 'lawn' is not supported"),
         ("a.bif", "probability ( hose ) {\n  table 0.5, 0.5;\n}", "", 6, "'hose' has no table"),
         ("a.bif", "1.0;\n}\n", "1.0;\n", 22, "the end of the file"),
         ("a.bif", BIF, " \n", 1, "no nodes"),
+        ("a.bif", "(no, on)", "function max; (no, on)", 20, "'lawn' is a noisy gate (noisy-MAX"),
+        ("a.bif", "(no, on)", "type noisy-max; (no, on)", 20, "'lawn' is a noisy gate"),
+        ("a.bif", "(no, on)", 'property "noisy-max"; default', 18, "'lawn' is a noisy gate"),
+        ("a.bif", "(yes, on) 1.0, 0.0, 0.0;", "", 18, "such as noisy-MAX, write the full table"),
+        ("a.bif", BIF, XMLBIF, 1, "looks like XML: pass format='xmlbif'"),
+        ("a.dsc", "default : 1, 0, 0", "function : max", 8, "'lawn' is a noisy gate"),
+        ("a.dsc", "(1, 0)", "(2, 0)", 9, "'2' is not a state of 'rain'"),
+        ("a.dsc", "default : 1, 0, 0", "1, 0, 0", 8, "2 parents, but this row names 0"),
         ("a.net", "(1 4)", "(0 0)", 5, "not all zero"),
         ("a.net", "(1 4)", "(-1 -4)", 5, "not negative"),
         ("a.net", "data = (1 4)", "model_data = (Binomial (1, 0.8))", 5, "model_data"),
@@ -188,7 +241,9 @@ def test_hugin_states_without_labels_are_named_by_their_values(read, attributes,
         ("a.xml", "<OUTCOME>on", "<OUTCOME>", 4, "empty name"),
         ("a.xml", "</NETWORK>", "", 10, "mismatched tag"),
         ("a.xml", "DEFINITION", "PROBABILITY", 6, "before version 0.3"),
-        ("a.xml", XMLBIF, XDSL, 1, "expected <bif>, not <smile>"),
+        ("a.xml", XMLBIF, '<?XML VERSION="1.0"?><BIF>\n<PROBABILITY>', 2, "save it as XMLBIF 0.3"),
+        ("a.xml", XMLBIF, XDSL, 1, "expected <bif>, not <smile>. This is GeNIe's XDSL"),
+        ("a.xml", XMLBIF, "<ANALYSISNOTEBOOK/>", 1, "XBN is not supported"),
         ("a.xdsl", "deterministic", "noisymax", 4, "noisymax node 'lawn' is not supported"),
         ("a.xdsl", "</nodes>", "</nodes><dynamic/>", 6, "a dynamic network"),
         ("a.xdsl", "</nodes>", '</nodes><extensions><genie app="aGrUM 3"/></extensions>', 4, "in doubt"),
@@ -234,8 +289,8 @@ def test_the_size_limit_holds_after_decompression(read, monkeypatch):
 def test_a_file_of_the_wrong_kind_is_refused_with_the_remedy(read):
     with pytest.raises(ValueError, match=r"suffix '.txt'. Pass format= one of 'bif'"):
         read("a.txt", BIF)
-    with pytest.raises(ValueError, match="format='dsl'"):
-        read("a.bif", BIF, format="dsl")
+    with pytest.raises(ValueError, match="format='json'"):
+        read("a.bif", BIF, format="json")
     with pytest.raises(ValueError, match="Pass its encoding="):
         read("a.bif", BIF.replace("wet", "trempé"), "latin-1")
     with pytest.raises(ValueError, match="not a gzip file"):
