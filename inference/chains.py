@@ -7,13 +7,12 @@ It owns its random numbers, so its draws do not depend on which thread runs it o
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 
 import numpy as np
 
 from inference.problem import Observed, Problem
-from inference.progress import progress_bar
 from inference.results.record import Record
 from inference.structure import Structure
 
@@ -37,36 +36,46 @@ class Sampler(ABC):
 
     @abstractmethod
     def chain(self, rng: np.random.Generator, record: Record) -> Chain:
-        """One chain, whose yields sum to one. If it is closed early it records where it has got to."""
+        """One chain, whose yields sum to one. If it is closed early it records where it has got to.
+
+        It first yields once it is set up. Later yields are in proportion to time, as forecasts rest on them.
+        """
 
     def observed(self, problem: Problem) -> Observed:
         return problem.observed
 
-    def advice(self, rounds: float) -> str | None:
-        """A warning to give before each worker runs this many chains."""
-        return None
 
+def run_chains(
+    chains: Sequence[Chain], stop: threading.Event, workers: int, advance: Callable[[float, bool], None]
+) -> None:
+    """Give the chains turns, so that all have something to show if Ctrl-C comes early.
 
-def run_chains(chains: Sequence[Chain], stop: threading.Event, workers: int, label: str | None) -> None:
-    """Give the chains turns, so that all have something to show if Ctrl-C comes early."""
+    `advance` is a progress bar's. A chain's first turn only sets it up, or finds where it had got to.
+    """
 
-    def take_turn(chain: Chain) -> tuple[float, bool]:
+    def take_turn(chain: Chain, is_first: bool) -> tuple[float, bool]:
         done, deadline = 0.0, time.monotonic() + TURN_SECONDS
         while not stop.is_set() and time.monotonic() < deadline:
             step = next(chain, None)
             if step is None:
                 return done, True
             done += step
+            if is_first:
+                break
         return done, False
 
-    with progress_bar(label) as advance, ThreadPoolExecutor(workers) as pool:
+    with ThreadPoolExecutor(workers) as pool:
         try:
-            turns = {pool.submit(take_turn, chain): chain for chain in chains}
+            turns = {pool.submit(take_turn, chain, True): chain for chain in chains}
+            unready = set(chains)
             while turns:
+                done, is_timed = 0.0, not unready
                 for turn in wait(turns, TURN_SECONDS, FIRST_COMPLETED).done:
-                    chain, (done, finished) = turns.pop(turn), turn.result()
+                    chain, (share, finished) = turns.pop(turn), turn.result()
                     if not finished:
-                        turns[pool.submit(take_turn, chain)] = chain
-                    advance(done / len(chains))
+                        turns[pool.submit(take_turn, chain, False)] = chain
+                    unready.discard(chain)
+                    done += share / len(chains)
+                advance(done, is_timed)
         finally:
             stop.set()

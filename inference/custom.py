@@ -20,10 +20,10 @@ from inference.engines.numpyro_model import enumerated
 from inference.estimates import with_values
 from inference.families import DIRICHLET, SMALLEST
 from inference.interruption import Stopped
+from inference.libraries import using_numpyro
 from inference.nuts.program import ProgramTarget
 from inference.nuts.tables import TableTarget
 from inference.problem import Problem
-from inference.reading.tracing import using_numpyro
 from inference.results.record import Record
 from inference.site_values import as_sites, as_tables, site_variables
 from inference.structure import Arrays
@@ -95,6 +95,7 @@ class CustomSampler(Sampler):
         self._log_joint = self._of_tables() if problem.has_structure else self._of_program(problem)
 
     def chain(self, rng: np.random.Generator, record: Record) -> Chain:
+        yield 0.0
         try:
             sites = self._checked(self._backend.sample(self._posterior, rng))
         except Stopped:

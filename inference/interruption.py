@@ -13,3 +13,14 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, fit: Any) -> None:
         super().__init__("The draws so far are this exception's `fit`; at a prompt, `sys.last_value.fit`.")
         self.fit = fit
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.fit,)
+
+
+def with_fit(error: Any, fit: Any) -> BaseException:
+    """An error that ended a run, now holding its draws as `Interrupted` does."""
+    if not hasattr(error, "fit"):
+        error.add_note("The draws so far are this error's `fit`; at a prompt, `sys.last_value.fit`.")
+    error.fit = fit
+    return error

@@ -1,19 +1,20 @@
 """Where a run's chains go: on this process's threads, or each to a worker of an executor."""
 
 import inspect
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Mapping
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from inference.advice import advice_for, steps_of
 from inference.chains import Chain, Sampler, run_chains
-from inference.checkpoint import Checkpoint
+from inference.checkpoint import Claim
 from inference.jobs import run_jobs
 from inference.methods import Method
 from inference.problem import Problem
-from inference.progress import progress_bar
+from inference.progress import Announcer, Bound, plain_bar, progress_bar
 from inference.results.record import Plan, Record
 from inference.structure import Arrays
 
@@ -27,7 +28,7 @@ class Chains:
     number: int
     seed: int
     memory: float
-    checkpoint: Checkpoint | None
+    checkpoint: Claim | None
 
     def one(self, sampler: Sampler, chain: int, record: Record, start: Arrays | None) -> Chain:
         """A chain from its checkpoint, or else from `start`, or else from its beginning."""
@@ -48,53 +49,61 @@ class Chains:
 def run_here(
     chains: Chains,
     sampler: Sampler,
-    records: Sequence[Record],
-    starts: Sequence[Arrays | None],
+    records: Mapping[int, Record],
+    starts: Mapping[int, Arrays | None],
     workers: int,
     label: str | None,
-) -> bool:
-    """Fill the records. False if Ctrl-C came after the first had something to show."""
-    running = [chains.one(sampler, chain, record, starts[chain]) for chain, record in enumerate(records)]
+) -> BaseException | None:
+    """Fill the records, by chain. Returns the Ctrl-C or the error that ended them early."""
+    running = [chains.one(sampler, chain, record, starts[chain]) for chain, record in records.items()]
+    bound: Bound = "up to" if sampler.kind == "optimiser" else "about"
+    advice = f"{advice_for(chains.method)} Ctrl-C stops it and keeps its draws."
     try:
-        run_chains(running, sampler.stop, workers, label)
-    except KeyboardInterrupt:
+        with progress_bar(label, advice, bound, steps_of(chains.method)) as advance:
+            run_chains(running, sampler.stop, workers, advance)
+    except (KeyboardInterrupt, Exception) as ending:
         if any(inspect.getgeneratorstate(chain) == inspect.GEN_RUNNING for chain in running):
             raise  # A second Ctrl-C, before the chains had paused.
         for chain in running:
-            chain.close()
-        if not records[0].stored_steps:
-            raise
-        return False
-    return True
+            with suppress(Exception):  # What ended one chain may also keep another from giving its state.
+                chain.close()
+        return ending
+    return None
 
 
 def run_elsewhere(
     chains: Chains,
-    records: Sequence[Record],
-    starts: Sequence[Arrays | None],
+    records: Mapping[int, Record],
+    starts: Mapping[int, Arrays | None],
     executor: Any,
     label: str | None,
-) -> bool:
-    """Fill the records. After Ctrl-C, the first ones hold the chains that had finished, and it is False."""
-    finished: dict[int, Arrays] = {}
-    jobs = run_jobs(_run_one, chains, list(enumerate(starts)), executor)
+) -> BaseException | None:
+    """As `run_here`. A chain that failed counts only if none finished, as all are cut to the shortest."""
+    announcer = Announcer(label, advice_for(chains.method))
+    jobs = run_jobs(_run_one, chains, list(starts.items()), executor, announcer)
+    unfinished: dict[int, Arrays] = {}
+    ending: BaseException | None = None
     try:
-        with closing(jobs), progress_bar(label) as advance:
-            for chain, snapshot in jobs:
-                finished[chain] = snapshot
+        with closing(jobs), plain_bar(label) as advance:
+            for chain, (snapshot, failure) in jobs:
+                if failure:
+                    unfinished[chain], ending = snapshot, ending or failure
+                else:
+                    records[chain].restore(snapshot)
                 advance(1 / chains.number)
-    except KeyboardInterrupt:
-        if not finished:
-            raise
-    is_whole = len(finished) == chains.number
-    for record, chain in zip(records, sorted(finished), strict=False):
-        record.restore(finished.pop(chain))
-    return is_whole
+    except (KeyboardInterrupt, Exception) as error:
+        ending = error
+    if not any(record.is_finished for record in records.values()):
+        for chain, snapshot in unfinished.items():
+            records[chain].restore(snapshot)
+    return ending
 
 
-def _run_one(chains: Chains, job: tuple[int, Arrays | None]) -> Arrays:
+def _run_one(chains: Chains, job: tuple[int, Arrays | None]) -> tuple[Arrays, BaseException | None]:
     (chain, start), sampler = job, chains.method.sampler(chains.problem)
     record = Record(Plan(sampler.structure, chains.number, chains.method.n_draws, chains.memory), chain)
-    for _ in chains.one(sampler, chain, record, start):
-        pass
-    return record.snapshot()
+    if ending := run_here(chains, sampler, {chain: record}, {chain: start}, 1, None):
+        if not record.stored_steps:
+            raise ending
+        record.state = dict  # It may have ended inside a step.
+    return record.snapshot(), ending

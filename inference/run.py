@@ -3,13 +3,12 @@
 import json
 import math
 import time
-import warnings
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import asdict
 from functools import cache
 from importlib.metadata import version
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from inference.checkpoint import Checkpoint
 from inference.checks import require_between, require_count, require_room
 from inference.compile_clock import CompileClock
 from inference.compiled import CORES
-from inference.interruption import Interrupted
+from inference.interruption import Interrupted, with_fit
 from inference.jobs import require_executor
 from inference.methods import Method
 from inference.placement import Chains, run_elsewhere, run_here
@@ -47,7 +46,7 @@ def run(
     checkpoint: Checkpoint | str | PathLike[str] | None = None,
     extends: xr.DataTree | None = None,
 ) -> xr.DataTree:
-    """Run the chains. Ctrl-C raises `Interrupted`, with the tree of what they had drawn."""
+    """Run the chains. Ctrl-C raises `Interrupted`. It, or an error, has as `fit` what they had drawn."""
     began, clock = time.perf_counter(), CompileClock()
     earlier = getattr(extends, "attrs", {})
     check_options(chains=chains, seed=seed, workers=workers, memory=memory, executor=executor)
@@ -62,29 +61,35 @@ def run(
     if extends is not None:
         require_extends(extends, identity)
 
-    with clock.running():
+    with clock.running(), ExitStack() as held:
         sampler = method.sampler(problem)
         _check_names(sampler.structure, coords)
-        if advice := sampler.advice(max(1, chains / workers)):
-            warnings.warn(
-                advice, stacklevel=2, skip_file_prefixes=(str(Path(__file__).parents[1] / "ppl_models"),)
-            )
+        claim = None
         if checkpoint is not None:
             checkpoint = checkpoint if isinstance(checkpoint, Checkpoint) else Checkpoint(checkpoint)
-            seed = checkpoint.claim(identity, is_seed_given)
+            claim = held.enter_context(checkpoint.claim(identity, is_seed_given))
+            seed = claim.seed
         plan = Plan(sampler.structure, chains, method.n_draws, memory)
-        records = [Record(plan, chain) for chain in range(chains)]
-        starts = [None if extends is None else snapshot_of(extends, plan, chain) for chain in range(chains)]
-        if all(start is None for start in starts):
+        records = {chain: Record(plan, chain) for chain in range(chains)}
+        starts = {chain: None if extends is None else snapshot_of(extends, plan, chain) for chain in records}
+        if all(start is None for start in starts.values()):
             earlier = {}
-        work = Chains(problem, method, chains, seed, memory, checkpoint)
+        work = Chains(problem, method, chains, seed, memory, claim)
         label = f"{method.name} x{chains}" if progress else None
         if executor is None:
-            is_whole = run_here(work, sampler, records, starts, workers, label)
+            ending = run_here(work, sampler, records, starts, workers, label)
         else:
-            is_whole = run_elsewhere(work, records, starts, executor, label)
+            ending = run_elsewhere(work, records, starts, executor, label)
 
-    tree = build_tree(plan, records, sampler.objective, sampler.observed(problem), coords)
+    drawn = _with_draws(plan, records)
+    if ending and not drawn:
+        raise ending
+    try:
+        tree = build_tree(plan, drawn, sampler.objective, sampler.observed(problem), coords)
+    except Exception as error:
+        if ending and not isinstance(ending, KeyboardInterrupt):
+            raise ending from None
+        raise with_fit(error, _bare_tree(plan, drawn))  # noqa: B904
     tree.attrs |= {
         "method": method.name,
         "options": options,
@@ -92,15 +97,34 @@ def run(
         "problem": problem.digest,
         "seed": seed,
         "memory": float(memory),
-        "interrupted": int(not is_whole),
+        "interrupted": int(ending is not None),
         "versions": _versions(),
         "compile_seconds": earlier.get("compile_seconds", 0) + clock.seconds,
         "seconds": earlier.get("seconds", 0) + time.perf_counter() - began,
     }
-    if not is_whole:
+    if ending:
         tree.attrs["thinning"] = ""
-        raise Interrupted(tree) from None
+        raise Interrupted(tree) if isinstance(ending, KeyboardInterrupt) else with_fit(ending, tree)
     return tree
+
+
+def _with_draws(plan: Plan, records: Mapping[int, Record]) -> list[Record]:
+    """The records that have a draw, moved up into the first of the plan's places."""
+    drawn: list[Record] = []
+    for chain, record in records.items():
+        if record.stored_steps:
+            drawn.append(record if chain == len(drawn) else Record(plan, len(drawn)))
+            if drawn[-1] is not record:
+                drawn[-1].restore(record.snapshot())
+    return drawn
+
+
+def _bare_tree(plan: Plan, records: list[Record]) -> xr.DataTree:
+    """The draws alone, with no labels matched. It copies nothing, as memory may be what ran out."""
+    kept = slice(len(records)), slice(min(len(record.stored_steps) for record in records))
+    unknowns = plan.structure.unknowns
+    posterior = {each.name: (("chain", "draw", *each.dims), plan.draws[each.name][kept]) for each in unknowns}
+    return xr.DataTree.from_dict({"posterior": xr.Dataset(posterior)})
 
 
 def check_options(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
@@ -12,7 +13,7 @@ import numpy as np
 import xarray as xr
 
 from inference.checks import require_count
-from inference.interruption import Interrupted
+from inference.interruption import Interrupted, with_fit
 from inference.methods import METHODS, Method
 from inference.results.tree import group_variables
 from inference.structure import Arrays
@@ -82,10 +83,15 @@ class Fit(Displayed, ABC):
 
 
 def infer_into[F](make_fit: Callable[[xr.DataTree], F], *arguments: Any, **options: Any) -> F:
-    """`infer`, with its tree made into a fit, even that of an interrupted run."""
+    """`infer`, with its tree made into a fit, even that of a run that ended early."""
     try:
         tree = infer(*arguments, **options)
-    except Interrupted as stopped:
-        stopped.fit = make_fit(stopped.fit)
+    except (Interrupted, Exception) as ending:
+        if isinstance(drawn := getattr(ending, "fit", None), xr.DataTree) and "method" in drawn.attrs:
+            with suppress(Exception):  # Then the tree itself is kept.
+                ending.fit = make_fit(drawn)  # type: ignore[union-attr]
         raise
-    return make_fit(tree)
+    try:
+        return make_fit(tree)
+    except Exception as error:
+        raise with_fit(error, tree)  # noqa: B904

@@ -1,7 +1,6 @@
 """Drive NumPyro's NUTS kernel one iteration at a time, in float64."""
 
 import threading
-import timeit
 from collections.abc import Iterator
 from typing import Any, Protocol
 
@@ -12,19 +11,15 @@ import numpy as np
 from inference.chains import Chain, Sampler
 from inference.devices import placement_for
 from inference.estimates import Estimates, with_values
+from inference.libraries import using_numpyro
 from inference.markov import markov_chain
 from inference.methods import NUTS
 from inference.nuts.kernel import Iteration, Kernel
 from inference.nuts.program import ProgramTarget
 from inference.nuts.tables import TableTarget
 from inference.problem import Problem
-from inference.reading.tracing import using_numpyro
 from inference.results.record import Record
 from inference.structure import Arrays, Structure
-
-LONG_RUN_SECONDS = 1200
-STEPS_PER_ROOT = 8
-"""An iteration takes about this many gradients times the fourth root of the number of parameters."""
 
 
 class Target(Protocol):
@@ -64,20 +59,6 @@ class NUTSSampler(Sampler):
             with self._on_device():
                 state.restore(saved)
         yield from markov_chain(state, options.warmup, options.draws, 1, record, state.snapshot)
-
-    def advice(self, rounds: float) -> str | None:
-        options, rng = self._options, np.random.default_rng(0)
-        size = self.start(rng).state.z.size
-        gradient_seconds = min(timeit.repeat(lambda: self.start(rng), number=1, repeat=2))
-        gradients = min(STEPS_PER_ROOT * size**0.25, 2**options.max_tree_depth)
-        seconds = gradient_seconds * gradients * (options.warmup + options.draws) * rounds
-        if seconds < LONG_RUN_SECONDS:
-            return None
-        return (
-            f"NUTS will take about {seconds / 3600:.1f} hours on these {size:,} parameters. "
-            'method="gibbs" samples the same posterior, and method="svi" approximates it, in a '
-            "fraction of that time. Or use less data. Ctrl-C stops the run and keeps its draws."
-        )
 
 
 class _State:

@@ -16,7 +16,7 @@ from inference.checks import require_between, require_count
 from inference.jobs import require_executor, run_jobs
 from inference.methods import NUTS, Exact, Gibbs, Method, as_method
 from inference.problem import Problem
-from inference.progress import progress_bar
+from inference.progress import Announcer, plain_bar
 from inference.quantities import evenly, label_free
 from inference.ranks import fractional_rank
 from inference.replication import (
@@ -98,8 +98,14 @@ def calibrate(
         float(quantity(jobs[0].truth, jobs[0].observed))
 
     outcomes = {}
-    finished: Any = run_jobs(_attempt, _Fitting(method, chains, memory, quantities), jobs, executor)
-    with progress_bar(f"calibrating {method.name}" if progress else None) as advance, closing(finished):
+    label = f"calibrating {method.name}"
+    announcer = Announcer(
+        label, "To shorten it, use fewer simulations, less data, a shorter run or an executor."
+    )
+    finished: Any = run_jobs(
+        _attempt, _Fitting(method, chains, memory, quantities), jobs, executor, announcer
+    )
+    with plain_bar(label if progress else None) as advance, closing(finished):
         for place, outcome in finished:
             outcomes[place] = outcome
             advance(1 / simulations)

@@ -7,9 +7,14 @@ from typing import Any, NamedTuple
 
 from inference.jobs import run_jobs
 from inference.methods import Exact, Laplace, Method
-from inference.progress import progress_bar
+from inference.progress import Announcer, plain_bar
 from ppl_models.comparison.runs import Job, Run, run_job
 from ppl_models.comparison.subject import Subject, tree_of
+
+ADVICE = (
+    "To shorten it, use fewer repeats, methods or chains, shorter runs, less data or an executor. "
+    "Ctrl-C stops it and keeps the fits that are done."
+)
 
 
 class Reference(NamedTuple):
@@ -80,10 +85,11 @@ class Study:
     def _run(self, jobs: list[Job], executor: Any) -> None:
         options = self.options | {"progress": self.progress and executor is None}
         label = "compare" if self.progress and executor is not None else None
-        results: Any = run_jobs(run_job, (self.subjects, options), jobs, executor)
+        announcer, kinds = Announcer("compare", ADVICE), [(job.model, job.name, job.budget) for job in jobs]
+        results: Any = run_jobs(run_job, (self.subjects, options), jobs, executor, announcer, kinds)
         keys = [(job.model, job.name, job.repeat, job.budget) for job in jobs]
         try:
-            with progress_bar(label) as advance, closing(results):
+            with plain_bar(label) as advance, closing(results):
                 for place, run in results:
                     self.done[keys[place]] = run
                     advance(1 / len(jobs))

@@ -103,6 +103,11 @@ def test_a_killed_run_resumes_with_the_same_draws(case, position, tmp_path, posi
     assert_same_run(resumed, fit(case, 3, chains=1))
 
 
+def is_finished(path):
+    with np.load(path) as saved:
+        return saved["is_finished"]
+
+
 def test_a_process_that_is_really_killed(tmp_path):
     script = f"""
 import ppl_models as zoo
@@ -112,8 +117,13 @@ zoo.LDA(3).fit(zoo.datasets.bars(20, 15), zoo.Gibbs(5000, 2), seed=0, checkpoint
     with subprocess.Popen([sys.executable, "-c", script]) as process:
         while len(list(tmp_path.glob("chain-*"))) < 4 and process.poll() is None:
             time.sleep(0.005)
+        with (
+            pytest.raises(FileExistsError, match="in use"),
+            zoo.Checkpoint(tmp_path).claim({"seed": 0}, True),
+        ):
+            pass
         process.kill()
-    assert not any(zoo.Checkpoint(tmp_path).read(chain)["is_finished"] for chain in range(4))
+    assert not any(is_finished(path) for path in tmp_path.glob("chain-*"))
     resumed, unbroken = (
         zoo.LDA(3).fit(BARS, zoo.Gibbs(5000, 2), seed=0, workers=1, checkpoint=each)
         for each in (tmp_path, None)

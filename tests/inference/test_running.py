@@ -11,7 +11,6 @@ import pytest
 
 import ppl_models as zoo
 from inference import chains
-from inference.nuts import sampler as nuts
 from inference.progress import progress_bar
 from inference.results.record import Plan, Record
 
@@ -58,12 +57,6 @@ def test_four_thousand_large_draws_stay_within_the_default_budget():
     assert "62 of its 1,000 draws, evenly spaced" in plan.thinning_note
 
 
-def test_a_long_nuts_run_names_the_alternatives_at_the_start(monkeypatch):
-    monkeypatch.setattr(nuts.NUTSSampler, "chain", None)
-    with pytest.raises(UserWarning, match=r'NUTS will take about [\d.]+ hours.*"gibbs".*"svi"'):
-        zoo.LDA(3).fit(CORPUS, zoo.NUTS(warmup=10**8))
-
-
 @pytest.mark.parametrize(
     ("method", "steps", "kept"),
     [
@@ -89,8 +82,6 @@ def test_ctrl_c_stops_the_run_and_keeps_its_draws(method, steps, kept, monkeypat
 
     monkeypatch.setattr(chains, "wait", wait_then_interrupt)
     monkeypatch.setattr("inference.optimisers.loop.Optimiser.has_settled", lambda *_: False)
-    # On a busy machine, so many draws would earn NUTS its warning of a long run.
-    monkeypatch.setattr("inference.nuts.sampler.LONG_RUN_SECONDS", np.inf)
     with pytest.raises(zoo.Interrupted) as stopped:
         zoo.LDA(3).fit(CORPUS, method, chains=3, workers=2, seed=0)
     fit = stopped.value.fit
