@@ -6,6 +6,7 @@ from .checking.predictive import prior_predictive as prior_predictive
 from .classify.hypotheses import Hypotheses as Hypotheses
 from .classify.mixture import GaussianMixture as GaussianMixture
 from .classify.naive_bayes import NaiveBayes as NaiveBayes
+from .classify.priors import GaussianPrior as GaussianPrior
 from .comparison import compare as compare
 from .comparison.backend import Backend as Backend
 from .corpus import Corpus as Corpus

@@ -27,8 +27,9 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
     """`NaiveBayes` as a scikit-learn classifier. `fit_` is the fit itself.
 
     Args:
-        features: "table" takes the columns of a DataFrame or an array by their dtypes, unless `kinds` says
+        features: "table" takes the columns of a DataFrame or an array by their values, unless `kinds` says
             otherwise. "multinomial" and "bernoulli" take word counts, sparse or dense.
+        kinds, class_prior, value_prior, word_prior, gaussian_prior, class_weights: `NaiveBayes`'s.
         rule: "bayes", "map" or "gibbs".
     """
 
@@ -40,11 +41,14 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         class_prior: float = NaiveBayes.class_prior,
         value_prior: float = NaiveBayes.value_prior,
         word_prior: float = NaiveBayes.word_prior,
+        gaussian_prior: Any = None,
+        class_weights: Any = None,
         rule: str = "bayes",
         random_state: Any = None,
     ) -> None:
         self.features, self.kinds, self.rule, self.random_state = features, kinds, rule, random_state
         self.class_prior, self.value_prior, self.word_prior = class_prior, value_prior, word_prior
+        self.gaussian_prior, self.class_weights = gaussian_prior, class_weights
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn the tables from rows that all have labels."""
@@ -57,8 +61,10 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         text: Any = "multinomial" if self.features == "table" else self.features
-        model = NaiveBayes(None, self.kinds or {}, text, self.class_prior, self.value_prior, self.word_prior)
+        priors = self.class_prior, self.value_prior, self.word_prior, self.gaussian_prior, self.class_weights
+        model = NaiveBayes(None, self.kinds or {}, text, *priors)
         self.fit_ = model.fit(rows, pd.Categorical.from_codes(codes, pd.Index(self.classes_.tolist())))
+        self._columns = getattr(rows, "columns", None)
         self.seed_ = _seed(self.random_state)
         return self
 
@@ -79,7 +85,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         if isinstance(X, pd.DataFrame):
             return validate_data(self, X, reset=reset, skip_check_array=True)
         values = validate_data(self, X, reset=reset, ensure_all_finite="allow-nan")
-        return pd.DataFrame(values, columns=None if reset else self.fit_.training.source.columns)
+        return pd.DataFrame(values, columns=None if reset else self._columns)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

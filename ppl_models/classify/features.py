@@ -6,21 +6,21 @@ Arrays of tables have the classes first. Scores are rows by classes, less terms 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from inference.families import DIRICHLET, GAMMA, SMALLEST, Family
-from inference.normal import NORMAL
+from inference.normal import LOG_ROOT_TWO_PI, NORMAL
 from inference.structure import Arrays
 from ppl_models.classify import programs
+from ppl_models.classify.units import Unit
 from ppl_models.tables import states
 
-GAUSSIAN_PRIOR = 0.0, 0.01, 1.5, 0.05
-"""Centre, weight, shape and rate for a standardised column. A class's variance has a mean of 0.1."""
-
+MOST_COUNT = 2**31 - 1
 FURTHEST = 1e100
 """Standard deviations, past which a square would overflow."""
 
@@ -28,7 +28,7 @@ FURTHEST = 1e100
 class Feature(ABC):
     """`name` is the user's, and `site` starts the names in the program. `data` is what `encode` returns."""
 
-    kind: ClassVar[str]
+    kind: str
     family: ClassVar[Family]
     story: ClassVar[Callable[..., None]]
     prior: Any
@@ -53,6 +53,14 @@ class Feature(ABC):
     def log_predictive(self, data: Any, posterior: np.ndarray) -> np.ndarray:
         """The log likelihood with the table integrated out. For one categorical draw, that is at its mean."""
         return self.log_likelihood(data, self.family.mean(posterior))
+
+    def log_left_out(self, data: Any, label: np.ndarray, posterior: np.ndarray) -> np.ndarray:
+        """Each row's log predictive in its own class, once the posterior has given back that row's counts."""
+        raise NotImplementedError
+
+    def log_constant(self, data: Any) -> Any:
+        """The part of each row's log likelihood that all classes share, in the column's own units."""
+        return 0.0
 
     def own_log_likelihood(
         self, data: Any, label: np.ndarray, posterior: np.ndarray, rng: np.random.Generator
@@ -79,14 +87,33 @@ class Feature(ABC):
 
 class Column(Feature):
     @abstractmethod
-    def encode(self, column: pd.Series) -> tuple[np.ndarray, int]:
+    def encode(self, column: pd.Series) -> tuple[Any, int]:
         """The cells as numbers, and how many held a value that the model does not know."""
 
 
-class Categorical(Column):
+class Discrete(Column):
     """Cells are coded by their place in `values`, and a gap as -1."""
 
-    kind, family, story = "categorical", DIRICHLET, staticmethod(programs.categorical)
+    family, story = DIRICHLET, staticmethod(programs.categorical)
+
+    def arguments(self, data: np.ndarray) -> tuple[Any, Any, Any]:
+        row = np.flatnonzero(data >= 0)
+        return row, data[row].astype(np.int32), self.prior
+
+    def counts(self, data: np.ndarray, label: np.ndarray, n_classes: int, weights: Any = None) -> np.ndarray:
+        width = len(self.prior) + 1
+        with_gaps = np.bincount(label * width + 1 + data, weights, n_classes * width)
+        return with_gaps.reshape(n_classes, width)[:, 1:].astype(float)
+
+    def log_likelihood(self, data: np.ndarray, table: np.ndarray) -> np.ndarray:
+        return np.vstack([np.log(table.T), np.zeros(len(table))]).take(data, axis=0)
+
+    def log_left_out(self, data: np.ndarray, label: np.ndarray, posterior: np.ndarray) -> np.ndarray:
+        return np.log((posterior[label, data] - 1) / (posterior.sum(axis=1)[label] - 1))
+
+
+class Categorical(Discrete):
+    kind = "categorical"
     values: pd.Index
 
     def __init__(self, name: Any, site: str, values: pd.Index, concentration: float) -> None:
@@ -104,35 +131,52 @@ class Categorical(Column):
             return recoded, 0
         return recoded, int(np.array([*(place is None for place in found), False])[codes].sum())
 
-    def arguments(self, data: np.ndarray) -> tuple[Any, Any, Any]:
-        row = np.flatnonzero(data >= 0)
-        return row, data[row].astype(np.int32), self.prior
-
-    def counts(self, data: np.ndarray, label: np.ndarray, n_classes: int) -> np.ndarray:
-        width = len(self.values) + 1
-        with_gaps = np.bincount(label * width + 1 + data, minlength=n_classes * width)
-        return with_gaps.reshape(n_classes, width)[:, 1:].astype(float)
-
-    def log_likelihood(self, data: np.ndarray, table: np.ndarray) -> np.ndarray:
-        return np.vstack([np.log(table.T), np.zeros(len(table))]).take(data, axis=0)
-
 
 class Boolean(Categorical):
     kind = "boolean"
 
 
-class Number(Column):
+class Measured(Column):
+    """A column of numbers, times or durations. Every value has a place in it, whether seen before or not."""
+
+    form: str
+    """The shape of its distribution."""
+
+    def __init__(self, name: Any, site: str, unit: Unit) -> None:
+        super().__init__(name, site)
+        self.unit = unit
+
+    @property
+    def kind(self) -> str:  # type: ignore[override]
+        return self.form if self.unit.name == "number" else self.unit.name
+
+    def encode(self, column: pd.Series) -> tuple[np.ndarray, int]:
+        return self.code(self.unit.numbers(column)), 0
+
+    @abstractmethod
+    def code(self, numbers: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def counts(self, data: np.ndarray, label: np.ndarray, n_classes: int, weights: Any = None) -> np.ndarray:
+        """A row counts as many times as its weight."""
+
+    @abstractmethod
+    def settings(self) -> dict[str, Any]:
+        """What it takes, beside its name and unit, to make this feature again."""
+
+
+class Number(Measured):
     """Cells are floats, and a gap is NaN."""
+
+    parameters: tuple[float, ...]
 
     def arguments(self, data: np.ndarray) -> tuple[Any, Any, Any]:
         row = np.flatnonzero(~np.isnan(data))
-        return row, data[row], self.parameters()
+        return row, data[row], self.parameters
 
-    @abstractmethod
-    def parameters(self) -> tuple[float, ...]: ...
-
-    def counts(self, data: np.ndarray, label: np.ndarray, n_classes: int) -> np.ndarray:
-        return np.stack([np.bincount(label, cell, n_classes) for cell in self._cells(data).T], axis=-1)
+    def counts(self, data: np.ndarray, label: np.ndarray, n_classes: int, weights: Any = None) -> np.ndarray:
+        cells = self._cells(data).T if weights is None else self._cells(data).T * weights
+        return np.stack([np.bincount(label, cell, n_classes) for cell in cells], axis=-1)
 
     def log_likelihood(self, data: np.ndarray, table: np.ndarray) -> np.ndarray:
         return np.einsum("nc,kc->nk", self._cells(data), self.family.natural(table))
@@ -140,6 +184,12 @@ class Number(Column):
     def log_predictive(self, data: np.ndarray, posterior: np.ndarray) -> np.ndarray:
         cells, log_normaliser = self._cells(data), self.family.log_normaliser
         return np.stack([log_normaliser(row + cells) - log_normaliser(row) for row in posterior], axis=-1)
+
+    def log_left_out(self, data: np.ndarray, label: np.ndarray, posterior: np.ndarray) -> np.ndarray:
+        log_normaliser = self.family.log_normaliser
+        # Rounding can leave nothing of a class's sums once an outlier is taken out of them.
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return log_normaliser(posterior)[label] - log_normaliser(posterior[label] - self._cells(data))
 
     def own_log_likelihood(
         self, data: np.ndarray, label: np.ndarray, posterior: np.ndarray, rng: np.random.Generator
@@ -157,25 +207,33 @@ class Number(Column):
 
 
 class Count(Number):
-    """The prior on a class's rate is exponential, about the column's mean."""
+    """The prior on a class's rate is exponential, about the column's mean.
 
-    kind, family, story = "count", GAMMA, staticmethod(programs.count)
+    Only a column that was declared to hold counts refuses other numbers.
+    """
 
-    def __init__(self, name: Any, site: str, seen: np.ndarray) -> None:
-        super().__init__(name, site)
-        self.prior = np.array([1.0, 1 / np.clip(seen.mean(), 1e-7, 1e7)])
+    form, family, story = "count", GAMMA, staticmethod(programs.count)
 
-    def parameters(self) -> tuple[float, ...]:
-        return tuple(self.prior.tolist())
+    def __init__(self, name: Any, site: str, unit: Unit, mean: float, is_declared: bool) -> None:
+        super().__init__(name, site, unit)
+        self.mean, self.is_declared = mean, is_declared
+        self.parameters = 1.0, 1 / float(np.clip(mean, 1e-7, 1e7))
+        self.prior = np.array(self.parameters)
 
-    def encode(self, column: pd.Series) -> tuple[np.ndarray, int]:
-        values = numbers(column)
-        if (bad := values[(values < 0) | (values % 1 > 0) | (values >= 2**31 - 1)]).size:
+    def settings(self) -> dict[str, Any]:
+        return {"mean": self.mean, "is_declared": self.is_declared}
+
+    def code(self, numbers: np.ndarray) -> np.ndarray:
+        counts = numbers.clip(0, MOST_COUNT - 1)
+        if self.is_declared and (bad := numbers[np.abs(np.floor(counts) - numbers) > 0]).size:
             raise ValueError(
                 f"The column {self.name!r} is modelled as counts, which are whole numbers from 0 to 2^31, "
                 f"but holds {bad[0]:g}. For a measurement, use kinds={{{self.name!r}: 'gaussian'}}."
             )
-        return values, 0
+        return counts
+
+    def log_constant(self, data: np.ndarray) -> np.ndarray:
+        return GAMMA.log_constant(np.nan_to_num(data))
 
     def table_in(self, sites: Arrays) -> np.ndarray:
         return sites[f"{self.site}_rate"]
@@ -187,27 +245,72 @@ class Count(Number):
 class Gaussian(Number):
     """The column is standardised, so that neither the prior nor rounding depends on its units."""
 
-    kind, family, story = "gaussian", NORMAL, staticmethod(programs.gaussian)
-    prior = NORMAL.from_parameters(*GAUSSIAN_PRIOR)
+    form, family, story = "gaussian", NORMAL, staticmethod(programs.gaussian)
 
-    def __init__(self, name: Any, site: str, seen: np.ndarray) -> None:
-        super().__init__(name, site)
-        size = np.abs(seen).max()
-        self.centre, self.scale = size * (seen / size).mean(), size * (seen / size).std()
+    def __init__(
+        self, name: Any, site: str, unit: Unit, centre: float, scale: float, parameters: Sequence[float]
+    ) -> None:
+        super().__init__(name, site, unit)
+        self.centre, self.scale, self.parameters = centre, scale, tuple(parameters)
+        self.prior = NORMAL.from_parameters(*parameters)
 
-    def parameters(self) -> tuple[float, ...]:
-        return GAUSSIAN_PRIOR
+    def settings(self) -> dict[str, Any]:
+        return {"centre": self.centre, "scale": self.scale, "parameters": self.parameters}
 
-    def encode(self, column: pd.Series) -> tuple[np.ndarray, int]:
+    def code(self, numbers: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
-            return np.clip((numbers(column) - self.centre) / self.scale, -FURTHEST, FURTHEST), 0
+            return np.clip((numbers - self.centre) / self.scale, -FURTHEST, FURTHEST)
+
+    def slope(self, data: np.ndarray) -> np.ndarray:
+        """Of the coded data against the column's own numbers."""
+        return np.full(len(data), 1 / self.scale)
+
+    def log_constant(self, data: np.ndarray) -> np.ndarray:
+        return np.where(np.isnan(data), 0, np.log(self.slope(data)) - LOG_ROOT_TWO_PI)
+
+    def log_predictive(self, data: np.ndarray, posterior: np.ndarray) -> np.ndarray:
+        """Student's t."""
+        centre, weight, shape, rate = (each[:, None] for each in NORMAL.parameters(posterior))
+        width = rate * (weight + 1) / weight
+        scores = np.log1p((data - centre) ** 2 / (2 * width)) * -(shape + 0.5)
+        scores += special.gammaln(shape + 0.5) - special.gammaln(shape) - np.log(width) / 2
+        scores[:, np.isnan(data)] = 0
+        return scores.T
 
     def table_in(self, sites: Arrays) -> np.ndarray:
         return np.stack([sites[f"{self.site}_mean"], sites[f"{self.site}_variance"]], axis=-1)
 
     def describe(self, table: np.ndarray) -> pd.DataFrame:
-        mean, variance = table.T
-        return pd.DataFrame({"mean": self.centre + self.scale * mean, "sd": self.scale * np.sqrt(variance)})
+        mean, sd = self.centre + self.scale * table[:, 0], self.scale * np.sqrt(table[:, 1])
+        return pd.DataFrame({"mean": self.unit.points(mean), "sd": self.unit.spans(sd)})
+
+
+class LogNormal(Gaussian):
+    """Gaussian in the log of the amount plus `shift`, which makes room for zeros.
+
+    A new amount that has no logarithm is taken for `least`.
+    """
+
+    form = "lognormal"
+
+    def __init__(self, name: Any, site: str, unit: Unit, shift: float, least: float, **gaussian: Any) -> None:
+        super().__init__(name, site, unit, **gaussian)
+        self.shift, self.least = shift, least
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"shift": self.shift, "least": self.least}
+
+    def code(self, numbers: np.ndarray) -> np.ndarray:
+        return super().code(np.log(np.where(numbers <= -self.shift, self.least, numbers) + self.shift))
+
+    def slope(self, data: np.ndarray) -> np.ndarray:
+        return np.exp(-self.centre - self.scale * data) / self.scale
+
+    def describe(self, table: np.ndarray) -> pd.DataFrame:
+        median = np.exp(self.centre + self.scale * table[:, 0]) - self.shift
+        return pd.DataFrame(
+            {"median": self.unit.points(median), "sd of log": self.scale * table[:, 1] ** 0.5}
+        )
 
 
 def factorize(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
@@ -216,20 +319,3 @@ def factorize(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
     if isinstance(column.dtype, pd.CategoricalDtype) and len(distinct) == len(column.cat.categories):
         return codes, column.cat.categories
     return codes, pd.Index(distinct, tupleize_cols=False)
-
-
-def numbers(column: pd.Series) -> np.ndarray:
-    try:
-        if column.dtype.kind in "mMc":
-            raise TypeError
-        values = column.to_numpy(float, na_value=np.nan)
-    except (TypeError, ValueError):
-        raise TypeError(
-            f"The column {column.name!r} is modelled as numbers, but holds other things."
-        ) from None
-    if (infinite := np.isinf(values)).any():
-        raise ValueError(
-            f"The column {column.name!r} is infinite in row {column.index[int(infinite.argmax())]!r}. "
-            "Use NaN for a missing cell."
-        )
-    return values

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from typing import Any
@@ -13,7 +12,6 @@ import xarray as xr
 from scipy import special
 
 from inference.checks import require_between, require_choice, require_count, require_room
-from inference.families import DIRICHLET
 from inference.methods import EM, Exact, Method
 from ppl_models.classify import storage
 from ppl_models.classify.rows import Rows, as_labels, joined, joined_column, read_like
@@ -162,7 +160,10 @@ class ClassifierFit(Fit):
         return {feature.name: feature.kind for feature in self.training.rows.features}
 
     def update(self, features: Any, labels: Any = None) -> Any:
-        """The fit to the old rows and these, by the same method. A corpus keeps its vocabulary."""
+        """The fit to the old rows and these, by the same method.
+
+        Kinds and priors are chosen afresh from all the rows. A corpus keeps its vocabulary.
+        """
         old = self.training
         features, labels = Training.separate(features, labels)
         source = joined(old.source, features)
@@ -173,11 +174,8 @@ class ClassifierFit(Fit):
             pd.Series([None] * n) if each is None else each for each, n in zip(given, sizes, strict=True)
         )
         both = joined_column(*filled)
-        # A gap among the new rows can change a column's dtype, and must not change its kind.
-        pin = hasattr(self.model, "kinds") and not self._is_text
-        model = replace(self.model, kinds=self.kinds | self.model.kinds) if pin else self.model
         method = None if isinstance(self.method, Exact) and both.isna().any() else self.method
-        return model.fit(source, both, method, **self._options)
+        return self.model.fit(source, both, method, **self._options)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model, its data and any draws to one netCDF file, which `load` reads."""
@@ -194,10 +192,10 @@ class ClassifierFit(Fit):
 
     @property
     def _is_text(self) -> bool:
-        return not isinstance(self.training.source, pd.DataFrame)
+        return self.training.corpus is not None
 
     def _refit(self, method: Method, **options: Any) -> Any:
-        return self.model.fit(self.training.source, self.training.labels, method, **options)
+        return self.model.fit_to(self.training, method, **options)
 
     def _arguments(self) -> dict[str, Any]:
         return self.training.arguments()
@@ -210,7 +208,7 @@ class ClassifierFit(Fit):
         return storage.pack(self.model, self.training, self.method, self._options)
 
     def _read(self, new: Any) -> Rows:
-        return read_like(self.training.source, self.training.rows.features, new)
+        return read_like(self.training.corpus, self.training.rows.features, new)
 
     def _scores(self, new: Any, rule: str, seed: int | None) -> tuple[Rows, np.ndarray]:
         require_choice("rule", rule, RULES)
@@ -243,12 +241,10 @@ class ClassifierFit(Fit):
         return self._posterior(list(labels))
 
     def _posterior(self, labels: list[np.ndarray]) -> Posterior:
-        families = [DIRICHLET, *(feature.family for feature in self.training.rows.features)]
-        return Posterior(families, [self.training.posterior_given(label) for label in labels])
+        return Posterior(self.training.families, [self.training.posterior_given(label) for label in labels])
 
     def _tables_at(self, chain: int, draw: int) -> Tables:
-        sites = self._values("posterior", chain, draw)
-        return [sites["class_weights"], *(feature.table_in(sites) for feature in self.training.rows.features)]
+        return self.training.tables_in(self._values("posterior", chain, draw))
 
 
 def _reporting[T: (pd.Series, pd.DataFrame)](rows: Rows, result: T) -> T:

@@ -1,20 +1,23 @@
 """A mixture of Gaussians: naive Bayes on measurements, whose classes nobody has labelled."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from inference.checks import require_count
+from ppl_models.classify.columns import Saved
 from ppl_models.classify.fit import ClassifierFit
 from ppl_models.classify.naive_bayes import MOST_CLASSES, ClassModel, NaiveBayes
+from ppl_models.classify.priors import GaussianPrior
 from ppl_models.classify.rows import Rows
 from ppl_models.classify.training import Training
 
 
 class MixtureFit(ClassifierFit):
-    """Components are its classes, numbered with the largest first."""
+    """Components are its classes, numbered with the largest first unless their weights were fixed."""
 
     @property
     def means(self) -> pd.DataFrame:
@@ -37,25 +40,37 @@ class MixtureFit(ClassifierFit):
 class GaussianMixture(ClassModel):
     """Draw a component, then each column from that component's Gaussian: the covariances are diagonal.
 
-    It takes a DataFrame or an array. `class_prior` is the concentration for each component's weight.
+    It takes a DataFrame or an array.
+
+    Attributes:
+        class_prior: The concentration for each component's weight.
+        gaussian_prior: A `GaussianPrior` for every column, or a dict of them by column.
+        class_weights: The components' weights, to be fixed and not learnt.
     """
 
     n_components: int
     class_prior: float = 1.0
+    gaussian_prior: GaussianPrior | Mapping[Any, GaussianPrior] | None = field(default=None, hash=False)
+    class_weights: Mapping[Any, float] | Sequence[float] | None = field(default=None, hash=False)
 
     fit_type: ClassVar = MixtureFit
 
     def __post_init__(self) -> None:
         require_count("n_components", self.n_components, most=MOST_CLASSES)
-        NaiveBayes(class_prior=self.class_prior)
+        checked = self._naive_bayes({})
+        object.__setattr__(self, "gaussian_prior", checked.gaussian_prior)
+        object.__setattr__(self, "class_weights", checked.class_weights)
 
-    def read(self, features: Any, labels: Any) -> Training:
+    def read(self, features: Any, labels: Any, saved: Saved | None = None) -> Training:
         table, labels = Training.separate(_as_table(features), labels)
-        kinds = dict.fromkeys(table.columns, "gaussian")
-        training = NaiveBayes(self.n_components, kinds, class_prior=self.class_prior).read(table, labels)
+        training = self._naive_bayes(dict.fromkeys(table.columns, "gaussian")).read(table, labels, saved)
         if not training.rows.features:
             raise ValueError("No column varies, so there is nothing to cluster.")
         return training
+
+    def _naive_bayes(self, kinds: Mapping[Any, str]) -> NaiveBayes:
+        priors = {name: getattr(self, name) for name in ("class_prior", "gaussian_prior", "class_weights")}
+        return NaiveBayes(self.n_components, kinds, **priors)
 
 
 def _as_table(values: Any) -> pd.DataFrame:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
@@ -17,10 +17,12 @@ from inference.problem import Problem
 from inference.run import check_options
 from inference.structure import Structure
 from ppl_models.classify import storage
+from ppl_models.classify.columns import KINDS, Columns, Saved
 from ppl_models.classify.fit import FOR_ONE_RUN, ClassifierFit
+from ppl_models.classify.priors import GaussianPrior, checked_gaussian_prior, checked_weights, weights_of
 from ppl_models.classify.programs import naive_bayes
-from ppl_models.classify.rows import KINDS, Rows, as_labels, read_labels, table_rows
-from ppl_models.classify.training import Training
+from ppl_models.classify.rows import Rows, as_labels, read_labels
+from ppl_models.classify.training import Copy, Training
 from ppl_models.classify.words import Bernoulli, Multinomial
 from ppl_models.corpus import Corpus
 from ppl_models.display import Displayed
@@ -37,7 +39,8 @@ class ClassModel(Displayed, ABC):
     fit_type: ClassVar[type[ClassifierFit]] = ClassifierFit
 
     @abstractmethod
-    def read(self, features: Any, labels: Any) -> Training: ...
+    def read(self, features: Any, labels: Any, saved: Saved | None = None) -> Training:
+        """The data as the program takes them. A table's features are chosen, unless they were `saved`."""
 
     def data(self, features: Any, labels: Any = None) -> dict[str, Any]:
         """All the program's arguments: `model.program(numpyro, **model.data(features, labels))` runs it."""
@@ -57,7 +60,10 @@ class ClassModel(Displayed, ABC):
             labels: One for each row, with None or NaN for the gaps, or the name of their column.
             options: `infer`'s, such as `chains` and `seed`.
         """
-        training = self.read(features, labels)
+        return self.fit_to(self.read(features, labels), method, **options)
+
+    def fit_to(self, training: Training, method: str | Method | None = None, **options: Any) -> Any:
+        """As `fit`, on data that have been `read`."""
         if method is None:
             method = "exact" if training.is_labelled else "gibbs"
         method = as_method(method)
@@ -78,10 +84,10 @@ class ClassModel(Displayed, ABC):
     @classmethod
     def restore(cls, tree: xr.DataTree) -> ClassifierFit:
         """The fit in a tree that `save` wrote."""
-        settings, source, labels, method, options = storage.unpack(tree)
+        settings, source, labels, saved, method, options = storage.unpack(tree)
         model, idata = cls(**settings), tree.drop_nodes(storage.GROUPS, errors="ignore")
         drawn = idata if "posterior" in idata.children else None
-        return cls.fit_type(model, model.read(source, labels), method, options, drawn)
+        return cls.fit_type(model, model.read(source, labels, saved), method, options, drawn)
 
 
 @dataclass(frozen=True)
@@ -90,9 +96,13 @@ class NaiveBayes(ClassModel):
 
     Attributes:
         n_classes: How many clusters, if no row has a label.
-        kinds: "categorical", "boolean", "count" or "gaussian" for the columns whose dtypes would mislead.
+        kinds: For columns that are not to be judged by their values: "categorical", "boolean", "count",
+            "gaussian", "lognormal", "binned", "time", "duration" or "text".
         text: Whether a Corpus is read as word counts, or as which words each document has.
         class_prior, value_prior, word_prior: The concentration for each class, category and word.
+        gaussian_prior: A `GaussianPrior` for every Gaussian column, or a dict of them by column, which
+            makes those columns Gaussian.
+        class_weights: The classes' probabilities, by class or in their order, to be fixed and not learnt.
 
     >>> x = pd.DataFrame({"x": pd.Categorical([0, 0, 1, 1], categories=[0, 1, 2])})
     >>> NaiveBayes().fit(x, list("AAAB")).predict_proba({"x": 2}).round(4).values.tolist()
@@ -105,6 +115,8 @@ class NaiveBayes(ClassModel):
     class_prior: float = 1.0
     value_prior: float = 1.0
     word_prior: float = 0.1
+    gaussian_prior: GaussianPrior | Mapping[Any, GaussianPrior] | None = field(default=None, hash=False)
+    class_weights: Mapping[Any, float] | Sequence[float] | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
         if self.n_classes is not None:
@@ -117,8 +129,10 @@ class NaiveBayes(ClassModel):
         require_choice("text", self.text, ("multinomial", "bernoulli"))
         for name in ("class_prior", "value_prior", "word_prior"):
             require_between(name, getattr(self, name), LEAST_PRIOR, MOST_PRIOR, inclusive=True)
+        object.__setattr__(self, "gaussian_prior", checked_gaussian_prior(self.gaussian_prior, self.kinds))
+        object.__setattr__(self, "class_weights", checked_weights(self.class_weights))
 
-    def read(self, features: Any, labels: Any) -> Training:
+    def read(self, features: Any, labels: Any, saved: Saved | None = None) -> Training:
         if not isinstance(features, pd.DataFrame | Corpus):
             raise TypeError(
                 f"Expected a DataFrame or a Corpus, not a {type(features).__name__}. For word counts, use "
@@ -127,17 +141,29 @@ class NaiveBayes(ClassModel):
         if not len(features):
             raise ValueError("There are no rows to learn from.")
         features, labels = Training.separate(features, labels)
+        given = None if labels is None else as_labels(labels, _index_of(features))
+        classes, label = read_labels(given, len(features), self.n_classes)
+        rest = classes, label, self.class_prior, weights_of(classes, self.class_weights)
         if isinstance(features, Corpus):
-            if self.kinds or not len(features.vocabulary):
-                raise ValueError("A Corpus needs some words, and takes `text` in place of `kinds`.")
-            words = (Bernoulli if self.text == "bernoulli" else Multinomial)(
-                features.vocabulary, self.word_prior
-            )
-            rows = Rows((words,), (features.counts,), features.ids, {})
-        elif self.text != "multinomial":
+            return Training(features, given, self._documents(features), *rest)
+        if self.text != "multinomial":
             raise ValueError("`text` is for a Corpus. For a table, use boolean columns.")
-        else:
-            rows = table_rows(features, self.kinds, self.value_prior)
-        given = None if labels is None else as_labels(labels, rows.index)
-        classes, label = read_labels(given, len(rows), self.n_classes)
-        return Training(features, given, rows, classes, label, self.class_prior)
+        columns = Columns(
+            self.kinds, self.value_prior, self.word_prior, self.gaussian_prior or GaussianPrior()
+        )
+        rows = (
+            columns.read(features, label, len(classes)) if saved is None else columns.restore(features, saved)
+        )
+        return Training(Copy(features, rows), given, rows, *rest)
+
+    def _documents(self, corpus: Corpus) -> Rows:
+        if self.kinds or self.gaussian_prior or not len(corpus.vocabulary):
+            raise ValueError(
+                "A Corpus needs some words, and takes `text` in place of `kinds` or `gaussian_prior`."
+            )
+        words = (Bernoulli if self.text == "bernoulli" else Multinomial)(corpus.vocabulary, self.word_prior)
+        return Rows((words,), (corpus.counts,), corpus.ids, {})
+
+
+def _index_of(features: pd.DataFrame | Corpus) -> pd.Index:
+    return features.ids if isinstance(features, Corpus) else features.index

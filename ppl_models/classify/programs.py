@@ -9,10 +9,18 @@ from typing import Any
 
 
 def naive_bayes(
-    ppl: Any, n_rows: int, label: Any, known: Any, alpha: Any, stories: Mapping[str, Callable], **data: Any
+    ppl: Any,
+    n_rows: int,
+    label: Any,
+    known: Any,
+    alpha: Any,
+    stories: Mapping[str, Callable],
+    class_weights: Any = None,
+    **data: Any,
 ) -> None:
     dist = ppl.distributions
-    class_weights = ppl.sample("class_weights", dist.Dirichlet(alpha))
+    if class_weights is None:
+        class_weights = ppl.sample("class_weights", dist.Dirichlet(alpha))
     with ppl.plate("row", n_rows):
         z = ppl.sample("label", dist.Categorical(class_weights), obs=label, obs_mask=known)
     classes = ppl.plate("class", len(alpha), dim=-2 if presence in stories.values() else -1)

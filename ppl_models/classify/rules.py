@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from inference.checks import require_room
-from inference.families import DIRICHLET, Family
+from inference.families import DIRICHLET, KNOWN, SMALLEST, Family
 from ppl_models.classify.rows import Rows
 
 type Tables = list[np.ndarray]
@@ -22,6 +22,10 @@ type Tables = list[np.ndarray]
 RULES = "bayes", "map", "gibbs"
 MOST_GIBBS_DRAWS = 200
 """Up to this many rows, the Gibbs rule draws tables afresh for each. More rows share them."""
+MOST_WEIGHT = 5.0
+"""Of a component, over that of the one which nine tenths fall below."""
+MOST_SCORES = 2**22
+"""Components times rows times classes that are held at once."""
 
 
 def log_joint(rows: Rows, tables: Tables) -> np.ndarray:
@@ -69,10 +73,11 @@ class Posterior:
         return [family.mode(cells) for family, cells in zip(self.families, mean, strict=True)]
 
     def optimal(self, rows: Rows) -> np.ndarray:
-        scores = log_predictive(rows, self.components[0])
-        for component in self.components[1:]:
-            np.logaddexp(scores, log_predictive(rows, component), out=scores)
-        return scores
+        if len(self.components) == 1 or not len(rows):
+            return log_predictive(rows, self.components[0])
+        size = len(self.components) * len(rows) * len(self.components[0][0])
+        parts = np.array_split(np.arange(len(rows)), min(len(rows), 1 + size // MOST_SCORES))
+        return np.concatenate([self._mixed(rows[part]) for part in parts])
 
     def draws(self, n_draws: int, rng: np.random.Generator) -> Iterator[Tables]:
         return (self._draw(self.components[i], rng) for i in rng.integers(len(self.components), size=n_draws))
@@ -84,15 +89,24 @@ class Posterior:
 
         A row's class is drawn first, and then the tables given that. The weighted mean is the optimal rule's.
         """
-        drawn, log_weights = [], []
-        shares = np.array_split(np.arange(n_draws), min(n_draws, len(self.components)))
-        for i, share in zip(rng.permutation(len(self.components)), shares, strict=False):
-            scores = log_predictive(rows, self.components[i])
-            log_weights += [special.logsumexp(scores, axis=1) - np.log(len(share))] * len(share)
-            drawn += [
-                self._given_rows(rows, draw_labels(scores, rng), self.components[i], rng) for _ in share
-            ]
-        return np.array(drawn), special.softmax(log_weights, axis=0)
+        weights = _weights(
+            np.array([special.logsumexp(log_predictive(rows, each), 1) for each in self.components])
+        )
+        needs = weights.mean(axis=1)
+        # Draws go to the components that the rows need, as evenly as whole numbers allow.
+        shares = np.diff(np.floor(np.append(0, needs.cumsum()) * n_draws + rng.random())).astype(int)
+        drawn = []
+        for i in np.flatnonzero(shares):
+            scores, cells = log_predictive(rows, self.components[i]), self.components[i]
+            drawn += [self._given_rows(rows, draw_labels(scores, rng), cells, rng) for _ in range(shares[i])]
+        used = np.repeat(np.arange(len(needs)), shares)
+        weights = weights[used] / needs[used, None] + SMALLEST
+        return np.array(drawn), weights / weights.sum(axis=0)
+
+    def _mixed(self, rows: Rows) -> np.ndarray:
+        scores = np.array([log_predictive(rows, each) for each in self.components])
+        totals = special.logsumexp(scores, axis=2, keepdims=True)
+        return special.logsumexp(scores - totals, axis=0, b=_weights(totals))
 
     def _given_rows(
         self, rows: Rows, label: np.ndarray, cells: Tables, rng: np.random.Generator
@@ -103,10 +117,22 @@ class Posterior:
             feature.own_log_likelihood(data, label, posterior, rng)
             for (feature, data), posterior in zip(rows.items(), cells[1:], strict=True)
         )
-        return special.softmax(scores + np.log(DIRICHLET.draw_table(rng, cells[0] + is_own)), axis=1)
+        weights = cells[0] if self.families[0] is KNOWN else DIRICHLET.draw_table(rng, cells[0] + is_own)
+        return special.softmax(scores + np.log(weights), axis=1)
 
     def _draw(self, cells: Tables, rng: np.random.Generator) -> Tables:
-        return [family.draw_table(rng, each) for family, each in zip(self.families, cells, strict=True)]
+        pairs = zip(self.families, cells, strict=True)
+        return [each if family is KNOWN else family.draw_table(rng, each) for family, each in pairs]
+
+
+def _weights(log_likelihoods: np.ndarray) -> np.ndarray:
+    """How much each component, on the first axis, counts once a row is evidence too.
+
+    A long document would give all the weight to whichever draw of the labels happens to suit it. So the
+    weights are truncated (Ionides 2008), and a tenth of the components always count.
+    """
+    most = np.quantile(log_likelihoods, 0.9, axis=0, method="lower") + np.log(MOST_WEIGHT)
+    return special.softmax(np.minimum(log_likelihoods, most), axis=0)
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,40 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from inference.families import DIRICHLET, KNOWN, Family
+from inference.structure import Arrays
+from ppl_models.classify.features import Categorical
 from ppl_models.classify.rows import Rows
 from ppl_models.classify.rules import Tables, counts_given
 from ppl_models.corpus import Corpus
 
 
+class Copy:
+    """A table that its owner can no longer change. A column of categories is held as its codes."""
+
+    def __init__(self, table: pd.DataFrame, rows: Rows) -> None:
+        coded = {
+            feature.name: pd.Categorical.from_codes(data, dtype=pd.CategoricalDtype(feature.values))
+            for feature, data in rows.items()
+            if type(feature) is Categorical and isinstance(table[feature.name].dtype, pd.StringDtype)
+        }
+        self._cells = [coded[name] if name in coded else each.array.copy() for name, each in table.items()]
+        self._dtypes, self._index, self._columns = (
+            table.dtypes.tolist(),
+            rows.index,
+            table.columns.copy(deep=True),
+        )
+
+    def table(self) -> pd.DataFrame:
+        columns = (
+            pd.Series(cells, dtype=each) for cells, each in zip(self._cells, self._dtypes, strict=True)
+        )
+        return pd.DataFrame(dict(enumerate(columns))).set_axis(self._index).set_axis(self._columns, axis=1)
+
+
 @dataclass(frozen=True, eq=False)
 class Training:
-    source: pd.DataFrame | Corpus
+    copy: Copy | Corpus
     labels: pd.Series | None
     """As they were given."""
     rows: Rows
@@ -21,6 +47,16 @@ class Training:
     label: np.ndarray
     """Each row's place in `classes`, or -1."""
     class_prior: float
+    class_weights: np.ndarray | None
+    """If they are fixed."""
+
+    @property
+    def source(self) -> pd.DataFrame | Corpus:
+        return self.copy if isinstance(self.copy, Corpus) else self.copy.table()
+
+    @property
+    def corpus(self) -> Corpus | None:
+        return self.copy if isinstance(self.copy, Corpus) else None
 
     @staticmethod
     def separate(features: Any, labels: Any) -> tuple[Any, Any]:
@@ -50,6 +86,8 @@ class Training:
             "alpha": np.full(len(self.classes), float(self.class_prior)),
             "stories": {feature.site: type(feature).story for feature in self.rows.features},
         }
+        if self.class_weights is not None:
+            arguments["class_weights"] = self.class_weights
         for feature, data in self.rows.items():
             names = f"{feature.site}_row", feature.site, f"{feature.site}_prior"
             arguments |= zip(names, feature.arguments(data), strict=True)
@@ -69,4 +107,14 @@ class Training:
         tables = counts_given(self.rows, label, len(self.classes))
         for table, prior in zip(tables, priors, strict=True):
             table += prior
-        return tables
+        return tables if self.class_weights is None else [self.class_weights, *tables[1:]]
+
+    @property
+    def families(self) -> list[Family]:
+        classes = DIRICHLET if self.class_weights is None else KNOWN
+        return [classes, *(feature.family for feature in self.rows.features)]
+
+    def tables_in(self, sites: Arrays) -> Tables:
+        """The tables, from the values of the program's sites."""
+        weights = sites["class_weights"] if self.class_weights is None else self.class_weights
+        return [weights, *(feature.table_in(sites) for feature in self.rows.features)]

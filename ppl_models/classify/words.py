@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,8 @@ from inference.families import DIRICHLET, SMALLEST
 from inference.lanes import BLOCK, load, load_some, pad_rows, store
 from inference.structure import Arrays
 from ppl_models.classify import programs
-from ppl_models.classify.features import Feature
+from ppl_models.classify.features import Column, Feature, factorize
+from ppl_models.corpus import Corpus, Tokenizer
 
 MOST_PRESENCES = 2**24
 """The Bernoulli program draws every word of every document, present or not."""
@@ -55,6 +56,12 @@ class Multinomial(Words):
         scores -= (special.gammaln(mass + distinct[:, None]) - special.gammaln(mass)).take(which, axis=0)
         return scores
 
+    def log_left_out(self, data: sparse.csr_array, label: np.ndarray, posterior: np.ndarray) -> np.ndarray:
+        doc = np.repeat(np.arange(len(label)), np.diff(data.indptr))
+        cells, mass = posterior[label[doc], data.indices], posterior.sum(axis=1)[label]
+        words = np.bincount(doc, special.gammaln(cells) - special.gammaln(cells - data.data), len(label))
+        return words - special.gammaln(mass) + special.gammaln(mass - data.sum(axis=1))
+
     def own_log_likelihood(
         self, data: sparse.csr_array, label: np.ndarray, posterior: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
@@ -69,6 +76,37 @@ class Multinomial(Words):
 
     def terms(self, data: sparse.csr_array, table: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame((data.data * np.log(table[:, data.indices])).T, self.values[data.indices])
+
+
+class Text(Multinomial, Column):
+    """A table's column of sentences. A gap has no words."""
+
+    kind = "text"
+
+    def __init__(self, name: Any, site: str, vocabulary: pd.Index, concentration: float) -> None:
+        super().__init__(vocabulary, concentration)
+        self.name, self.site = name, site
+
+    @classmethod
+    def of(cls, column: pd.Series, site: str, concentration: float) -> tuple[Self, sparse.csr_array] | None:
+        """The feature and its data, if the column has any words."""
+        corpus, rows = _distinct_texts(column)
+        feature = cls(column.name, site, corpus.vocabulary, concentration)
+        return (feature, corpus.counts[rows]) if corpus.n_tokens else None
+
+    def encode(self, column: pd.Series) -> tuple[sparse.csr_array, int]:
+        corpus, rows = _distinct_texts(column)
+        known = corpus.with_vocabulary(self.values)
+        return known.counts[rows], int(np.sum((corpus.lengths - known.lengths)[rows]))
+
+    def terms(self, data: sparse.csr_array, table: np.ndarray) -> pd.DataFrame:
+        return super().terms(data, table).add_prefix(f"{self.name}=", axis=0)
+
+
+def _distinct_texts(column: pd.Series) -> tuple[Corpus, np.ndarray]:
+    """Each distinct text once, and then an empty one, with each row's place among them."""
+    codes, distinct = factorize(column)
+    return Corpus.from_tokens(map(Tokenizer(), [*map(str, distinct), ""])), codes
 
 
 class Bernoulli(Words):

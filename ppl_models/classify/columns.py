@@ -1,0 +1,201 @@
+"""A feature for each column of a table: the one declared, the one that suits its values, or the one saved."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ppl_models.classify.bins import Binned
+from ppl_models.classify.choice import Sample, choose, held_out
+from ppl_models.classify.features import (
+    Boolean,
+    Categorical,
+    Column,
+    Count,
+    Gaussian,
+    LogNormal,
+    Measured,
+    factorize,
+)
+from ppl_models.classify.priors import GaussianPrior
+from ppl_models.classify.rows import MOST_WITHOUT_REPEATS, Rows, in_order, never_repeats, require_table
+from ppl_models.classify.units import Unit, unit_of, written_unit
+from ppl_models.classify.words import Text
+
+FORMS = "count", "gaussian", "lognormal", "binned"
+KINDS = "categorical", "boolean", *FORMS, "time", "duration", "text"
+LEAST_WORDS = 2
+"""In the mean value of a column that may be text."""
+LEAST_NOVELTY = 0.1
+"""The share of rows whose text occurs once, which is how often a new row's will be new (Good 1953)."""
+_MEASURED = {each.__name__: each for each in (Count, Gaussian, LogNormal, Binned)}
+
+type Coded = tuple[Column, Any]
+type Saved = list[dict[str, Any] | None]
+"""What was chosen for each column, as plain data."""
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What a model says of a table's columns."""
+
+    kinds: Mapping[Any, str]
+    value_prior: float
+    word_prior: float
+    gaussian_prior: GaussianPrior | Mapping[Any, GaussianPrior]
+
+    def read(self, table: pd.DataFrame, label: np.ndarray, n_classes: int) -> Rows:
+        """Choose each column's feature. One that is empty, or one number throughout, is left out."""
+        require_table(table)
+        priors = self.gaussian_prior if isinstance(self.gaussian_prior, Mapping) else {}
+        for option, names in (("kinds", self.kinds), ("gaussian_prior", priors)):
+            if stray := [name for name in names if name not in table.columns]:
+                raise ValueError(f"{option} names {stray}, but the columns are {table.columns.tolist()}.")
+        if not table.shape[1]:
+            raise ValueError("The table has no columns to learn from.")
+        sample, pairs = (
+            Sample.of(label, n_classes),
+            zip(table.items(), _site_names(table.columns), strict=True),
+        )
+        return _rows([self._read(column, site, sample) for (_, column), site in pairs], table.index)
+
+    def restore(self, table: pd.DataFrame, saved: Saved) -> Rows:
+        """With the features that `saved_features` described."""
+        coded: list[Coded | None] = []
+        for (name, column), site, each in zip(table.items(), _site_names(table.columns), saved, strict=True):
+            if each is None or each["type"] in ("Categorical", "Boolean"):
+                coded.append(
+                    each and self._categories(column, site, *factorize(column), each["type"].lower())
+                )
+                continue
+            feature: Column = (
+                Text(name, site, pd.Index(each["words"]), self.word_prior)
+                if each["type"] == "Text"
+                else _MEASURED[each["type"]](name, site, Unit(**each["unit"]), **each["settings"])
+            )
+            coded.append((feature, feature.encode(column)[0]))
+        return _rows(coded, table.index)
+
+    def _read(self, column: pd.Series, site: str, sample: Sample) -> Coded | None:
+        kind = self.kinds.get(column.name)
+        if isinstance(self.gaussian_prior, Mapping) and column.name in self.gaussian_prior:
+            kind = "gaussian"
+        if kind is None and isinstance(column.dtype, pd.CategoricalDtype):
+            kind = "categorical"
+        if kind is None and pd.api.types.infer_dtype(column) == "boolean":
+            kind = "boolean"
+        if kind in ("categorical", "boolean"):
+            return self._categories(column, site, *factorize(column), kind)
+        if kind == "text":
+            return Text.of(column, site, self.word_prior)
+        if unit := unit_of(column):
+            return self._numbers(column, site, unit, kind, sample)
+        codes, distinct = factorize(column)
+        if (unit := written_unit(pd.Series(distinct, name=column.name))) or kind:
+            return self._numbers(column, site, unit or Unit(), kind, sample)
+        return self._words(column, site, codes, distinct, sample)
+
+    def _numbers(
+        self, column: pd.Series, site: str, unit: Unit, kind: str | None, sample: Sample
+    ) -> Coded | None:
+        name, prior = column.name, self.gaussian_prior
+        if kind in ("time", "duration") and unit.name != kind:
+            unit = Unit(kind)
+        numbers = unit.numbers(column)
+        if kind is None and unit.name == "number" and _counts_rows(numbers):
+            raise _identifier(name, "numbers the rows", "a measurement", "gaussian")
+        if isinstance(prior, Mapping):
+            prior = prior.get(name, GaussianPrior())
+        form = kind if kind in FORMS else None
+        feature = choose(name, site, unit, numbers, sample, form, self.value_prior, prior)
+        return feature and (feature, feature.code(numbers))
+
+    def _words(
+        self, column: pd.Series, site: str, codes: np.ndarray, distinct: pd.Index, sample: Sample
+    ) -> Coded | None:
+        """Values of several words are text if new rows will bring new ones, or if that predicts better."""
+        some = distinct[:: 1 + len(distinct) // 200]
+        length = sum(len(str(value).split()) for value in some) / max(len(some), 1)
+        # A few names of two words are categories, however seldom they repeat.
+        is_wordy = length >= LEAST_WORDS + (len(distinct) <= MOST_WITHOUT_REPEATS)
+        text = Text.of(column, site, self.word_prior) if is_wordy else None
+        if text and np.sum(np.bincount(codes + 1)[1:] == 1) >= LEAST_NOVELTY * np.sum(codes >= 0):
+            return text
+        if never_repeats(codes, distinct):
+            raise _identifier(column.name, "has a different value in every row", "prose", "text")
+        categories = self._categories(column, site, codes, distinct, "categorical")
+        known = (sample.label >= 0) & (codes[sample.rows] >= 0)
+        if not (text and categories and known.any()):
+            return categories
+
+        def score(coded: Coded) -> float:
+            feature, data, label = coded[0], coded[1][sample.rows[known]], sample.label[known]
+            return held_out(feature, data, label, feature.counts(data, label, sample.n_classes)).sum()
+
+        return max(categories, text, key=score)
+
+    def _categories(
+        self, column: pd.Series, site: str, codes: np.ndarray, distinct: pd.Index, kind: str
+    ) -> Coded | None:
+        if not (codes >= 0).any():
+            return None
+        feature = (
+            Boolean(column.name, site, pd.Index([False, True]), self.value_prior)
+            if kind == "boolean"
+            else Categorical(column.name, site, in_order(column, distinct), self.value_prior)
+        )
+        data, n_unknown = feature.recode(codes, distinct)
+        if n_unknown:
+            raise ValueError(
+                f"The column {column.name!r} is declared boolean, but holds {distinct[:5].tolist()}."
+            )
+        return feature, data
+
+
+def saved_features(rows: Rows, names: pd.Index) -> Saved:
+    """A file keeps the choices, so that its answers do not depend on how they are made."""
+    saved: dict[Any, dict[str, Any]] = {}
+    for feature in rows.features:
+        each = saved[feature.name] = {"type": type(feature).__name__}
+        if isinstance(feature, Measured):
+            each |= {"unit": asdict(feature.unit), "settings": feature.settings()}
+        elif isinstance(feature, Text):
+            each["words"] = feature.values.tolist()
+    return [saved.get(name) for name in names]
+
+
+def _rows(coded: list[Coded | None], index: pd.Index) -> Rows:
+    kept = [each for each in coded if each]
+    return Rows(
+        tuple(feature for feature, _ in kept), tuple(data for _, data in kept), index.copy(deep=True), {}
+    )
+
+
+def _counts_rows(numbers: np.ndarray) -> bool:
+    return (
+        len(numbers) > MOST_WITHOUT_REPEATS and numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
+    )
+
+
+def _identifier(name: Any, sign: str, otherwise: str, kind: str) -> ValueError:
+    return ValueError(
+        f"The column {name!r} {sign}, like an identifier. Drop it or make it the index. If it is "
+        f"{otherwise}, use kinds={{{name!r}: {kind!r}}}."
+    )
+
+
+def _site_names(columns: pd.Index) -> list[str]:
+    """The columns' names, unless they would clash with each other or with the program's own."""
+    names = [re.sub(r"\W", "_", str(name)) for name in columns]
+    taken = {"ppl", "n_rows", "label", "known", "alpha", "stories", "class", "row", "chain", "draw", "probe"}
+    endings = ("_row", "_prior", "_probs", "_rate", "_mean", "_variance", "_cell", "_seen")
+    taken |= {"", "class_weights", *(name + ending for name in names for ending in endings)}
+    renamed = [
+        f"{name}_{i}" if name in taken or names.count(name) > 1 else name for i, name in enumerate(names)
+    ]
+    return renamed if len(set(renamed)) == len(names) else [f"column_{i}" for i in range(len(names))]
