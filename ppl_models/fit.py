@@ -56,7 +56,7 @@ class Fit(Displayed, ABC):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model, its data and `idata` to one netCDF file, which `load` and ArviZ read."""
-        storage.save(self.idata, self._saved_groups(), path)
+        storage.save(self.idata, self._saved_groups(), path, self.model)
 
     @abstractmethod
     def _refit(self, method: Method, **options: Any) -> Self:

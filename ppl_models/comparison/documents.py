@@ -11,6 +11,7 @@ from inference.structure import Arrays, Table
 from ppl_models.comparison.subject import ByDraw, Request, Subject
 from ppl_models.topics.author_topic import AuthorTopic
 from ppl_models.topics.held_out import Completion
+from ppl_models.topics.hooks import MIXING, require_true
 from ppl_models.topics.model import require_tokens
 from ppl_models.topics.priors import named_in
 from ppl_models.topics.unigram import MixtureOfUnigrams
@@ -77,6 +78,7 @@ class Documents(Subject):
         return Problem(self.model.program, self.model.data(self.train))
 
     def predictions(self, fit: Any) -> np.ndarray:
+        require_true(self.model, self.train, "the held-out score", "new_shares", MIXING)
         chains = range(fit.idata["posterior"].sizes["chain"])
         with np.errstate(divide="ignore"):
             return np.log([self._halves.probabilities(self.model, fit._means(chain)) for chain in chains])
@@ -88,6 +90,7 @@ class Documents(Subject):
     def log_likelihood(self, fit: Any, held_out: bool) -> ByDraw:
         corpus = self.train
         if self.unit == "document" and self._has_own_shares:
+            require_true(self.model, corpus, "LOO by documents", "share_prior")
             # Symmetric pLSA has no such table, and implies a flat prior.
             shares = next((table for table in self._tables if table.name == "doc_topics"), None)
             rng = np.random.default_rng(fit.idata.attrs["seed"])
@@ -98,6 +101,7 @@ class Documents(Subject):
                 return document_log_likelihood(corpus.counts, topics, prior, PARTICLES, rng)
 
             return integrated
+        require_true(self.model, corpus, "LOO", "pointwise")
         units, of_draw = self.model.pointwise(corpus)
         if self.unit == "token" or units is corpus.ids:
             return of_draw

@@ -5,6 +5,9 @@ missing integers, and does not take every column name.
 """
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -13,22 +16,33 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
+from ppl_models import subclasses
 from ppl_models.corpus.corpus import Corpus
 from ppl_models.corpus.counts import check_word_ids, count_tokens
-from ppl_models.corpus.text import Tokenizer
+from ppl_models.corpus.text import Tokenizer, check_tokenizer
+from ppl_models.values import decode_column, decode_index, encode_column, encode_index
+
+PROBE = (
+    "The nation's 2 well-known Cafés were running quickly, and studies of organizations agreed; it's 日本語."
+)
+"""A user's tokenizer is known again by what it makes of this."""
+_given: ContextVar[Tokenizer | None] = ContextVar("given", default=None)
+decode = decode_column
 
 
 def to_dataset(corpus: Corpus) -> xr.Dataset:
-    """Everything in the corpus. Metadata that would not come back the same raises a TypeError."""
+    """Everything in the corpus. Metadata of a type that has no stored form raises a TypeError."""
     metadata, tokenizer = corpus.metadata, corpus.tokenizer
     labels = {
         "words": corpus.vocabulary.tolist(),
-        "ids": _encode(pd.Series(corpus.ids)),
+        "ids": encode_column(pd.Series(corpus.ids)),
         "column_names": encode_faithfully(pd.Series(metadata.columns.to_flat_index()), "the column names"),
         "columns": [encode_faithfully(column, f"column {name!r}") for name, column in metadata.items()],
-        "tokenizer": tokenizer and asdict(tokenizer) | {"stop_words": sorted(tokenizer.stop_words)},
+        "tokenizer": tokenizer and _encode_tokenizer(tokenizer),
         "text_column": corpus.text_column,
     }
+    if metadata.columns.names != [None]:
+        labels["column_index"] = encode_index(metadata.columns)
     dataset = xr.Dataset(
         {
             "doc_entries": ("doc", np.diff(corpus.counts.indptr)),
@@ -48,9 +62,11 @@ def from_dataset(dataset: xr.Dataset) -> Corpus:
     starts = np.concatenate([[0], dataset["doc_entries"].values.cumsum()])
     shape = len(starts) - 1, len(labels["words"])
     counts = sparse.csr_array((dataset["entry_count"].values, dataset["entry_word"].values, starts), shape)
-    metadata = pd.DataFrame(dict(enumerate(map(decode, labels["columns"]))), index=range(shape[0]))
-    metadata.columns = pd.Index(decode(labels["column_names"]))
-    ids = pd.Index(decode(labels["ids"]))
+    metadata = pd.DataFrame(dict(enumerate(map(decode_column, labels["columns"]))), index=range(shape[0]))
+    metadata.columns = decode_index(
+        labels.get("column_index", {"levels": [labels["column_names"]], "names": [None]})
+    )
+    ids = pd.Index(decode_column(labels["ids"]))
     corpus = Corpus.from_counts(counts, labels["words"], metadata=metadata.set_axis(ids))
     sequence = None
     if "token_word" in dataset:
@@ -61,43 +77,60 @@ def from_dataset(dataset: xr.Dataset) -> Corpus:
             or (count_tokens(sequence, corpus.lengths, shape[1]) != corpus.counts).nnz
         ):
             raise ValueError("The stored corpus is damaged: its tokens and its counts disagree")
-    tokenizer = labels["tokenizer"] and Tokenizer(**labels["tokenizer"])
+    tokenizer = _decode_tokenizer(labels["tokenizer"])
     return replace(corpus, tokenizer=tokenizer, reading_order=sequence, text_column=labels.get("text_column"))
 
 
 def encode_faithfully(column: pd.Series, name: str) -> dict[str, Any]:
-    """Encode a column, and prove by decoding it that nothing is lost."""
+    """`encode_column`, with an error that names the column."""
     try:
-        encoded = _encode(column)
-        decoded = decode(json.loads(json.dumps(encoded)))
-        if decoded.equals(column.reset_index(drop=True)):
-            return encoded
-    except (KeyError, TypeError, ValueError):
-        pass
-    raise TypeError(
-        f"Cannot store {name} of the metadata ({column.dtype}) faithfully. Convert it to strings, "
-        "numbers, booleans, datetimes or categories"
-    )
+        return encode_column(column)
+    except TypeError as error:
+        raise TypeError(
+            f"Cannot store {name} ({column.dtype}), as {error}. Convert it to strings, numbers or times."
+        ) from None
 
 
-def _encode(column: pd.Series) -> dict[str, Any]:
-    dtype = column.dtype
-    if isinstance(dtype, pd.CategoricalDtype):
-        categories = _encode(pd.Series(dtype.categories))
-        return {"categories": categories, "ordered": dtype.ordered, "values": column.cat.codes.tolist()}
-    if isinstance(dtype, pd.DatetimeTZDtype):
-        return {"zone": str(dtype.tz), "utc": _encode(column.dt.tz_convert(None))}
-    if dtype.kind in "mM":
-        return {"dtype": str(dtype), "ticks": column.to_numpy().view(np.int64).tolist()}
-    return {"dtype": str(dtype), "values": [None if value is pd.NA else value for value in column.tolist()]}
+@contextmanager
+def giving_back(tokenizer: Tokenizer | None) -> Iterator[None]:
+    """The corpora that are read in this block were made with this tokenizer, whose code no file holds."""
+    check_tokenizer(tokenizer)
+    outer = _given.set(tokenizer)
+    try:
+        yield
+    finally:
+        _given.reset(outer)
 
 
-def decode(encoded: dict[str, Any]) -> pd.Series:
-    if "categories" in encoded:
-        dtype = pd.CategoricalDtype(pd.Index(decode(encoded["categories"])), encoded["ordered"])
-        return pd.Series(pd.Categorical.from_codes(encoded["values"], dtype=dtype))
-    if "zone" in encoded:
-        return decode(encoded["utc"]).dt.tz_localize("UTC").dt.tz_convert(encoded["zone"])
-    if "ticks" in encoded:
-        return pd.Series(np.array(encoded["ticks"], dtype=np.int64).view(encoded["dtype"]))
-    return pd.Series(encoded["values"], dtype=encoded["dtype"])
+def _settings(tokenizer: Tokenizer) -> dict[str, Any]:
+    return asdict(tokenizer) | {"stop_words": sorted(tokenizer.stop_words)}
+
+
+def _encode_tokenizer(tokenizer: Tokenizer) -> dict[str, Any]:
+    if type(tokenizer) is Tokenizer:
+        return _settings(tokenizer)
+    description = subclasses.describe(tokenizer)
+    return description if "probe" in description else description | {"probe": list(tokenizer(PROBE))}
+
+
+def _decode_tokenizer(saved: dict[str, Any] | None) -> Tokenizer | None:
+    given = _given.get()
+    if saved is None:
+        return given
+
+    if "probe" not in saved:
+        # Of a subclass, format 1 has only the settings.
+        if given and _settings(given) | saved != _settings(given):
+            raise ValueError("tokenizer differs from the saved one in its settings.")
+        return given or Tokenizer(**saved)
+
+    def is_same(tokenizer: Tokenizer) -> bool:
+        return subclasses.is_described(tokenizer, saved) and list(tokenizer(PROBE)) == saved["probe"]
+
+    if given is None:
+        found = next(filter(is_same, subclasses.rebuilt(saved, Tokenizer)), None)
+        remedy = "pass it as tokenizer= to load or DiskCorpus"
+        return found or subclasses.stand_in(saved, Tokenizer, remedy)
+    if _encode_tokenizer(given) != saved and not is_same(given):
+        raise ValueError(f"tokenizer differs from the saved {saved['name']} in its settings or its words.")
+    return given

@@ -26,6 +26,8 @@ type Counted = tuple[sparse.csr_array, pd.Index, np.ndarray]
 
 def count_texts(texts: Iterable[str], tokenizer: Tokenizer) -> Counted:
     """No Python runs for a token, except where its piece of text is new."""
+    if type(tokenizer).__call__ is not Tokenizer.__call__:  # A subclass that reads whole texts its own way.
+        return count_token_lists(map(tokenizer, each_text(texts)), None)
     pieces = _Pieces(tokenizer)
     numbered = (b"".join(map(pieces.__getitem__, tokenizer.pieces(text))) for text in each_text(texts))
     return _count(numbered, pieces.numbers, None)

@@ -18,6 +18,7 @@ from ppl_models.plots.canvas import brief, ink, panels, paper, tint
 from ppl_models.plots.selection import require_topic_fit
 from ppl_models.topics.fit import TopicFit
 from ppl_models.topics.hdp import HDP
+from ppl_models.topics.hooks import require_true
 from ppl_models.topics.lda import LDA
 from ppl_models.topics.plsa import PLSA
 from ppl_models.topics.unigram import MixtureOfUnigrams, Unigram
@@ -107,6 +108,7 @@ def _draw_model(axes: Axes, fit: TopicFit, rng: np.random.Generator) -> str:
         places = _some(fit.doc_topics.to_numpy()) @ topics
         _scatter(axes, places, 16, [ink()], marker="x", linewidths=0.7, zorder=3, gid="shares")
         return "a cross for each training document"
+    require_true(fit.model, fit.corpus, "this plot", "share_prior")
     priors = fit.model.share_prior(fit._training, fit._training, fit._means()).reshape(-1, len(topics))
     if len(topics) == 3 and (priors == priors[0]).all() and (priors != 1).any():
         _draw_dirichlet(axes, priors[0], topics)

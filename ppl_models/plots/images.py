@@ -15,6 +15,7 @@ from ppl_models.display.style import GREY, topic_colour
 from ppl_models.plots.canvas import brief, new_figure, panels, paper
 from ppl_models.plots.selection import Numbers, choose, require_topic_fit
 from ppl_models.topics.fit import TopicFit
+from ppl_models.topics.hooks import require_true
 
 MOST_IN_KEY = 20
 
@@ -104,6 +105,7 @@ def _patch_topics(fit: TopicFit, image: Any) -> list[int]:
         own = fit.assignments(name)
         if own["word"].tolist() == image.vocabulary[words].tolist():
             return own["topic"].tolist()
+    require_true(fit.model, fit.corpus, "this plot", "token_weights")
     shares = np.tile(fit.transform(image).to_numpy(), (len(words), 1))
     return fit.model.token_weights(shares, fit.topics.to_numpy()[:, words].T).argmax(axis=1).tolist()
 

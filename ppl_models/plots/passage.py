@@ -19,6 +19,7 @@ from ppl_models.display.style import GREY, shortened, topic_colour
 from ppl_models.plots.canvas import blank_page, brief, ink, literal, text_width, tint
 from ppl_models.plots.selection import require_topic_fit, topic_names
 from ppl_models.topics.fit import TopicFit
+from ppl_models.topics.hooks import require_true
 
 MOST_WORDS, MOST_LETTERS, MOST_IN_KEY = 2000, 36, 8
 _TEXT_WIDTH, _KEY_WIDTH, _MARGIN, _TOP, _LINE, _KEY_LINE, _SPACE = 6.6, 3.3, 0.2, 0.7, 0.28, 0.42, 0.07
@@ -48,6 +49,7 @@ def document(fit: TopicFit, doc: Any = None, text: str | None = None, *, max_wor
     if len(shown) > max_words:
         shown, title = shown[:-1], f"{title}: the first {max_words:,} words"
     words = sorted({piece.word for run in shown for piece in run} - {-1})
+    require_true(fit.model, fit.corpus, "this plot", "token_weights")
     weights = fit.model.token_weights(np.tile(shares, (len(words), 1)), fit.topics.to_numpy()[:, words].T)
     topic_of = dict(zip(words, weights.argmax(axis=1).tolist(), strict=True))
     order = np.argsort(-shares, kind="stable").tolist()

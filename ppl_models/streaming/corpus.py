@@ -17,7 +17,7 @@ from scipy import sparse
 from ppl_models.corpus import Corpus, Tokenizer
 from ppl_models.corpus.files import FORMAT_OF_SUFFIX, each_line, format_of, words_in
 from ppl_models.corpus.lines import TextFile
-from ppl_models.corpus.storage import from_dataset
+from ppl_models.corpus.storage import from_dataset, giving_back
 from ppl_models.corpus.text import with_stop_words
 from ppl_models.display import Displayed
 from ppl_models.streaming import sources, writing
@@ -35,15 +35,16 @@ class DiskCorpus(Displayed):
 
     Write one with `from_parts`, `from_texts` or `from_file`. Each holds only a part of the documents at a
     time, and puts the file in place only when it is whole. `corpus[positions]` loads documents as a `Corpus`.
+    `tokenizer` gives back one of your own class, as for `load`.
 
     Attributes:
         known: All the tokens as one document, which carries the vocabulary and the tokenizer.
         word_totals: Each word's number of tokens.
     """
 
-    def __init__(self, path: Where) -> None:
+    def __init__(self, path: Where, *, tokenizer: Tokenizer | None = None) -> None:
         path = Path(path).expanduser().resolve()
-        with open_records(path) as records:
+        with open_records(path) as records, giving_back(tokenizer):
             self._describe(unpack(records.read(*records.last)).assign(path=str(path), digest=records.digest))
 
     @classmethod
@@ -54,8 +55,7 @@ class DiskCorpus(Displayed):
         """
         if isinstance(parts, Corpus):
             parts = [parts]
-        write_parts(parts, path)
-        return cls(path)
+        return cls(path, tokenizer=write_parts(parts, path))
 
     @classmethod
     def from_texts(
@@ -129,7 +129,7 @@ class DiskCorpus(Displayed):
         self.n_tokens, self.digest = int(self.word_totals.sum()), summary["digest"].item()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self).from_summary, (self.summary,)
+        return type(self).from_summary, (self.summary,), {"known": self.known, "tokenizer": self.tokenizer}
 
     def __len__(self) -> int:
         return int(self.summary["n_docs"])

@@ -17,7 +17,7 @@ import numpy as np
 import xarray as xr
 
 MAGIC = b"ppl-models corpus\n"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 HEADER, CHECKSUM, TRAILER = struct.Struct(f"<{len(MAGIC)}sI"), struct.Struct("<I"), struct.Struct("<qq16s")
 
 type Place = tuple[int, int]

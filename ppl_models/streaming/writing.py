@@ -15,7 +15,7 @@ import pandas as pd
 from scipy import sparse
 
 from inference.atomic import replacing
-from ppl_models.corpus import Corpus
+from ppl_models.corpus import Corpus, Tokenizer
 from ppl_models.corpus.counts import check_size
 from ppl_models.corpus.labels import as_vocabulary
 from ppl_models.corpus.storage import to_dataset
@@ -28,7 +28,8 @@ DOCUMENT_SIZE = 32
 """What a document adds to that even if it is empty."""
 
 
-def write_parts(parts: Iterable[Corpus], path: str | PathLike[str]) -> None:
+def write_parts(parts: Iterable[Corpus], path: str | PathLike[str]) -> Tokenizer | None:
+    """Returns the tokenizer that the parts share."""
     with replacing(path) as file:
         writer = _Writer(RecordWriter(file))
         for number, part in enumerate(parts):
@@ -37,7 +38,7 @@ def write_parts(parts: Iterable[Corpus], path: str | PathLike[str]) -> None:
                     f"Part {number} is a {type(part).__name__}, not a Corpus. For texts, use from_texts."
                 )
             writer.add(number, part)
-        writer.finish()
+        return writer.finish()
 
 
 def in_parts[T](documents: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
@@ -85,7 +86,7 @@ class _Writer:
         self._id_hashes.append(pd.util.hash_pandas_object(part.ids).to_numpy())
         self._n_docs += len(part)
 
-    def finish(self) -> None:
+    def finish(self) -> Tokenizer | None:
         if not self._word_totals.any():
             raise ValueError(f"There are no tokens at all in the {self._n_docs:,} documents.")
         if not self._numbered and len(np.unique(np.concatenate(self._id_hashes))) < self._n_docs:
@@ -109,6 +110,7 @@ class _Writer:
         )
         summary = to_dataset(replace(seen, tokenizer=self._shared["tokenizer"])).merge(own)
         self._records.finish(pack(summary))
+        return self._shared["tokenizer"]
 
     def _require_like_the_first(self, number: int, part: Corpus) -> None:
         traits = {

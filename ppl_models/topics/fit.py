@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import json
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import asdict
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -22,8 +20,10 @@ from ppl_models.corpus import Corpus
 from ppl_models.corpus.storage import to_dataset
 from ppl_models.fit import Fit
 from ppl_models.streaming import DiskCorpus
+from ppl_models.subclasses import settings_json
 from ppl_models.topics import held_out
 from ppl_models.topics.coherence import npmi_coherence
+from ppl_models.topics.hooks import MIXING, require_topics, require_true
 
 if TYPE_CHECKING:
     from ppl_models.topics.model import TopicModel
@@ -42,7 +42,7 @@ class TopicFit(Fit):
     def __init__(self, model: TopicModel, corpus: Corpus, idata: xr.DataTree) -> None:
         super().__init__(model, idata)
         self.corpus = corpus
-        idata.attrs["priors"] = json.dumps(asdict(model), default=np.generic.item)
+        idata.attrs["priors"] = settings_json(model)
 
     @property
     def topics(self) -> pd.DataFrame:
@@ -79,6 +79,7 @@ class TopicFit(Fit):
     def rank(self, query: Any, n: int = 10) -> pd.DataFrame:
         """The `n` documents most likely to produce a query, a text or list of words, with metadata."""
         require_count("n", n)
+        require_true(self.model, self.corpus, "rank", MIXING)
         counts = held_out.one_query(self._training, query).counts
         words = self._means()["topic_words"][:, counts.indices]
         scores = self._by_document(lambda shares: np.log(shares @ words) @ counts.data)
@@ -89,6 +90,7 @@ class TopicFit(Fit):
 
         Tokens are in reading order where the corpus knows it. `doc` is a document's id.
         """
+        require_true(self.model, self.corpus, "assignments", "token_weights")
         if doc is not None and doc not in self.corpus.ids:
             raise KeyError(f"No document has the id {doc!r}.")
         rows = slice(None) if doc is None else np.array([self.corpus.ids.get_loc(doc)])
@@ -127,6 +129,7 @@ class TopicFit(Fit):
 
         A mixture's tokens are not independent given its tables, so there it is each document's.
         """
+        require_true(self.model, self.corpus, "log_likelihood", "pointwise")
         values = self._for_each_draw(*self.model.pointwise(self.corpus), np.float32, memory).rename("w")
         self.idata["log_likelihood"] = values.to_dataset()
         return values
@@ -146,6 +149,7 @@ class TopicFit(Fit):
 
         A coin toss for each token decides whether it estimates its document's shares, or is scored.
         """
+        require_true(self.model, self.corpus, "perplexity", "new_shares", MIXING)
         chains, rng = range(self.idata["posterior"].sizes["chain"]), np.random.default_rng(seed)
         parts = [
             held_out.perplexity(self.model, self._training, part, map(self._means, chains), rng)
@@ -176,23 +180,28 @@ class TopicFit(Fit):
         return self.model.data(self.corpus)
 
     def _subject(self) -> str:
-        return f"with {len(self._numbers)} topics, fitted to {len(self.corpus):,} documents"
+        n_topics = self.idata["posterior"].sizes.get("topic")
+        topics = f"with {n_topics} topics, " if n_topics else ""
+        return f"{topics}fitted to {len(self.corpus):,} documents"
 
     def _saved_groups(self) -> dict[str, xr.Dataset]:
         return {"corpus": to_dataset(self.corpus)}
 
     @cached_property
     def _numbers(self) -> pd.Index:
-        return pd.RangeIndex(self.idata["posterior"].sizes["topic"], name="topic")
+        n_topics = self.idata["posterior"].sizes.get("topic") or len(self._means()["topic_words"])
+        return pd.RangeIndex(n_topics, name="topic")
 
     def _means(self, chain: int | None = None) -> Arrays:
         """A chain's means, by default the best one's, with float32's rounding out of the rows' sums."""
         means = self._values("posterior_mean", self.idata.attrs["best_chain"] if chain is None else chain)
+        require_topics(self.model, self.corpus, means)
         for name in {"topic_words", "doc_topics", "author_topics"} & means.keys():
             means[name] /= means[name].sum(axis=1, keepdims=True)
         return means
 
     def _shares(self) -> np.ndarray:
+        require_true(self.model, self.corpus, "doc_topics", "shares")
         return self.model.shares(self.corpus, self._means())
 
     def _shares_of(self, rows: Any) -> np.ndarray:
@@ -211,6 +220,7 @@ class TopicFit(Fit):
         return self.corpus
 
     def _transform_parts(self, documents: Any) -> Iterator[pd.DataFrame]:
+        require_true(self.model, self.corpus, "transform", "new_shares")
         means = self._means()
         for part in _in_memory(documents):
             known, n_unknown = held_out.known_words(self._training, part)

@@ -16,7 +16,7 @@ import xarray as xr
 from inference.fold_in import fold_in
 from inference.methods import Gibbs, Method
 from inference.problem import Problem
-from inference.structure import Arrays, Structure
+from inference.structure import Arrays, Structure, UnsupportedProgram
 from inference.summing.bags import bag_probabilities
 from ppl_models.corpus import Corpus
 from ppl_models.corpus.storage import from_dataset
@@ -33,6 +33,8 @@ MOST_TOPICS = 2**15
 @dataclass(frozen=True)
 class TopicModel(Displayed, ABC):
     """A subclass gives a `program` and its `arguments`. The other hooks suit any program shaped like LDA's.
+
+    With another program, what rests on an inherited hook is refused until the subclass gives its own.
 
     In the hooks, `values` holds one value of each of the program's unknowns.
     """
@@ -106,7 +108,12 @@ class TopicModel(Displayed, ABC):
 
     def shares(self, corpus: Corpus, values: Arrays) -> np.ndarray:
         """The training documents' topic shares."""
-        return values["doc_topics"]
+        if np.shape(shares := values.get("doc_topics", ()))[:1] != (len(corpus),) or np.ndim(shares) != 2:
+            reason = (
+                f"{type(self).__name__} has no such table of documents by topics. Give it a `shares` method"
+            )
+            raise UnsupportedProgram("doc_topics", reason)
+        return np.asarray(shares)
 
     def new_shares(self, corpus: Corpus, training: Corpus, values: Arrays) -> np.ndarray:
         """The shares that the next token of each new document would be drawn from."""
@@ -118,7 +125,13 @@ class TopicModel(Displayed, ABC):
         structure = Problem(
             self.program, {"doc": token, "word": token, **self.arguments(corpus, training)}
         ).structure
-        return next(table for table in structure.tables if table.name == "doc_topics").at(values).prior
+        shares = next(table for table in structure.tables if table.name == "doc_topics")
+        for hyper in structure.hypers:
+            if shares.rule and hyper.name in shares.rule.sites and hyper.shape != values[hyper.name].shape:
+                raise UnsupportedProgram(
+                    hyper.name, "its size is the corpus's, so new documents have no prior"
+                )
+        return shares.at(values).prior
 
     def token_weights(self, shares: np.ndarray, word_probabilities: np.ndarray) -> np.ndarray:
         """What a token's topic is in proportion to, given its document's shares and its word's column."""
