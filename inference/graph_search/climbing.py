@@ -1,17 +1,24 @@
 """Searches over graphs. A graph is a boolean matrix in which `edges[child, parent]` marks an edge."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from inference.compiled import kernel
 from inference.graph_search.scores import FamilyScores
+from inference.pacing import pace
 
 MAX_TABLE_ENTRIES = 1_000_000
 """No search gives a node a parent that would take its table past this."""
 _TIE = 1e-6
 """Equivalent graphs score the same but for rounding, which must not choose between them."""
+_WAIT = "The search", "Use fewer columns, rows or restarts, or set max_parents."
+_MOVES_PER_NODE, _MOVES_PER_RESTART = 2, 10
+"""Rough counts, by which progress is told. A restart also waits out its tabu length."""
+
+type Advance = Callable[[], None]
 
 
 @dataclass(frozen=True)
@@ -26,7 +33,7 @@ class Constraints:
 class _Position:
     """A graph, with what adding or removing each edge would gain: minus infinity where it is ruled out."""
 
-    def __init__(self, scores: FamilyScores, constraints: Constraints) -> None:
+    def __init__(self, scores: FamilyScores, constraints: Constraints, on_node: Advance) -> None:
         self._scores, self._constraints = scores, constraints
         self.edges = constraints.required.copy()
         self.gains = np.empty(self.edges.shape)
@@ -34,6 +41,7 @@ class _Position:
         self._known_gains: dict[tuple[int, tuple[int, ...]], np.ndarray] = {}
         for node in range(len(self.edges)):
             self._refresh(node)
+            on_node()
 
     def toggle(self, child: int, parent: int) -> None:
         self.edges[child, parent] ^= True
@@ -65,10 +73,14 @@ class _Position:
 
 def ordered_search(scores: FamilyScores, constraints: Constraints) -> np.ndarray:
     """K2: each node takes its best further parent while that helps. `allowed` must follow an order."""
-    position = _Position(scores, constraints)
-    for node, (taken, gains) in enumerate(zip(position.edges, position.gains, strict=True)):
-        while (open_gains := np.where(taken, -np.inf, gains)).max() > _TIE:
-            position.toggle(node, int(np.argmax(open_gains > open_gains.max() - _TIE)))
+    n_nodes = len(scores.sizes)
+    share = 1 / (n_nodes * (1 + _MOVES_PER_NODE))
+    with pace(scores.work / share, *_WAIT) as advance:
+        position = _Position(scores, constraints, lambda: advance(share))
+        for node, (taken, gains) in enumerate(zip(position.edges, position.gains, strict=True)):
+            while (open_gains := np.where(taken, -np.inf, gains)).max() > _TIE:
+                position.toggle(node, int(np.argmax(open_gains > open_gains.max() - _TIE)))
+            advance(share * _MOVES_PER_NODE)
     return position.edges
 
 
@@ -76,13 +88,17 @@ def tabu_search(
     scores: FamilyScores, constraints: Constraints, tabu_length: int, restarts: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Climb, and then climb again from the best graph with a few neighbouring nodes cut loose."""
-    position = _Position(scores, constraints)
-    best_score, best = _climb(position, tabu_length)
-    for _ in range(restarts):
-        position.move_to(_shaken(best, rng) | constraints.required)
-        score, edges = _climb(position, tabu_length)
-        if score > best_score - _TIE:
-            best_score, best = score, edges
+    n_nodes, moves_each = len(scores.sizes), _MOVES_PER_RESTART + tabu_length
+    share = 1 / (n_nodes * (1 + _MOVES_PER_NODE) + restarts * moves_each)
+    with pace((scores.work + n_nodes**2) / share, *_WAIT) as advance:
+        position = _Position(scores, constraints, lambda: advance(share))
+        best_score, best = _climb(position, tabu_length, lambda: advance(share))
+        for _ in range(restarts):
+            position.move_to(_shaken(best, rng) | constraints.required)
+            score, edges = _climb(position, tabu_length, lambda: None)
+            if score > best_score - _TIE:
+                best_score, best = score, edges
+            advance(share * moves_each)
     return best
 
 
@@ -93,7 +109,7 @@ def _shaken(edges: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return edges & kept & kept[:, None]
 
 
-def _climb(position: _Position, tabu_length: int) -> tuple[float, np.ndarray]:
+def _climb(position: _Position, tabu_length: int, on_move: Advance) -> tuple[float, np.ndarray]:
     """Take the best move, downhill if need be, until `tabu_length` in a row have found no better graph."""
     best_score = score = position.family_scores.sum()
     best = position.edges.copy()
@@ -109,6 +125,7 @@ def _climb(position: _Position, tabu_length: int) -> tuple[float, np.ndarray]:
         if reverse:
             position.toggle(parent, child)
         step += 1
+        on_move()
         tabu_until[child, parent] = tabu_until[parent, child] = step + tabu_length
         score = position.family_scores.sum()
         if score > best_score + _TIE:

@@ -37,6 +37,8 @@ class FamilyScores:
         self._extra_sizes = np.append(sizes, 1)
         self._starts = np.append(0, self._extra_sizes.cumsum())
         self._bits = _pack(codes, self._starts)
+        self.work = self._bits.size * int(sizes.max())
+        """A measure of the time that `with_each` takes."""
         counts = np.arange(len(codes) + 1.0)
         self._n_log_n = counts * np.log(np.maximum(counts, 1))
         self._known: dict[tuple[int, tuple[int, ...]], np.ndarray] = {}

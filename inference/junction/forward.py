@@ -8,9 +8,11 @@ from numba import uint64
 
 from inference.compiled import fresh_seed, kernel
 from inference.junction.families import Axes, Families, Tables, fine_uniform_at, starts
+from inference.pacing import paced
 
 LANES = 512
 CELLS_AT_ONCE = 2**22
+WAIT = "The sampled query", "Ask for fewer draws, or about fewer nodes."
 
 
 class Estimate(NamedTuple):
@@ -109,7 +111,7 @@ def weighted_draws(
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """States of `nodes` and their ancestors, and log weights, in pieces of bounded memory."""
     order, at_once = in_order(families, families.ancestry(nodes)), CELLS_AT_ONCE // len(families) + 1
-    for begin in range(0, n_draws, at_once):
+    for begin in paced(range(0, n_draws, at_once), n_draws * len(families), *WAIT):
         states = np.zeros((len(families), min(at_once, n_draws - begin)), np.int32)
         yield states, draw_nodes(families.axes, proposal, order, states, fresh_seed(rng))
 

@@ -15,6 +15,7 @@ from inference.compiled import fresh_seed
 from inference.junction.elimination import Graph, eliminate, joined
 from inference.junction.families import GAP, Families, Tables, starts
 from inference.junction.forward import (
+    WAIT,
     Estimate,
     NoDraws,
     Proposal,
@@ -25,12 +26,15 @@ from inference.junction.forward import (
     weighted_draws,
 )
 from inference.junction.tree import JunctionTree
+from inference.pacing import paced
 
 CHAINS = 64
 LARGEST_CLIQUE = 512
 WARMUP_SWEEPS = 10
 START_DRAWS = 2000
 """The weighted draws from which each chain picks its start."""
+STEP_WORK, NODE_WORK = 20_000, 10
+"""What a step costs, and each node of each chain in it, in table entries."""
 
 
 class Blocks(NamedTuple):
@@ -87,19 +91,21 @@ def choose_blocks(
 
 def weighted_starts(
     families: Families, proposal: Proposal, nodes: frozenset[int], rng: np.random.Generator
-) -> np.ndarray:
-    """A possible row for each chain, resampled from weighted draws of its own."""
-    rows = []
+) -> tuple[np.ndarray, float]:
+    """A possible row for each chain, resampled from its own weighted draws, and their effective number."""
+    rows, effective = [], []
     for _ in range(CHAINS):
-        best, row = -np.inf, None
+        best, row, sums = -np.inf, None, np.full(2, -np.inf)
         for states, log_weights in weighted_draws(families, proposal, nodes, START_DRAWS, rng):
             keys = log_weights + rng.gumbel(size=len(log_weights))
             if keys.max() > best:
                 best, row = keys.max(), states[:, keys.argmax()].copy()
+            sums = np.logaddexp(sums, np.logaddexp.reduce([log_weights, 2 * log_weights], axis=1))
         if row is None:
             raise NoDraws(f"None of {START_DRAWS:,} draws for a chain's start agreed with the evidence.")
         rows.append(row)
-    return np.array(rows)
+        effective.append(np.exp(2 * sums[0] - sums[1]))
+    return np.array(rows), float(np.mean(effective))
 
 
 def gibbs_marginals(
@@ -124,7 +130,8 @@ def gibbs_marginals(
     n_chains, chosen = len(rows), list(nodes)
     n_steps = max(-(-n_draws // n_chains), len(sweep))
     counts = np.zeros((begins[-1], n_chains))
-    for step in range(-WARMUP_SWEEPS * len(sweep), n_steps):
+    steps = range(-WARMUP_SWEEPS * len(sweep), n_steps)
+    for step in paced(steps, len(steps) * (STEP_WORK + n_chains * NODE_WORK * len(families)), *WAIT):
         if sweep:
             tree, free = sweep[step % len(sweep)]
             rows[:, free] = GAP

@@ -39,7 +39,7 @@ class Labels:
     """Puts names on arrays. An answer gets a view of each index, so renaming it changes no other."""
 
     def __init__(self, states: States) -> None:
-        self.states = states
+        self.states = dict(states)
         self._indexes: dict[str, pd.Index] = {}
         self._unnamed: dict[tuple[Any, str], pd.Index] = {}
 

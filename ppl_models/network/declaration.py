@@ -1,6 +1,7 @@
 """A belief network as it is declared: its graph, states and tables, checked once and never changed."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NoReturn, Self
 
@@ -84,8 +85,19 @@ class Declaration:
 
     __delattr__ = __setattr__
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), ([*self.nodes, *self.edges], dict(self.arrays) or None, dict(self.states))
+    def __getstate__(self) -> dict[str, Any]:
+        own = {
+            n: v
+            for n, v in vars(self).items()
+            if not isinstance(getattr(type(self), n, None), cached_property)
+        }
+        return own | {name: dict(own[name]) for name in ("parents", "states", "arrays")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._set_graph(state["states"], state["parents"])
+        if state["arrays"]:
+            self._set_arrays(state["arrays"])
 
     def __repr__(self) -> str:
         tables = "" if self.has_tables else ", no tables"

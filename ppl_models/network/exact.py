@@ -1,12 +1,14 @@
 """Exact answers to queries on a compiled network, as arrays."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import cast
 
 import numpy as np
 
 from inference.junction.families import GAP
-from inference.junction.tree import TooLarge
+from inference.junction.tree import LEAST_LANES, Batch, TooLarge
+from inference.pacing import BRIEF_WORK, paced
 from ppl_models.network.compiled import Compiled, require_possible
 from ppl_models.network.evidence import Findings
 
@@ -15,11 +17,27 @@ WORTH_SPLITTING = 3 * 10**7
 """A tree of more entries is first tried in pieces."""
 MOST_EFFORT = 10**9
 """The entries that the pieces may have in all, so that a refusal still comes quickly."""
+WAIT = "The query", "Ask about fewer rows or nodes."
+
+
+def in_parts[T: tuple[np.ndarray, ...]](answer: Callable[..., T], *batches: Batch) -> T:
+    """`answer` of some batches of the same rows, whose arrays have the rows on their last axis.
+
+    A long query is cut into parts, so that it tells its pace and can be interrupted.
+    """
+    n_rows, entries = len(batches[0].rows), sum([batch.entries for batch in batches])
+    if n_rows <= (step := max(BRIEF_WORK // entries, LEAST_LANES)):
+        return answer(*batches)
+    parts = [
+        answer(*(batch._replace(rows=batch.rows[first : first + step]) for batch in batches))
+        for first in paced(range(0, n_rows, step), n_rows * entries, *WAIT)
+    ]
+    return cast(T, tuple(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
 
 
 def log_probability(net: Compiled, findings: Findings) -> np.ndarray:
-    batch = net.batch(findings, ())
-    return batch.tree.log_probability(net.tables(findings), batch)
+    tables = net.tables(findings)
+    return in_parts(lambda part: (part.tree.log_probability(tables, part),), net.batch(findings, ()))[0]
 
 
 def marginals(
@@ -34,15 +52,19 @@ def marginals(
     else:
         budget = min(batch.entries, MOST_EFFORT) * len(findings.rows)
         pieces = net.pieces(findings, wanted, budget) if batch.entries > WORTH_SPLITTING else None
-    if pieces:
+
+    def of_pieces(*parts: Batch) -> tuple[np.ndarray, np.ndarray]:
         by_node: dict[int, np.ndarray] = {}
-        for some, piece in pieces:
-            log_probabilities, found = piece.tree.marginals(tables, piece, some)
+        for (some, _), part in zip(pieces or (), parts, strict=True):
+            log_probabilities, found = part.tree.marginals(tables, part, some)
             ends = np.cumsum([net.families.sizes[node] for node in some])
             by_node.update(zip(some, np.split(found, ends[:-1]), strict=True))
-        posteriors = np.concatenate([by_node[node] for node in wanted])
+        return log_probabilities, np.concatenate([by_node[node] for node in wanted])
+
+    if pieces:
+        log_probabilities, posteriors = in_parts(of_pieces, *(piece for _, piece in pieces))
     else:
-        log_probabilities, posteriors = batch.tree.marginals(tables, batch, nodes)
+        log_probabilities, posteriors = in_parts(lambda part: part.tree.marginals(tables, part, nodes), batch)
     require_possible(log_probabilities, findings)
     return log_probabilities, posteriors
 
@@ -76,5 +98,11 @@ def most_probable(
     else:
         given = findings.given.difference(nodes)
         tree = net.special_tree(net.relevant(findings, nodes), given, frozenset(nodes))
-    log_joint, rows = tree.most_probable(net.tables(findings), findings.rows)
-    return np.minimum(log_joint - log_evidence, 0), rows
+    tables = net.tables(findings)
+
+    def best(part: Batch) -> tuple[np.ndarray, np.ndarray]:
+        log_joint, rows = tree.most_probable(tables, part)
+        return log_joint, rows.T
+
+    log_joint, states = in_parts(best, tree.prepare(findings.rows))
+    return np.minimum(log_joint - log_evidence, 0), states.T

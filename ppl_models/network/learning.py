@@ -36,6 +36,25 @@ class Training(NamedTuple):
     def is_complete(self) -> bool:
         return bool((self.codes != frames.MISSING).all())
 
+    @property
+    def has_closed_form(self) -> bool:
+        """Whether every cell that was seen has its parents seen. The gaps then tell nothing."""
+        seen = dict(zip(self.graph.nodes, self.codes.T != frames.MISSING, strict=True))
+        return not any((seen[child] & ~seen[parent]).any() for parent, child in self.graph.edges)
+
+    @property
+    def findings(self) -> Findings:
+        return Findings(self.codes, {}, {}, self.row_labels.copy())
+
+    def concentrations(self) -> dict[str, np.ndarray]:
+        """Each table's prior, plus its counts in the rows that show the node and all its parents."""
+        columns, found = dict(zip(self.graph.nodes, self.codes.T, strict=True)), {}
+        for node, parents in self.graph.parents.items():
+            cells, prior = np.array([columns[member] for member in (*parents, node)]), self.priors[node]
+            entries = np.ravel_multi_index(cells[:, (cells != frames.MISSING).all(axis=0)], prior.shape)
+            found[node] = prior + np.bincount(entries, minlength=prior.size).reshape(prior.shape)
+        return found
+
     def arguments(self) -> dict[str, Any]:
         parents = self.graph.parents
         return program.arguments(parents, parents_first(parents), self.priors, self.codes)
@@ -56,7 +75,7 @@ def prepare(
     for node, cells in priors.items():
         if not cells.any(axis=-1).all():
             raise ValueError(f"The prior of {node!r} rules out every state in one of its rows.")
-    training = Training(graph, priors, codes, table.index)
+    training = Training(graph, priors, codes, table.index.copy(deep=True))
     if not all(cells.all() for cells in priors.values()):
         _require_possible(training)
     return training
@@ -111,7 +130,7 @@ def _checked(node: str, concentration: Any, shape: tuple[int, ...]) -> np.ndarra
 def _require_possible(training: Training) -> None:
     means = {node: cells / cells.sum(axis=-1, keepdims=True) for node, cells in training.priors.items()}
     net = Compiled(training.graph.states, training.graph.parents, means)
-    by_row = exact.log_probability(net, Findings(training.codes, {}, {}, training.row_labels))
+    by_row = exact.log_probability(net, training.findings)
     if rows := impossible_rows(by_row, training.row_labels):
         raise ValueError(
             f"The zeros in the network's tables or prior rule out {rows}. "

@@ -9,13 +9,18 @@ import numpy as np
 from inference.junction import forward, gibbs
 from inference.junction.families import Tables, starts
 from inference.junction.forward import Estimate, NoDraws
-from inference.junction.tree import TooLarge
+from inference.junction.tree import MEMORY_LIMIT, JunctionTree, TooLarge
 from ppl_models.network import exact
 from ppl_models.network.compiled import Compiled, require_possible
 from ppl_models.network.evidence import Findings
 
 FEW_DRAWS = 30
 """With fewer effective draws the standard errors are themselves too noisy to trust."""
+CHEAP_ENTRIES = 10**6
+"""A junction tree of this size costs about as much as a query's draws."""
+MOST_ERRORS, MOST_MISSED = 5, 0.01
+"""Draws have missed a part of the posterior if they fall short of the evidence's log probability by this
+many standard errors, and by this much more."""
 ADVICE = {
     "forward": "Try more draws, or method='likelihood_weighting' or 'gibbs'.",
     "likelihood_weighting": "Try more draws, or method='gibbs'.",
@@ -40,27 +45,61 @@ def rejecting(net: Compiled, findings: Findings) -> forward.Proposal:
     return forward.propose(net.families, net.intervened(findings), likelihood)
 
 
+def evidence_tree(net: Compiled, findings: Findings, most_entries: float) -> JunctionTree | None:
+    """A tree over the evidence and its ancestors, if there is one that small."""
+    with suppress(TooLarge):
+        batch = net.special_tree(net.relevant(findings, ()), findings.given).prepare(findings.rows)
+        if batch.entries <= most_entries and batch.n_bytes <= MEMORY_LIMIT:
+            return batch.tree
+    return None
+
+
 def starting_rows(
     net: Compiled, findings: Findings, may_be_trapped: bool, rng: np.random.Generator
 ) -> np.ndarray:
-    """Weighted draws if they will do. Chains that start as exact draws are right even if each is trapped."""
-    sampled = net.relevant(findings, ())
-    if not may_be_trapped:
-        with suppress(NoDraws):
-            return gibbs.weighted_starts(net.families, weighting(net, findings), sampled, rng)
-    with suppress(TooLarge):
-        tree, rows = net.special_tree(sampled, findings.given), findings.rows.repeat(gibbs.CHAINS, axis=0)
-        log_evidence, rows = tree.draw(net.tables(findings), rows, rng)
-        require_possible(log_evidence, findings)
-        return rows
-    rows = gibbs.weighted_starts(net.families, weighting(net, findings), sampled, rng)
-    if may_be_trapped:
-        warnings.warn(
-            "Zeros in the tables tie together more nodes than Gibbs can draw at once, so its chains may "
-            "miss some states. Compare with method='likelihood_weighting'.",
-            stacklevel=5,
+    """Chains that start as exact draws are right even if each is trapped. Weighted draws are second best."""
+    if tree := evidence_tree(net, findings, np.inf if may_be_trapped else CHEAP_ENTRIES):
+        return exact_starts(net, findings, tree, rng)
+    try:
+        rows, effective = gibbs.weighted_starts(
+            net.families, weighting(net, findings), net.relevant(findings, ()), rng
+        )
+    except NoDraws:
+        if tree := evidence_tree(net, findings, np.inf):
+            return exact_starts(net, findings, tree, rng)
+        raise
+    if may_be_trapped and effective < FEW_DRAWS:
+        raise ValueError(
+            "Zeros in the tables tie together more nodes than Gibbs can draw at once, and the evidence is "
+            f"too rare to start its chains fairly, so they could miss some states. {ADVICE['gibbs']}"
         )
     return rows
+
+
+def exact_starts(
+    net: Compiled, findings: Findings, tree: JunctionTree, rng: np.random.Generator
+) -> np.ndarray:
+    log_evidence, rows = tree.draw(net.tables(findings), findings.rows.repeat(gibbs.CHAINS, axis=0), rng)
+    require_possible(log_evidence, findings)
+    return rows
+
+
+def require_sound_weights(net: Compiled, findings: Findings, found: Estimate, draws: int) -> None:
+    """Even weights can hide a rare cause that no draw reached, and that the evidence makes probable."""
+    remedy = "Try method='gibbs' or 'exact', or many more draws."
+    if found.effective_draws < min(FEW_DRAWS, draws / 2):
+        raise ValueError(
+            f"The weights have collapsed: {draws:,} draws count as about {found.effective_draws:.0f} "
+            f"effective draws, too few for an answer. {remedy}"
+        )
+    if tree := evidence_tree(net, findings, 30 * CHEAP_ENTRIES):
+        missed = tree.log_probability(net.tables(findings), findings.rows)[0] - found.log_probability
+        error = np.sqrt(max(1 / found.effective_draws - 1 / draws, 0))
+        if missed > MOST_ERRORS * error + max(MOST_MISSED, 1 / draws):
+            raise ValueError(
+                "The weights have collapsed: the draws missed rare states that hold "
+                f"{-np.expm1(-missed):.0%} of the posterior. {remedy}"
+            )
 
 
 def by_gibbs(
@@ -87,6 +126,11 @@ def estimate(
         except TooLarge:
             raise ValueError(f"{error} Its probability is zero or small. {ADVICE[method]}") from None
         raise ValueError(f"{error} It is possible, but rare. {ADVICE[method]}") from None
+    # The rows that rejection keeps are exact draws, however few, unless a likelihood weighs them.
+    if (findings.likelihoods and method == "forward") or (
+        findings.informed and method == "likelihood_weighting"
+    ):
+        require_sound_weights(net, findings, found, draws)
     if found.effective_draws < FEW_DRAWS:
         warnings.warn(
             f"The answer rests on about {found.effective_draws:.0f} effective draws, too few to trust it or "

@@ -13,6 +13,7 @@ from ppl_models.network.learning import Training
 from ppl_models.network.net import BayesNet
 from ppl_models.network.program import site_names, table_dims
 from ppl_models.network.tables import table_shape
+from ppl_models.values import decode_index, decode_value, encode_index, encode_value
 
 TABLE_GROUPS = ("posterior", "posterior_mean")
 
@@ -54,17 +55,25 @@ def saved_groups(training: Training) -> dict[str, xr.Dataset]:
     graph, index = training.graph, training.row_labels
     network = {
         "parents": dict(graph.parents),
-        "states": dict(graph.states),
-        "index": None if index.equals(pd.RangeIndex(len(index))) else index.tolist(),
-        "index_names": list(index.names),
+        "typed_states": {
+            node: [encode_value(_storable(each)) for each in own] for node, own in graph.states.items()
+        },
     }
+    if not index.identical(pd.RangeIndex(len(index))):
+        try:
+            network["rows"] = encode_index(index)
+        except TypeError:
+            network["rows"] = encode_index(index.map(_storable))
     prior = np.concatenate([training.priors[node].ravel() for node in graph.nodes])
-    return {"network": xr.Dataset({"prior": ("entry", prior), "json": json.dumps(network, default=_plain)})}
+    return {"network": xr.Dataset({"prior": ("entry", prior), "json": json.dumps(network)})}
 
 
 def restore_training(tree: xr.DataTree) -> Training:
     saved = json.loads(tree["network"]["json"].item())
-    states = {node: [_restored(state) for state in own] for node, own in saved["states"].items()}
+    if "typed_states" in saved:
+        states = {node: decode_value(own) for node, own in saved["typed_states"].items()}
+    else:
+        states = {node: _from_format_1(own) for node, own in saved["states"].items()}
     graph = BayesNet.from_arrays(states, saved["parents"], None)
     flat, priors = np.asarray(tree["network/prior"]), {}
     for node in graph.nodes:
@@ -73,27 +82,32 @@ def restore_training(tree: xr.DataTree) -> Training:
         priors[node] = own.reshape(shape)
     cells = group_variables(tree, "observed_data")
     codes = np.stack([cells[name].values for name in site_names(graph.nodes).values()], axis=1)
-    index = pd.Index(list(map(_restored, saved["index"]))) if saved["index"] else pd.RangeIndex(len(codes))
-    if len(names := saved.get("index_names", ())) == index.nlevels:
-        index.names = list(map(_restored, names))
-    return Training(graph, priors, codes, index)
+    return Training(graph, priors, codes, _row_labels(saved, len(codes)))
 
 
-def _plain(value: Any) -> Any:
-    """What JSON lacks. A kind that is not known here is kept as its text."""
-    if isinstance(value, pd.Interval):
-        return {"interval": [value.left, value.right, value.closed]}
-    if isinstance(value, pd.Timestamp):
-        return {"timestamp": value.isoformat()}
-    return value.item() if isinstance(value, np.generic) else str(value)
+def _storable(value: Any) -> Any:
+    """An object of the user's own is kept as its text, which evidence that holds the object still matches."""
+    try:
+        encode_value(value)
+    except TypeError:
+        return tuple(map(_storable, value)) if isinstance(value, tuple) else str(value)
+    return value
 
 
-def _restored(value: Any) -> Any:
+def _row_labels(saved: dict[str, Any], n_rows: int) -> pd.Index:
+    if "rows" in saved:
+        return decode_index(saved["rows"])
+    index = pd.Index(list(_from_format_1(saved["index"]))) if saved.get("index") else pd.RangeIndex(n_rows)
+    names = list(_from_format_1(saved.get("index_names", [])))
+    return index.set_names(names) if len(names) == index.nlevels else index
+
+
+def _from_format_1(value: Any) -> Any:
     match value:
         case {"interval": parts}:
-            return pd.Interval(*map(_restored, parts))
+            return pd.Interval(*map(_from_format_1, parts))
         case {"timestamp": text}:
             return pd.Timestamp(text)
         case list():
-            return tuple(map(_restored, value))
+            return tuple(map(_from_format_1, value))
     return value

@@ -36,7 +36,7 @@ class Syntax:
         special = re.escape(marks + comment_start) + '"'
         word = rf"(?:[^\s,{special}]++|(?!{comment}){comment_start})++"
         self.token = re.compile(rf"(?:[\s,]++|{comment})*+({_QUOTED}|{word}|.|\Z)", re.DOTALL)
-        phrase = rf"(?:[ \t]*+(?:{word}|{_BRACKETED}))++"
+        phrase = rf"(?:[^\S\r\n]*+(?:{word}|{_BRACKETED}))++"
         self.phrase = re.compile(rf"(?:[\s,|]++|{comment})*+({_QUOTED}|{phrase}|.|\Z)", re.DOTALL)
         self.plain_words = re.compile(f"[^{special}]*+")
         self.plain_row = re.compile(rf"\s*+\(([^{special}]*+)\)([^{special}]*+);")

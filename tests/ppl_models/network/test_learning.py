@@ -113,14 +113,15 @@ def test_a_query_weights_each_draw_by_the_evidence():
     by_draw, weights = a[:, 0] * b[:, 0] / (a * b).sum(axis=1), (a * b).sum(axis=1)
     bound = MOST_ERRORS * by_draw.std() / np.sqrt(answer.effective_draws)
     mean, lower, upper = answer["A"].loc[0]
-    assert abs(mean - exact["A"][0]) < bound < abs(by_draw.mean() - exact["A"][0])
+    assert abs(np.average(by_draw, weights=weights) - mean) < bound < abs(by_draw.mean() - exact["A"][0])
+    assert mean == pytest.approx(exact["A"][0], abs=1e-12)
     assert np.average((lower <= by_draw) & (by_draw <= upper), weights=weights) == pytest.approx(
         0.9, abs=1e-3
     )
-    assert answer.log_evidence == pytest.approx(np.log(weights.mean()), abs=1e-6)
+    assert answer.log_evidence == pytest.approx(exact.log_evidence)
     predicted = fit.predict_proba(pd.DataFrame({"A": [1], "B": [1]}), "A", draws=20_000)
     np.testing.assert_allclose(predicted.iloc[0], answer["A"]["mean"])
-    assert fit.query("A", do={"B": 1})["A"]["mean"][0] == pytest.approx(a[:, 0].mean())
+    assert fit.query("A", do={"B": 1})["A"]["mean"][0] == pytest.approx(2 / 3)
 
 
 def test_imputing_and_predicting():

@@ -244,6 +244,41 @@ def test_rare_evidence_is_not_called_impossible_and_few_draws_warn():
         ask(net, "cause", {"w0": 0, "w1": 1}, "forward", draws=1000)
 
 
+def rare_cause(chance, n_signs, reliability):
+    signs = [f"s{i}" for i in range(n_signs)]
+    copy = [[reliability, 1 - reliability], [1 - reliability, reliability]]
+    tables = {"cause": [1 - chance, chance]} | dict.fromkeys(signs, copy)
+    return BayesNet([("cause", sign) for sign in signs], tables, [0, 1]), dict.fromkeys(signs, 1)
+
+
+@pytest.mark.parametrize(("chance", "cause"), [(1e-3, "effective draws"), (1e-8, "missed rare states")])
+def test_collapsed_weights_give_no_answer(chance, cause):
+    net, evidence = rare_cause(chance, 10, 0.9)
+    with pytest.raises(ValueError, match=f"collapsed.*{cause}.*'gibbs'"):
+        net.query("cause", evidence, method="likelihood_weighting", seed=0)
+    assert errors(ask(net, "cause", evidence, "gibbs"), net.query("cause", evidence)).max() < 4.5
+
+
+def test_gibbs_is_right_where_tiny_entries_trap_it_away_from_a_rare_cause():
+    copies, tiny = [f"c{i}" for i in range(12)], 1e-30
+    pairs = {f"{a}&{b}": (a, b) for a, b in combinations(copies, 2)}
+    alike = [[[tiny, 1], [1, tiny]], [[1, tiny], [tiny, 1]]]
+    arrays = {"cause": [1, 1e-9], "sign": [[1, 1e-9], [0.01, 0.99]]}
+    arrays |= dict.fromkeys(copies, ((1, tiny), (tiny, 1))) | dict.fromkeys(pairs, alike)
+    parents = pairs | dict.fromkeys([*copies, "sign"], ("cause",))
+    net = BayesNet.from_arrays(dict.fromkeys(arrays, (0, 1)), parents, arrays)
+    evidence = dict.fromkeys([*pairs, "sign"], 1)
+    answer = net.query("cause", evidence, method="gibbs", draws=640, seed=0)
+    assert errors(answer, net.query("cause", evidence)).max() < 4.5
+
+
+def test_trapped_chains_that_cannot_be_started_fairly_give_no_answer():
+    net = grid(30, np.random.default_rng(0), zeros=True)
+    evidence = dict.fromkeys(net.nodes[2::4], (0.01, 1))
+    with pytest.raises(ValueError, match="too rare to start its chains"):
+        net.query("0,0", evidence, method="gibbs", seed=0)
+
+
 @pytest.mark.parametrize("name", ["munin1", "link"])
 def test_samplers_answer_the_hard_networks(name, shared_data):
     net = BayesNet.read(shared_data / "networks" / f"{name}.bif.gz")
