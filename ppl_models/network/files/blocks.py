@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 
 from ppl_models.network.files.draft import Draft, Fault, to_numbers, unsupported
-from ppl_models.network.files.scanner import Row, Scanner, counted_names, words_in
+from ppl_models.network.files.scanner import Row, Scanner, words_in
 
 NOISY = re.compile(
     r"noisy[\s_-]*(?:max|or|sum|and|min|add)|\A(?:function|type)\W+(?:max|or|sum|plus)\b", re.I
@@ -105,8 +105,8 @@ def _labelled_rows(block: Block, codes_of: dict[str, dict[str, int]]) -> dict[in
     width = len(codes_of[node])
     axes = [(axis, codes_of[parent], len(codes_of[parent])) for axis, parent in enumerate(parents)]
     rows: dict[int, list[float]] = {}
-    for line, phrases, words in block.rows:
-        if len(labels := counted_names(phrases, len(parents))) != len(parents):
+    for line, labels, words in block.rows:
+        if len(labels) != len(parents) and len(labels := words_in(labels)) != len(parents):
             raise Fault(line, f"{node!r} has {len(parents)} parents, but this row names {len(labels)} states")
         index = 0
         for axis, codes, size in axes:
@@ -130,7 +130,9 @@ def read_states(scanner: Scanner, node: str, marks: tuple[str, ...]) -> list[str
     for mark in marks:
         scanner.expect(mark)
     count = int(promised) if promised.isdecimal() else -1
-    if len(states := counted_names(scanner.phrases_until("}"), count)) != count:
+    # Some writers part names with spaces, and others leave spaces in them. Their number tells which.
+    states = scanner.phrases_until("}")
+    if len(states) != count and len(states := words_in(states)) != count:
         raise Fault(
             scanner.line,
             f"{node!r} promises {promised} states and lists {len(states)}. Put commas between states, "

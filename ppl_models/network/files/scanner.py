@@ -23,9 +23,8 @@ def words_in(phrases: list[str]) -> list[str]:
     return [word for each in phrases for word in ([each] if isinstance(each, Quoted) else each.split())]
 
 
-def counted_names(phrases: list[str], count: int) -> list[str]:
-    """Some writers part names with spaces and others leave spaces in them. Their number tells which."""
-    return phrases if len(phrases) == count else words_in(phrases)
+def _between_commas(text: str) -> list[str]:
+    return [phrase for each in text.split(",") if (phrase := each.strip())]
 
 
 class Syntax:
@@ -76,7 +75,7 @@ class Scanner:
             line, self._position = self.line, match.end()
             yield (
                 line,
-                [*filter(None, map(str.strip, match[1].split(",")))],
+                _between_commas(match[1]),
                 match[2].replace(",", " ").split(),
             )
 
@@ -97,6 +96,10 @@ class Scanner:
 
     def phrases_until(self, end: str) -> list[str]:
         """The phrases before the mark `end`, which is taken too."""
+        run = self._syntax.plain_words.match(self._text, self._position)
+        if run and self._text.startswith(end, run.end()):
+            self._position = run.end() + 1
+            return _between_commas(run[0])
         phrases = []
         while (token := self.take(self._syntax.phrase)) != end:
             name = self.name(token, repr(end))
