@@ -76,11 +76,18 @@ class Checkpoint:
         if is_newer:
             raise ValueError(f"The checkpoint in {folder} has a newer format. Upgrade ppl-models.")
         run["seed"] = run["seed"] if is_seed_given else seed
+        if is_same_problem(saved.get("model or data"), run["model or data"]):
+            saved["model or data"] = run["model or data"]
         if differing := [key for key in run if run[key] != saved.get(key)]:
             raise ValueError(
                 f"The checkpoint in {folder} is of another run, which differs in its "
                 f"{' and '.join(differing)}. Repeat that call, or choose another folder."
             )
+
+
+def is_same_problem(saved: Any, digest: str) -> bool:
+    """Whether a saved digest is this one. Format 1 recorded only its first part."""
+    return saved in (digest, digest.partition("-")[0])
 
 
 def _can_hold_a_run(folder: Path) -> bool:

@@ -2,11 +2,14 @@
 
 import re
 from dataclasses import dataclass
+from itertools import compress
+
+import numpy as np
 
 from inference.families import GAMMA, KNOWN
 from inference.gibbs.sampler import choose_kernel
 from inference.normal import NORMAL
-from inference.structure import Draw, Structure
+from inference.structure import Draw, Hidden, Structure
 
 KERNELS = {
     "DenseKernel": "the vector kernel for the token pattern",
@@ -46,10 +49,9 @@ def explain(structure: Structure) -> Explanation:
         [f"&{_text(line)}" for line in (*str(structure).splitlines(), *notes)],
     )
     for draw in structure.hidden:
-        children = [
-            child for child in structure.draws if any(pick.draw == draw.name for pick in child.parents)
+        factors = [_factor(draw, [])] + [
+            _factor(child, own) for child in structure.draws for own in _roles(child, draw)
         ]
-        factors = [_factor(each, draw) for each in (draw, *children)]
         text += [
             "",
             f"P({draw.name} = k | the rest) is proportional to",
@@ -62,13 +64,22 @@ def explain(structure: Structure) -> Explanation:
     return Explanation("\n".join(text), "\\begin{aligned}" + " \\\\ ".join(latex) + "\\end{aligned}")
 
 
-def _factor(draw: Draw, sampled: Draw) -> tuple[str, str]:
-    """One draw's part in the conditional of a hidden draw, as text and as LaTeX."""
-    own = [pick for pick in draw.parents if pick.draw == sampled.name]
+def _roles(child: Draw, parent: Draw) -> list[list[Hidden]]:
+    """The sets of a child's picks that one element of a parent makes: a node is either end of a link."""
+    picks = [pick for pick in child.parents if pick.draw == parent.name]
+    if len(picks) < 2:
+        return [picks] if picks else []
+    elements = np.array([pick.via.values if pick.via else np.arange(child.size) for pick in picks])
+    together = np.unique((elements[:, None] == elements).transpose(0, 2, 1).reshape(-1, len(picks)), axis=0)
+    return [list(compress(picks, each)) for each in together[::-1]]
+
+
+def _factor(draw: Draw, own: list[Hidden]) -> tuple[str, str]:
+    """A draw's part in a hidden draw's conditional, as text and LaTeX. With no `own` picks, its own."""
     row = [
         (f"lookup[{pick.key}, k]" if pick.key else "k") if pick in own else str(pick) for pick in draw.picks
     ]
-    value, table = "k" if draw is sampled else draw.name, draw.table.name
+    value, table = draw.name if own else "k", draw.table.name
 
     def entry(symbol: str, *cell: str) -> tuple[str, str]:
         index = ", ".join([*row, *cell])

@@ -12,8 +12,8 @@ import numpy as np
 import numpyro
 from numpyro import handlers
 
+from inference.libraries import using_numpyro
 from inference.problem import Problem
-from inference.reading.tracing import using_numpyro
 from inference.structure import Arrays
 
 MOST_JOINT_VALUES = 4096

@@ -1,24 +1,31 @@
 """A program with its data: what a method is given."""
 
 import inspect
-import zlib
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import jax
 import numpy as np
 import numpyro
 
-from inference.families import compact
+from inference.density import JointDensity
+from inference.engines.numpyro_density import NumPyroDensity
+from inference.identity import (
+    NUMBERS,
+    checksum,
+    code_and_numbers,
+    data_and_priors,
+    density_at_random,
+    links_and_rules,
+)
+from inference.libraries import MAY_NEED_VALUES, calls_pyro, closed_over, whole_plates
 from inference.reading.sites import assemble
 from inference.reading.tracing import Site, trace_sites
-from inference.structure import Column, Structure, UnsupportedProgram
+from inference.structure import Structure, UnsupportedProgram
 
 type Observed = dict[str, tuple[tuple[str, ...], np.ndarray]]
 """Each observed site's dimensions and values."""
-
-NUMBERS = np.ndarray, int, float
 
 
 class Problem:
@@ -44,16 +51,17 @@ class Problem:
 
     def on(self, library: Any) -> Callable[..., Any]:
         """The program as a function of its data alone."""
-        return partial(self.program, library) if self.is_portable else self.program
+
+        def run(**data: Any) -> Any:
+            with whole_plates(library):
+                return self.program(*[library] * self.is_portable, **data)
+
+        return run
 
     @cached_property
     def is_pyro(self) -> bool:
-        """Whether the function refers to Pyro, and so cannot run on NumPyro."""
-        if self.is_portable or not inspect.isfunction(self.program):
-            return False
-        used = inspect.getclosurevars(self.program)
-        homes = (inspect.getmodule(value) for value in (*used.globals.values(), *used.nonlocals.values()))
-        return any(home and home.__name__.partition(".")[0] == "pyro" for home in homes)
+        """Whether the function calls Pyro, and so cannot run on NumPyro."""
+        return not self.is_portable and calls_pyro(self.program, self.data)
 
     @property
     def pyro_only(self) -> TypeError:
@@ -67,9 +75,13 @@ class Problem:
         if self.is_pyro:
             raise self.pyro_only
         try:
-            sites = trace_sites(self.program, self.data, numpyro if self.is_portable else None)
+            sites = trace_sites(self.program, self.data, self.is_portable, with_values=False)
+        except MAY_NEED_VALUES:
+            sites = None
+        try:
+            sites = sites or trace_sites(self.program, self.data, self.is_portable, with_values=True)
         except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
-            reason = "it cannot be read, as it gives its arrays to `if`, `int()` or a NumPy function"
+            reason = "it gives an unknown, or what follows from one, to `if`, `int()` or NumPy"
             raise UnsupportedProgram(getattr(self.program, "__name__", "program"), reason) from error
         if not sites:
             raise ValueError("The program has no sample site.")
@@ -88,31 +100,35 @@ class Problem:
             return False
 
     @cached_property
+    def numpyro_model(self) -> Callable[[], None]:
+        """The program as it stands, on its data."""
+        if self.is_pyro:
+            raise self.pyro_only
+        return closed_over(self.on(numpyro), self.data)
+
+    @cached_property
+    def density(self) -> JointDensity:
+        if not self.is_pyro:
+            return NumPyroDensity(self.numpyro_model)
+        from inference.engines.pyro_density import PyroDensity
+        from inference.engines.pyro_model import pyro_model
+
+        return PyroDensity(pyro_model(self))
+
+    @cached_property
     def digest(self) -> str:
-        """A checksum of the data and the priors, to tell whether a saved state belongs to this problem."""
-        checksum = 0
-        for part in self._defining_parts():
-            checksum = zlib.crc32(_as_bytes(part), checksum)
-        return f"{checksum:08x}"
+        """What tells whether a saved state belongs to this problem."""
+        rest = links_and_rules(self.structure) if self.has_structure else density_at_random(self.density)
+        return f"{checksum(self._defining_parts())}-{checksum(rest)}"
 
     def _defining_parts(self) -> Iterator[Any]:
-        if not self.has_structure:
-            leaves = [self.data[name] for name in sorted(self.data)]
-            leaves += [] if self.is_pyro else [values for _, values in self.observed.values()]
-            yield from (each for each in leaves if isinstance(each, NUMBERS))
-            yield from _code_and_numbers(self.program)
+        if self.has_structure:
+            yield from data_and_priors(self.structure)
             return
-        structure = self.structure
-        for table in (*structure.tables, *structure.known):
-            yield from (table.prior.shape, compact(table.prior).astype(np.float32))
-        starts = {hyper.name: hyper.start for hyper in structure.hypers}
-        for term in (*(hyper.log_density for hyper in structure.hypers), *structure.side_terms.values()):
-            yield np.float32(term(starts, np))
-        for draw in structure.draws:
-            columns = (pick if isinstance(pick, Column) else pick.via for pick in draw.picks)
-            arrays = [draw.observed, draw.clamped, *(each.values for each in columns if each)]
-            arrays += [pick.lookup for pick in draw.parents]
-            yield from (each for each in arrays if each is not None)
+        leaves = [self.data[name] for name in sorted(self.data)]
+        leaves += [] if self.is_pyro else [values for _, values in self.observed.values()]
+        yield from (each for each in leaves if isinstance(each, NUMBERS))
+        yield from code_and_numbers(self.program)
 
     @property
     def observed(self) -> Observed:
@@ -123,27 +139,13 @@ class Problem:
         return {
             site.data_name: (
                 site.dims,
-                np.broadcast_to(site.value.constant, site.shape + site.event_shape),
+                np.broadcast_to(site.value.constant.copy(), site.shape + site.event_shape),
             )
             for site in sites
             if site.is_observed
             and not site.value.sites
             and site.distribution is not numpyro.distributions.Unit
         }
-
-
-def _as_bytes(values: Any) -> Any:
-    array = np.ascontiguousarray(values)
-    return array if array.dtype.kind in "biuf" else repr(array.tolist()).encode()
-
-
-def _code_and_numbers(program: Any) -> Iterator[Any]:
-    """What marks a program that has no structure: its instructions, and the numbers that it names."""
-    if inspect.isfunction(program):
-        code, used = program.__code__, inspect.getclosurevars(program)
-        yield np.frombuffer(code.co_code + " ".join(code.co_names).encode(), np.uint8)
-        named = (value for _, value in sorted({**used.globals, **used.nonlocals}.items()))
-        yield from (each for each in (*code.co_consts, *named) if isinstance(each, NUMBERS))
 
 
 def _as_argument(value: Any) -> Any:

@@ -11,8 +11,8 @@ from numpyro import handlers
 from inference.checks import LEAST_PRIOR
 from inference.engines.numpyro_model import enumerated
 from inference.families import DIRICHLET, ZERO
+from inference.libraries import using_numpyro
 from inference.problem import Problem
-from inference.reading.tracing import using_numpyro
 from inference.replication import in_site_shapes, observed_sites, unknown_sites
 from inference.site_values import as_tables
 from inference.structure import Arrays, Hidden, Structure, UnsupportedProgram, Variable

@@ -19,9 +19,10 @@ from numpyro import handlers
 from numpyro.primitives import Messenger
 
 from inference.families import Dirichlet
+from inference.libraries import using_numpyro
 from inference.problem import Problem
 from inference.reading.draws import COUNTED, constant, mask_of
-from inference.reading.tracing import Site, layers_of, using_numpyro
+from inference.reading.tracing import Site, layers_of
 from inference.simulation import simulate
 from inference.site_values import as_sites, as_tables, site_variables
 from inference.structure import Arrays, Structure, UnsupportedProgram, Variable

@@ -94,6 +94,7 @@ def run(
         "method": method.name,
         "options": options,
         "kind": sampler.kind,
+        "one_mode": int(sampler.structure.is_closed_form),
         "problem": problem.digest,
         "seed": seed,
         "memory": float(memory),
@@ -160,7 +161,8 @@ def _check_names(structure: Structure, coords: Mapping[str, Any]) -> None:
         for name in (variable.name, *variable.dims):
             if name in ("chain", "draw") or "/" in name:
                 raise ValueError(
-                    f'A site or plate cannot be called {name!r}: "chain", "draw" and "/" are taken.'
+                    f'A site or plate cannot be called {name!r}: "chain", "draw" and "/" are taken. '
+                    'For names that `handlers.scope` makes, give it divider=".".'
                 )
         for dim, size in zip(variable.dims, variable.shape, strict=True):
             if dim in coords and len(coords[dim]) != size:

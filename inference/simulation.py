@@ -5,8 +5,8 @@ import numpyro
 from numpyro import handlers
 
 from inference.families import KNOWN
+from inference.libraries import using_numpyro
 from inference.problem import Problem
-from inference.reading.tracing import using_numpyro
 from inference.structure import Arrays, Structure
 
 

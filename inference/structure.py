@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from inference.density import JointDensity
 from inference.families import KNOWN, NO_PRIOR, RULED_OUT, ZERO, Dirichlet, Family, compact
 
 type Arrays = dict[str, np.ndarray]
@@ -208,6 +209,8 @@ class Structure:
     """The log likelihoods of observed sites that depend on hyperparameters alone."""
     log_constant: float = 0.0
     """The part of the draws' log density that no table enters, such as a Poisson's factorials."""
+    density: JointDensity | None = None
+    """That of a program that is not made of tables and draws."""
 
     @property
     def unknowns(self) -> tuple[Variable, ...]:
@@ -221,6 +224,11 @@ class Structure:
     def unsettled(self) -> tuple[Draw, ...]:
         """The hidden draws and their children."""
         return tuple(draw for draw in self.draws if not draw.is_settled)
+
+    @property
+    def is_closed_form(self) -> bool:
+        """Whether the posterior is each table's prior plus its counts."""
+        return not (self.hidden or self.hypers or self.others)
 
     @cached_property
     def known(self) -> tuple[Table, ...]:

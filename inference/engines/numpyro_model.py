@@ -19,23 +19,14 @@ from inference.structure import Structure, Variable
 from inference.summing.summation import summation
 
 
-def _arguments(problem: Problem) -> dict[str, Any]:
-    return {
-        name: jnp.asarray(value) if isinstance(value, np.ndarray) else value
-        for name, value in problem.data.items()
-    }
-
-
 def enumerated(problem: Problem) -> Callable[[], Any]:
     """The program as it stands, with its discrete sites marked to be summed out."""
-    if problem.is_pyro:
-        raise problem.pyro_only
 
     def mark(site: dict[str, Any]) -> dict[str, str]:
         hidden = site["type"] == "sample" and not site["is_observed"] and site["fn"].has_enumerate_support
         return {"enumerate": "parallel"} if hidden else {}
 
-    return lambda: handlers.infer_config(problem.on(numpyro), mark)(**_arguments(problem))
+    return handlers.infer_config(problem.numpyro_model, mark)
 
 
 class _UpToLastContinuous(Messenger):
@@ -59,12 +50,13 @@ class _UpToLastContinuous(Messenger):
 
 def summed_out(problem: Problem, stop: threading.Event) -> Callable[[], None]:
     structure = problem.structure
+    program = problem.numpyro_model
     wanted, likelihood = continuous_sites(structure), log_likelihood(summation(structure), stop)
 
     def model() -> None:
         run = _UpToLastContinuous(wanted)
         with suppress(Finished), run:
-            problem.on(numpyro)(**_arguments(problem))
+            program()
         values = as_stored(structure, run.values, jnp)
         logs = {table.name: jnp.log(values[table.name]) for table in structure.tables}
         numpyro.factor("draws summed out", likelihood(naturals_of(structure.tables, logs)))
@@ -72,7 +64,7 @@ def summed_out(problem: Problem, stop: threading.Event) -> Callable[[], None]:
     return model
 
 
-def variables_of(trace: Mapping[str, Any], values: Mapping[str, Any]) -> Structure:
+def variables_of(problem: Problem, trace: Mapping[str, Any], values: Mapping[str, Any]) -> Structure:
     """The unknowns of a program that has no tables and draws, with their plates as dimensions."""
 
     def variable(name: str, shape: tuple[int, ...]) -> Variable:
@@ -81,4 +73,5 @@ def variables_of(trace: Mapping[str, Any], values: Mapping[str, Any]) -> Structu
         plates = plates_by_axis(site["cond_indep_stack"], n_batch_axes) if n_batch_axes else {}
         return Variable(name, dim_names(name, plates, len(shape)), shape)
 
-    return Structure((), (), others=tuple(variable(name, np.shape(value)) for name, value in values.items()))
+    others = tuple(variable(name, np.shape(value)) for name, value in values.items())
+    return Structure((), (), others=others, density=problem.density)

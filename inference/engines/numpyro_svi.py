@@ -1,6 +1,7 @@
 """NumPyro's SVI, with a diagonal Gaussian guide."""
 
 import threading
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -8,16 +9,22 @@ import jax
 import numpy as np
 import numpyro
 from numpyro import handlers, infer
+from numpyro.contrib import funsor
 from numpyro.infer.autoguide import AutoNormal
+from numpyro.infer.util import log_density
 
 from inference.devices import placement_for
 from inference.engines.numpyro_model import enumerated, summed_out, variables_of
-from inference.engines.shared import GuideOptimiser, learning_rate
+from inference.engines.shared import STEPS_PER_EPOCH, GuideOptimiser, learning_rate
+from inference.libraries import using_numpyro
 from inference.methods import SVI
 from inference.optimisers.loop import Climber, Optimiser
 from inference.problem import Problem
-from inference.reading.tracing import using_numpyro
 from inference.structure import Arrays
+
+N_STARTS = 4
+RECENCY = 6
+"""A step weighs in the average as its number to the power of this less one (Shamir and Zhang 2013)."""
 
 
 class NumPyroSVI(Climber):
@@ -37,14 +44,17 @@ class NumPyroSVI(Climber):
             ]
             continuous = handlers.block(handlers.seed(model, key), hide=hidden) if hidden else model
             guide = AutoNormal(continuous, init_loc_fn=partial(infer.init_to_uniform, radius=0.0))
-            loss = infer.TraceEnum_ELBO() if hidden else infer.Trace_ELBO()
+            loss = _SummedELBO(trace) if hidden else infer.Trace_ELBO()
             svi = infer.SVI(
                 model, guide, numpyro.optim.Adam(partial(learning_rate, decay=options.decay)), loss
             )
             first = svi.init(key)
+            self.has_labels = bool(hidden or (not problem.has_structure and problem.density.mixtures))
+            # Labels that start alike stay alike, at a saddle of the ELBO.
+            spread = 1.0 if self.has_labels else 0.1
 
             def sample(state: Any, key: Any) -> Any:
-                parameters = svi.get_params(state)
+                parameters = svi.constrain_fn(state[1])
                 drawn = handlers.seed(handlers.substitute(guide, parameters), key)()
                 if problem.has_structure or hidden:
                     return drawn
@@ -63,21 +73,49 @@ class NumPyroSVI(Climber):
                     key, 1 + len(parameters := svi.optim.get_params(first.optim_state))
                 )
                 moved = {
-                    name: value + 0.1 * name.endswith("_loc") * jax.random.normal(own, value.shape)
+                    name: value + spread * name.endswith("_loc") * jax.random.normal(own, value.shape)
                     for (name, value), own in zip(parameters.items(), keys, strict=True)
                 }
-                return first._replace(optim_state=svi.optim.init(moved), rng_key=state_key)
+                return first._replace(optim_state=svi.optim.init(moved), rng_key=state_key), moved
+
+            def update(state: Any) -> Any:
+                """One step, and an average of the steps so far, in which their noise cancels."""
+                stepped, loss = svi.stable_update(state[0])
+                weight = RECENCY / (stepped.optim_state[0] + RECENCY - 1.0)
+                now = svi.optim.get_params(stepped.optim_state)
+                return (stepped, jax.tree.map(lambda a, x: a + weight * (x - a), state[1], now)), loss
 
             self.begin = jax.jit(begin).lower(key).compile()
             state = self.begin(key)
-            self.update = jax.jit(svi.stable_update).lower(state).compile()
+            self.update = jax.jit(update).lower(state).compile()
             self.sample = jax.jit(sample).lower(state, key).compile()
             super().__init__(
-                problem.structure if problem.has_structure else variables_of(trace, self.sample(state, key))
+                problem.structure
+                if problem.has_structure
+                else variables_of(problem, trace, self.sample(state, key))
             )
 
     def start(self, rng: np.random.Generator) -> Optimiser:
         return _Restart(self, rng)
+
+
+class _SummedELBO(infer.Trace_ELBO):
+    """With the hidden draws summed out as NUTS sums them. `TraceEnum_ELBO` is wrong along a `scan`."""
+
+    can_infer_discrete = True
+
+    def __init__(self, trace: dict[str, Any]) -> None:
+        super().__init__()
+        plates = [each for site in trace.values() for each in site.get("cond_indep_stack", ())]
+        self._first_free_dim = min((each.dim for each in plates if each.dim is not None), default=0) - 1
+
+    def loss_with_mutable_state(self, key: Any, parameters: Any, model: Any, guide: Any) -> dict[str, Any]:
+        log_guide, drawn = log_density(handlers.seed(guide, key), (), {}, parameters)
+        values = parameters | {
+            name: site["value"] for name, site in drawn.items() if site["type"] == "sample"
+        }
+        log_joint, _ = funsor.log_density(funsor.enum(model, self._first_free_dim), (), {}, values)
+        return {"loss": log_guide - log_joint, "mutable_state": None}
 
 
 class _Restart(GuideOptimiser):
@@ -86,6 +124,23 @@ class _Restart(GuideOptimiser):
         self._sampler, self._rng = sampler, rng
         with self._sampler.on_device():
             self._state = sampler.begin(self._key())
+        self.n_starting = int(sampler.has_labels)
+
+    def epoch(self, number: int, warmth: float) -> Iterator[None]:
+        yield from super().epoch(number, warmth) if number >= 0 else self._choose_start()
+
+    def _choose_start(self) -> Iterator[None]:
+        """Some starts end with all labels alike, so the best of several short runs goes on."""
+        tried = []
+        for _ in range(N_STARTS):
+            with self._sampler.on_device():
+                self._state = self._sampler.begin(self._key())
+            estimates = []
+            for _ in range(2 * STEPS_PER_EPOCH):
+                estimates.append(self.step())
+                yield
+            tried.append((np.median(np.nan_to_num(estimates[STEPS_PER_EPOCH:], nan=-np.inf)), self._state))
+        self._state = max(tried, key=lambda each: each[0])[1]
 
     def step(self) -> float:
         with self._sampler.on_device():

@@ -13,6 +13,7 @@ from pyro.poutine.util import site_is_factor, site_is_subsample
 
 from inference.chains import Sampler
 from inference.engines.shared import Finished, as_stored, continuous_sites
+from inference.libraries import tensors
 from inference.likelihood import naturals_of
 from inference.problem import Observed, Problem
 from inference.reading.tracing import dim_names, plates_by_axis
@@ -20,6 +21,7 @@ from inference.structure import Structure, Variable
 from inference.summing.summation import summation
 from inference.summing.terms import at_naturals
 
+KEEP_WHOLE = torch.distributions.Categorical, pyro.distributions.Delta
 _GLOBALS = threading.RLock()
 
 
@@ -47,14 +49,27 @@ class Globals:
                 torch.set_default_dtype(dtype)
 
 
-def tensors(data: dict[str, Any]) -> dict[str, Any]:
-    kinds = {"f": torch.float64, "b": torch.bool}
-    return {
-        name: torch.tensor(np.array(value), dtype=kinds.get(value.dtype.kind, torch.int64))
-        if isinstance(value, np.ndarray)
-        else value
-        for name, value in data.items()
-    }
+class _RealObservations(poutine.messenger.Messenger):
+    """Torch wants the observations of any distribution but a Categorical as floats."""
+
+    def _pyro_sample(self, message: Any) -> None:
+        fn, value = message["fn"], message["value"]
+        while hasattr(fn, "base_dist"):
+            fn = fn.base_dist
+        is_whole = torch.is_tensor(value) and not value.is_floating_point()
+        if message["is_observed"] and is_whole and not isinstance(fn, KEEP_WHOLE):
+            message["value"] = value.double()
+
+
+def pyro_model(problem: Problem) -> Callable[[], Any]:
+    """The program as it stands, on its data."""
+    arguments = tensors(problem.data)
+
+    def model() -> Any:
+        with _RealObservations():
+            return problem.on(pyro)(**arguments)
+
+    return model
 
 
 class _UpToLastContinuous(poutine.messenger.Messenger):
@@ -107,11 +122,7 @@ class PyroSampler(Sampler):
             raise TypeError(
                 'engine="pyro" takes a Pyro function, or a portable one whose first parameter is `ppl`.'
             )
-        arguments = tensors(problem.data)
-
-        def run_program() -> Any:
-            return problem.on(pyro)(**arguments)
-
+        run_program = pyro_model(problem)
         self.model = (
             _summed_out(problem, run_program)
             if problem.has_structure
@@ -132,7 +143,11 @@ class PyroSampler(Sampler):
         ]
         unknown = [site for site in sites if not site["is_observed"] and site["name"] not in self.hidden]
         others = tuple(Variable(site["name"], _dims(site), tuple(site["value"].shape)) for site in unknown)
-        super().__init__(problem.structure if problem.has_structure else Structure((), (), others=others))
+        super().__init__(
+            problem.structure
+            if problem.has_structure
+            else Structure((), (), others=others, density=problem.density)
+        )
 
     def observed(self, problem: Problem) -> Observed:
         if problem.has_structure:

@@ -8,8 +8,8 @@ from jax.flatten_util import ravel_pytree
 from numpyro.infer.util import initialize_model
 
 from inference.engines.numpyro_model import enumerated, variables_of
+from inference.libraries import using_numpyro
 from inference.problem import Problem
-from inference.reading.tracing import using_numpyro
 
 STARTS_TRIED = 100
 
@@ -19,7 +19,7 @@ class ProgramTarget:
         with using_numpyro():
             self._model = initialize_model(jax.random.key(0), enumerated(problem))
             self._valid, self._unflatten = ravel_pytree(self._model.param_info.z)
-            self.structure = variables_of(self._model.model_trace, self.values(self._valid))
+            self.structure = variables_of(problem, self._model.model_trace, self.values(self._valid))
             self._potential = jax.jit(self.potential).lower(self._valid).compile()
 
     def start(self, rng: np.random.Generator) -> np.ndarray:

@@ -14,12 +14,12 @@ from inference.normal import NORMAL
 from inference.reading.expressions import Expression
 from inference.reading.lookups import (
     CELL,
+    FIRST,
     Known,
     NotALookup,
     Pick,
     Place,
     broadcast_place,
-    in_range,
     locate,
     whole_numbers,
 )
@@ -64,7 +64,7 @@ def read_draw(
         kept = kept | gaps
     kept = None if kept is None or kept.all() else kept
     index, values, log_constant = _elements(site, kept)
-    shape = np.broadcast_shapes(*(each.shape for each in index))
+    shape = np.broadcast_shapes(*(each.shape for each in index)) if values is None else values.shape
     place = tuple(
         Known(each, site.dims[axis], kept is None and len(index) == 1 and site.distribution not in COUNTED)
         for axis, each in enumerate(index)
@@ -81,8 +81,7 @@ def read_draw(
     try:
         table, row = _table_and_row(site, place, tables)
         picks = tuple(
-            _pick(in_range(each, size, f"the rows of {table.name!r}"), size, table, column, earlier)
-            for each, size in zip(row, table.rows, strict=True)
+            _pick(each, size, table, column, earlier) for each, size in zip(row, table.rows, strict=True)
         )
     except NotALookup:
         reason = "its parameter is not simply a row of a conjugate table, picked by data or by other draws"
@@ -137,17 +136,12 @@ def _elements(site: Site, kept: np.ndarray | None) -> tuple[tuple[np.ndarray, ..
         raise ValueError(
             f"The counts of {site.name!r} must sum to its total_count, and to {MOST_ELEMENTS:,} at most."
         )
-    if not site.shape:
-        raise UnsupportedProgram(site.name, "counts need a batch axis; give them a first axis of length one")
     row, cell = np.nonzero(counts)
     repeats = counts[row, cell]
     row = np.repeat(row, repeats)
     orders = special.gammaln(total + 1.0).sum() - special.gammaln(repeats + 1.0).sum()
-    return (
-        tuple(each.reshape(-1)[row] for each in np.broadcast_arrays(*index)),
-        np.repeat(cell, repeats),
-        orders,
-    )
+    index = tuple(each.reshape(-1)[row] for each in np.broadcast_arrays(*index))
+    return index, np.repeat(cell, repeats), orders
 
 
 def _table_and_row(site: Site, place: Place, tables: Mapping[str, tuple[Site, Table]]) -> tuple[Table, Place]:
@@ -207,11 +201,15 @@ def _pick(
             )
         via = Column(via.name, (np.cumsum(parent.kept, dtype=np.int32) - 1)[via.values])
     n_choices = size if coordinate.lookup is None else coordinate.lookup.shape[1]
-    if parent.draw.n_values != n_choices:
+    if parent.draw.n_values > n_choices:
         raise ValueError(
             f"{coordinate.site!r} takes {parent.draw.n_values} values "
             f"but picks among {n_choices} rows of {table.name!r}."
         )
+    if parent.draw.n_values < n_choices:  # The rows to spare are never picked.
+        lookup = np.arange(size, dtype=np.int32)[None] if coordinate.lookup is None else coordinate.lookup
+        lookup = np.ascontiguousarray(lookup[:, : parent.draw.n_values])
+        coordinate = replace(coordinate, lookup=lookup, key=coordinate.key or Known(FIRST))
     is_own = len(via.values) == parent.draw.size and bool(np.all(via.values[1:] > via.values[:-1]))
     key = column(coordinate.key) if coordinate.key else None
     if parent.draw.observed is not None:

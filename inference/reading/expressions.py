@@ -91,20 +91,21 @@ def latent(site: str, shape: tuple[int, ...]) -> Expression:
     return Expression("site", shape, sites=frozenset([site]), name=site)
 
 
-def expressions(traced: core.ClosedJaxpr, arguments: Sequence[Expression]) -> list[Expression]:
-    """The outputs of a jaxpr, with nested `jit` calls inlined."""
-    jaxpr = traced.jaxpr
-    values = dict(
-        zip([*jaxpr.constvars, *jaxpr.invars], [*map(known, traced.consts), *arguments], strict=True)
-    )
+def expressions(
+    traced: core.ClosedJaxpr, arguments: Sequence[Expression], names: Mapping[int, str]
+) -> list[Expression]:
+    """The outputs of a jaxpr, with nested `jit` calls inlined. `names` are its constants', by `id`."""
+    jaxpr, constants = traced.jaxpr, (known(each, names.get(id(each))) for each in traced.consts)
+    values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*constants, *arguments], strict=True))
 
     def look_up(variable: Any) -> Expression:
-        return known(variable.val) if isinstance(variable, core.Literal) else values[variable]
+        is_literal = isinstance(variable, core.Literal)
+        return known(variable.val, names.get(id(variable.val))) if is_literal else values[variable]
 
     for equation in jaxpr.eqns:
         inputs = tuple(map(look_up, equation.invars))
         if equation.primitive.name == "jit":
-            outputs = expressions(equation.params["jaxpr"], inputs)
+            outputs = expressions(equation.params["jaxpr"], inputs, names)
         else:
             sites = frozenset().union(*(item.sites for item in inputs))
             outputs = [

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from jax.lax import GatherScatterMode
 
 from inference.families import compact
 from inference.reading.expressions import Expression
@@ -51,17 +52,14 @@ def locate(expression: Expression, place: Place) -> tuple[Expression, Place]:
     return expression, place
 
 
-def in_range(coordinate: Any, size: int, what: str) -> Any:
+def in_range(coordinate: Any, size: int, indexed: Expression) -> Any:
     """JAX wraps or clamps an index that is out of range, and kernels check none, so each is checked here."""
+    rows = f"the rows of {min(indexed.sites, default=indexed.name or 'an array')!r}"
     if isinstance(coordinate, Known):
-        return replace(
-            coordinate,
-            values=whole_numbers(
-                coordinate.values, size, f"{coordinate.name or 'The index'!r}, which numbers {what},"
-            ),
-        )
+        subject = f"{coordinate.name or 'The index'!r}, which numbers {rows},"
+        return replace(coordinate, values=whole_numbers(coordinate.values, size, subject))
     if isinstance(coordinate, Pick) and coordinate.lookup is not None:
-        return replace(coordinate, lookup=whole_numbers(coordinate.lookup, size, f"The numbers of {what}"))
+        return replace(coordinate, lookup=whole_numbers(coordinate.lookup, size, f"The numbers of {rows}"))
     return coordinate
 
 
@@ -74,9 +72,11 @@ def whole_numbers(values: np.ndarray, limit: int, subject: str) -> np.ndarray:
     return values.astype(np.int32, copy=False)
 
 
-def index_at(expression: Expression, place: Place) -> Any:
-    """The values of an integer expression at a place, as a coordinate."""
+def index_at(expression: Expression, place: Place, size: int) -> Any:
+    """The values at a place of an index into an axis of this size, as a coordinate."""
     source, place = locate(expression, place)
+    while index := _before_wrapping(source, size):
+        source, place = locate(index, place)
     if source.operation == "site":
         return Pick(str(source.name), _flat(place, source))
     if source.sites:
@@ -101,22 +101,45 @@ def index_at(expression: Expression, place: Place) -> Any:
 def data_at(source: Expression, place: Place) -> np.ndarray:
     if len(place) == 1 and place[0].counts_up and place[0].values.shape == source.shape:
         return source.constant
-    return np.asarray(source.constant[tuple(coordinate.values for coordinate in _checked(place, source))])
+    return np.asarray(source.constant[tuple(coordinate.values for coordinate in _known(place))])
 
 
-def _checked(place: Place, source: Expression) -> list[Known]:
+def _known(place: Place) -> list[Known]:
     if not all(isinstance(coordinate, Known) for coordinate in place):
         raise NotALookup
-    what = f"the elements of {source.name or 'an array'!r}"
-    return [in_range(coordinate, size, what) for coordinate, size in zip(place, source.shape, strict=True)]
+    return list(place)
 
 
 def _flat(place: Place, source: Expression) -> Known:
-    checked = _checked(place, source)
+    checked = _known(place)
     if len(checked) == 1:
         return checked[0]
     flat = np.ravel_multi_index([each.values for each in checked], source.shape) if checked else FIRST
     return Known(np.asarray(flat), ", ".join(each.name for each in checked if each.name) or None)
+
+
+def check_indices(expression: Expression, seen: set[Expression]) -> None:
+    """Check the indices that data give in any expression, unless it clips them or guards by `where`."""
+    pending = [expression]
+    while pending:
+        if (node := pending.pop()) in seen or node.operation == "select_n":
+            continue
+        seen.add(node)
+        pending += node.inputs
+        if (
+            node.operation != "gather"
+            or node.inputs[1].sites
+            or node.params["mode"] is GatherScatterMode.CLIP
+        ):
+            continue
+        source, indices = node.inputs
+        for i, axis in enumerate(node.params["dimension_numbers"].start_index_map):
+            starts = Known(indices.constant[..., i], _data_behind(indices))
+            in_range(starts, source.shape[axis] - node.params["slice_sizes"][axis] + 1, source)
+
+
+def _data_behind(node: Expression) -> str | None:
+    return node.name or next(filter(None, map(_data_behind, node.inputs)), None)
 
 
 def broadcast_place(place: Place, shape: tuple[int, ...], sizes: tuple[int, ...]) -> Place:
@@ -144,13 +167,23 @@ def _converted(node: Expression, place: Place) -> tuple[Expression, Place] | Non
     return (node.inputs[0], place) if lossless else None
 
 
-def _unwrapped(node: Expression, place: Place) -> tuple[Expression, Place] | None:
+def _before_wrapping(node: Expression, size: int) -> Expression | None:
     """JAX turns an index i into `i + size if i < 0 else i`. Negative indices are refused instead."""
-    test, index, *wrapped = node.inputs
-    is_wrap = (test.operation, [each.operation for each in wrapped]) == ("lt", ["add"])
-    if is_wrap and test.inputs[0] is index is wrapped[0].inputs[0] and not test.inputs[1].sites:
-        return None if test.inputs[1].constant.any() else (index, place)
-    return None
+    if node.operation != "select_n" or [each.operation for each in node.inputs[::2]] != ["lt", "add"]:
+        return None
+    (tested, bound), index, (moved, step) = node.inputs[0].inputs, node.inputs[1], node.inputs[2].inputs
+    if not (tested is index is moved) or bound.sites or step.sites:
+        return None
+    return index if np.all(bound.constant == 0) and np.all(step.constant == size) else None
+
+
+def _start(node: Expression, index: Expression, place: Place, axis: int) -> Any:
+    """Where a gather or a dynamic slice begins along an axis of what it indexes."""
+    source, length = node.inputs[0], node.params["slice_sizes"][axis]
+    start, n_starts = index_at(index, place, source.shape[axis]), source.shape[axis] - length + 1
+    if node.params.get("mode") is GatherScatterMode.CLIP and isinstance(start, Known):
+        return Known(data_at(*locate(index, place)).clip(0, n_starts - 1), start.name)
+    return in_range(start, n_starts, source)
 
 
 def _broadcast(node: Expression, place: Place) -> tuple[Expression, Place]:
@@ -207,14 +240,14 @@ def _sliced(node: Expression, place: Place) -> tuple[Expression, Place]:
 
 
 def _sliced_dynamically(node: Expression, place: Place) -> tuple[Expression, Place]:
-    return _window(node, place, [index_at(start, ()) for start in node.inputs[1:]])
+    return _window(node, place, [_start(node, each, (), axis) for axis, each in enumerate(node.inputs[1:])])
 
 
 def _gathered(node: Expression, place: Place) -> tuple[Expression, Place]:
     (source, indices), numbers = node.inputs, node.params["dimension_numbers"]
     batch = tuple(coordinate for axis, coordinate in enumerate(place) if axis not in numbers.offset_dims)
     starts = {
-        axis: index_at(indices, (*batch, Known(np.array(i))))
+        axis: _start(node, indices, (*batch, Known(np.array(i))), axis)
         for i, axis in enumerate(numbers.start_index_map)
     }
     starts |= {
@@ -233,7 +266,6 @@ def _gathered(node: Expression, place: Place) -> tuple[Expression, Place]:
 
 STEPS: dict[str, Callable[[Expression, Place], tuple[Expression, Place] | None]] = {
     "convert_element_type": _converted,
-    "select_n": _unwrapped,
     "broadcast_in_dim": _broadcast,
     "reshape": _reshaped,
     "squeeze": _reshaped,

@@ -8,6 +8,8 @@ from numpyro import distributions as dist
 
 from inference.families import DIRICHLET
 from inference.reading.draws import Reading, mask_of, read_draw
+from inference.reading.expressions import Expression
+from inference.reading.lookups import check_indices
 from inference.reading.normals import normal_pairs, read_normal_table
 from inference.reading.priors import CELLS, read_hyper, read_table, stays_conjugate
 from inference.reading.tracing import DRAWS, Site
@@ -16,6 +18,18 @@ from inference.structure import Draw, Hidden, Hyper, Structure, Table, Unsupport
 
 def assemble(sites: list[Site]) -> Structure:
     """What is not understood is refused by its site's name, never guessed."""
+    try:
+        return _assemble(sites)
+    except UnsupportedProgram:
+        # The program will run as it stands, and JAX would clamp an index that is out of range.
+        seen: set[Expression] = set()
+        for site in sites:
+            for part in () if site.masks else (*site.parameters.values(), site.value):
+                check_indices(part, seen)
+        raise
+
+
+def _assemble(sites: list[Site]) -> Structure:
     pairs = normal_pairs(sites)
     paired = {site.name for pair in pairs for site in pair}
     if len(paired) < 2 * len(pairs):

@@ -2,9 +2,8 @@
 
 import dis
 import inspect
-import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
 from types import CodeType
@@ -13,9 +12,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro
 from numpyro import distributions as dist
 from numpyro import handlers
+from numpyro.primitives import Messenger
 
+from inference.libraries import jax_arrays, using_numpyro, whole_plates
 from inference.reading.expressions import Expression, expressions, known, latent
 from inference.structure import UnsupportedProgram
 
@@ -26,15 +28,6 @@ DRAWS = (
 
 SCALARS = (bool, int, float, str, type(None))
 PURE = ("abs", "enumerate", "float", "int", "len", "max", "min", "range", "sum", "tuple", "zip")
-
-_HANDLERS = threading.RLock()
-
-
-@contextmanager
-def using_numpyro() -> Iterator[None]:
-    """Float64 for this thread, and sole use of NumPyro's handlers, which all threads share."""
-    with _HANDLERS, jax.enable_x64():
-        yield
 
 
 @dataclass(frozen=True)
@@ -80,23 +73,38 @@ def plates_by_axis(frames: Any, n_batch_axes: int) -> dict[int, str]:
     return {n_batch_axes + frame.dim: frame.name for frame in frames if frame.dim is not None}
 
 
-def trace_sites(program: Callable[..., Any], data: Mapping[str, Any], library: Any = None) -> list[Site]:
-    """The sample sites of `program(**data)`, their arguments as expressions. `library` is its `ppl`."""
+def trace_sites(
+    program: Callable[..., Any], data: Mapping[str, Any], is_portable: bool, with_values: bool
+) -> list[Site]:
+    """The sample sites of `program(**data)`, their arguments as expressions.
+
+    Unless it is run `with_values`, it sees only its arrays' shapes, and its graph serves other data too.
+    """
     arrays = {name: value for name, value in sorted(data.items()) if isinstance(value, np.ndarray)}
-    shapes = tuple((name, jax.ShapeDtypeStruct(array.shape, array.dtype)) for name, array in arrays.items())
     others = {name: value for name, value in data.items() if name not in arrays}
-    is_repeatable = _is_self_contained(program) and all(type(each) in SCALARS for each in others.values())
-    trace = _remembered_graph if is_repeatable else _graph
-    traced, layout, messages, latents = trace(program, library, shapes, **others)
-    leaves = [known(array, name) for name, array in arrays.items()]
-    leaves += [latent(name, value.shape) for name, value in latents.items()]
-    outputs = jax.tree.unflatten(jax.tree.structure(layout), expressions(traced, leaves))
+    shapes = tuple((name, jax.ShapeDtypeStruct(array.shape, array.dtype)) for name, array in arrays.items())
+    if with_values:
+        with using_numpyro():
+            given = jax_arrays(arrays)
+        graph = _graph(program, is_portable, (), others | given, eagerly=True)
+        leaves, names = [], {id(array): name for name, array in given.items()}
+    else:
+        leaves, names = [known(array, name) for name, array in arrays.items()], {}
+        if _is_self_contained(program) and all(type(each) in SCALARS for each in others.values()):
+            # IPython's autoreload edits a function in place, so the key is what the function is made of.
+            parts = program.__code__, program.__defaults__, program.__kwdefaults__, others
+            graph = _remembered_graph(program, is_portable, shapes, parts[0], repr(parts[1:]), **others)
+        else:
+            graph = _graph(program, is_portable, shapes, others)
+    traced, layout, messages, latents = graph
+    leaves += [known(0), *(latent(name, value.shape) for name, value in latents.items())]
+    outputs = jax.tree.unflatten(jax.tree.structure(layout), expressions(traced, leaves, names))
     return [_site(message, *outputs[name]) for name, message in messages.items()]
 
 
 def _is_self_contained(program: Any) -> bool:
-    """Whether it is a plain function that refers to nothing but its arguments and Python's builtins."""
-    if not inspect.isfunction(program) or program.__closure__:
+    """Whether it is a plain function that refers to its arguments and builtins alone, under no handler."""
+    if not inspect.isfunction(program) or program.__closure__ or numpyro.primitives._PYRO_STACK:
         return False
     defaults = (*(program.__defaults__ or ()), *(program.__kwdefaults__ or {}).values())
     return all(type(each) in SCALARS for each in defaults) and all(
@@ -114,19 +122,27 @@ def _outside_names(code: CodeType) -> frozenset[Any]:
     )
 
 
-def _graph(program: Callable[..., Any], library: Any, shapes: tuple, /, **others: Any) -> tuple[Any, ...]:
+def _graph(
+    program: Callable[..., Any],
+    is_portable: bool,
+    shapes: tuple,
+    others: dict[str, Any],
+    eagerly: bool = False,
+) -> tuple[Any, ...]:
     """The jaxpr of every site's arguments and its layout, the sites' messages, and the latent shapes."""
     messages: dict[str, dict[str, Any]] = {}
     placeholders: dict[str, jax.ShapeDtypeStruct] = {}
 
-    def run(arrays: dict[str, Any], latents: dict[str, Any]) -> None:
+    def run(arrays: dict[str, Any], zero: Any, latents: dict[str, Any]) -> None:
         def stand_in(message: dict[str, Any]) -> Any:
-            name = message["name"]
+            name = message.get("name", "")
             if message["type"] == "sample" and not message["is_observed"]:
+                # Made from a traced zero, so that nothing is computed from it, even eagerly.
                 fn = message["fn"]
-                value = jnp.zeros(
-                    fn.shape(message["kwargs"]["sample_shape"]), int if fn.is_discrete else float
-                )
+                shape = fn.shape(message["kwargs"]["sample_shape"])
+                value = jnp.full(shape, zero, int if fn.is_discrete else float)
+            elif message["type"] == "control_flow":
+                raise UnsupportedProgram(_name_of(program), "it has a `scan` or a `cond`")
             elif message["type"] == "deterministic" and f"{name}_unobserved" in trace:
                 value = message["value"]  # What `obs_mask` merges is one draw that is observed in part.
             else:
@@ -137,31 +153,49 @@ def _graph(program: Callable[..., Any], library: Any, shapes: tuple, /, **others
         with (
             handlers.trace() as trace,
             handlers.seed(rng_seed=0),
-            handlers.substitute(substitute_fn=stand_in),
+            _StandIn(stand_in),
+            whole_plates(numpyro),
+            jax.ensure_compile_time_eval() if eagerly else nullcontext(),
         ):
-            program(*[library] * bool(library), **others, **arrays)
+            program(*[numpyro] * is_portable, **others, **arrays)
         messages.update({name: message for name, message in trace.items() if _is_sampled(message)})
 
-    def arguments(arrays: dict[str, Any], latents: dict[str, Any]) -> dict[str, Any]:
-        run(arrays, latents)
+    def arguments(arrays: dict[str, Any], zero: Any, latents: dict[str, Any]) -> dict[str, Any]:
+        run(arrays, zero, latents)
         return {name: _arguments(message) for name, message in messages.items()}
 
     # The first pass finds the latent sites' shapes, and the second makes them inputs of the graph.
     with using_numpyro():
-        jax.eval_shape(run, dict(shapes), {})
+        jax.eval_shape(run, dict(shapes), 0, {})
         latents = dict(sorted(placeholders.items()))
-        traced, layout = jax.make_jaxpr(arguments, return_shape=True)(dict(shapes), latents)
+        traced, layout = jax.make_jaxpr(arguments, return_shape=True)(dict(shapes), 0, latents)
     return traced, layout, messages, latents
 
 
-_remembered_graph = lru_cache(32, typed=True)(_graph)
+@lru_cache(32)
+def _remembered_graph(program: Any, is_portable: bool, shapes: tuple, /, *key: Any, **others: Any) -> Any:
+    return _graph(program, is_portable, shapes, others)
+
+
+class _StandIn(Messenger):
+    def __init__(self, value_of: Callable[[dict[str, Any]], Any]) -> None:
+        super().__init__()
+        self._value_of = value_of
+
+    def process_message(self, message: dict[str, Any]) -> None:
+        if (value := self._value_of(message)) is not None:
+            message["value"] = value
+
+
+def _name_of(program: Any) -> str:
+    return getattr(program, "__name__", "program")
 
 
 def _is_sampled(message: dict[str, Any]) -> bool:
     if message["type"] not in ("sample", "plate", "deterministic"):
         raise UnsupportedProgram(message["name"], f"it is a {message['type']}, which has no prior")
     if message["type"] == "sample" and message["scale"] is not None:
-        raise UnsupportedProgram(message["name"], "its log density is scaled or subsampled")
+        raise UnsupportedProgram(message["name"], "its log density is scaled")
     return message["type"] == "sample"
 
 

@@ -48,9 +48,14 @@ class Marginals:
     def means(self) -> Arrays:
         return {name: each.mean for name, each in self.variables.items()}
 
+    @property
+    def variances(self) -> dict[str, float]:
+        """Each variable's, averaged over its entries."""
+        return {name: each.variance / each.mean.size for name, each in self.variables.items()}
+
     def matched_to(self, reference: "Marginals", structure: Structure) -> "Marginals":
         blocks = {name: each.block_means for name, each in self.variables.items()}
-        blocks = matched_sites(structure, blocks, self.means, reference.means)
+        blocks = matched_sites(structure, blocks, self.means, reference.means, reference.variances)
         moved = {name: replace(each, block_means=blocks[name]) for name, each in self.variables.items()}
         return replace(self, variables=moved)
 

@@ -36,15 +36,23 @@ def _by_label(table: Any, *leading: str) -> np.ndarray:
 
 
 def stability(tree: xr.DataTree, dim: str) -> xr.DataArray:
-    """Each label's mean cosine similarity between the best chain and the others. NaN with one chain."""
+    """Each label's mean similarity between the best chain and the others. NaN with one chain.
+
+    Rows are compared by their cosine. Single numbers are compared by their gap, beyond twice their posterior
+    spread, as a share of the largest.
+    """
     best, means = tree.attrs["best_chain"], tree["posterior_mean"]
     similarities = []
     for name in _described_by(tree, dim):
         rows = _by_label(means[name], "chain", dim)
-        norms = np.sqrt(np.einsum("ckv,ckv->ck", rows, rows))
-        similarities += list(
-            np.delete(np.einsum("ckv,kv->ck", rows, rows[best]) / norms / norms[best], best, axis=0)
-        )
+        if rows.shape[-1] > 1:
+            norms = np.sqrt(np.einsum("ckv,ckv->ck", rows, rows))
+            alike = np.einsum("ckv,kv->ck", rows, rows[best]) / norms / norms[best]
+        else:
+            spread = _by_label(tree["posterior"][name][best], "draw", dim).std(axis=0)
+            gaps = (np.abs(rows - rows[best]) - 2 * spread).clip(0)[..., 0]
+            alike = (1 - gaps / (np.abs(rows[best]).max() or 1)).clip(0)
+        similarities += list(np.delete(alike, best, axis=0))
     values = (
         np.mean(similarities, axis=0, dtype=float).clip(max=1)
         if similarities

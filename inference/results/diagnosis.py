@@ -19,6 +19,8 @@ MOST_RHAT = 1.05
 LEAST_ESS = 100
 LEAST_STEPS = 20
 LEAST_STABILITY = 0.9
+ROUNDING = 1e-6
+UNCHECKED = "other modes unchecked"
 MODE_GAP = 8.0
 """Chains are in different modes if they lie this many times further apart than they wander."""
 
@@ -28,7 +30,8 @@ class Diagnosis:
     """What the diagnostics say. It prints as sentences.
 
     Attributes:
-        problems: Any of "interrupted", "too short", "different modes", "divergences" and "tree depth".
+        problems: Any of "interrupted", "too short", "different modes", "other modes unchecked",
+            "divergences" and "tree depth".
         label_switching: Whether labels had to be matched, which is harmless in itself.
         rhat, ess: The worst over the label-free traces and each label's leading entries. `None` for restarts
             of an optimiser, and for chains too short to tell.
@@ -76,11 +79,13 @@ def diagnose(tree: xr.DataTree) -> Diagnosis:
     findings: Findings = []
     if tree.attrs["interrupted"]:
         findings.append(("interrupted", "The run was interrupted, perhaps during its warm-up."))
-    stabilities = {
-        dim: stability(tree, dim).values for dim in label_dims(tree) if tree["chains"].sizes["chain"] > 1
-    }
+    is_alone = tree["chains"].sizes["chain"] == 1
+    stabilities = {dim: stability(tree, dim).values for dim in label_dims(tree) if not is_alone}
     judge = {"markov": _judge_chains, "optimiser": _judge_restarts, "exact": _judge_exact}[tree.attrs["kind"]]
     figures = judge(tree, stabilities, findings)
+    if is_alone and tree.attrs["kind"] != "exact" and not tree.attrs.get("one_mode"):
+        advice = "One run cannot show whether another start finds something else. Use more chains."
+        findings.append((UNCHECKED, advice))
     if "diverging" in tree["traces"]:
         figures |= _judge_trajectories(tree, findings)
     switching = _note_switching(tree, findings)
@@ -94,6 +99,8 @@ def diagnose(tree: xr.DataTree) -> Diagnosis:
 
 
 def _verdict(problems: tuple[str, ...]) -> str:
+    if problems == (UNCHECKED,):
+        return "It settled, but nothing is known of other modes or optima."
     return f"Not converged: {', '.join(problems)}." if problems else "Converged."
 
 
@@ -142,8 +149,17 @@ def _judge_chains(tree: Any, stabilities: dict[str, np.ndarray], findings: Findi
 
 
 def _varying(series: np.ndarray) -> np.ndarray:
-    """Those of quantities by chains by draws that move by more than rounding."""
-    return series[np.ptp(series, axis=(1, 2)) > 1e-6 * np.abs(series).max(axis=(1, 2))]
+    """Those of quantities by chains by draws that move by more than rounding, with that rounding taken out.
+
+    R-hat ranks the values. One state, summed in two chains' orders of labels, would rank them apart.
+    """
+    size = np.abs(series).max(axis=(1, 2), keepdims=True)
+    moves = np.ptp(series, axis=(1, 2)) > ROUNDING * size[:, 0, 0]
+    series, size = series[moves], size[moves]
+    if not len(series):
+        return series
+    step = np.minimum(10 * ROUNDING * size, 0.01 * series.std(axis=(1, 2), keepdims=True))
+    return np.round((series - np.quantile(series, 0.5, (1, 2), method="lower", keepdims=True)) / step)
 
 
 def _rhat(series: np.ndarray) -> np.ndarray:

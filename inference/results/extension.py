@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from inference.results.record import Plan
+from inference.checkpoint import is_same_problem
+from inference.results.record import Plan, fits_plan
 from inference.results.tree import group_variables
 from inference.site_values import as_tables
 from inference.snapshots import under
@@ -20,7 +21,7 @@ def require_extends(earlier: xr.DataTree, run: Mapping[str, Any]) -> None:
         raise TypeError(f"extends must be the DataTree of an earlier run, not a {type(earlier).__name__}.")
     options = json.loads(earlier.attrs["options"])
     same = {
-        "model or data": earlier.attrs["problem"] == run["model or data"],
+        "model or data": is_same_problem(earlier.attrs["problem"], run["model or data"]),
         "method": earlier.attrs["method"] == run["method"],
         "options": options | {"draws": 0} == run["options"] | {"draws": 0},
         "chains": earlier["posterior"].sizes["chain"] == run["chains"],
@@ -43,6 +44,8 @@ def snapshot_of(earlier: xr.DataTree, plan: Plan, chain: int) -> Arrays | None:
         }
 
     state, means, draws = group("last_state"), group("posterior_mean"), group("posterior")
+    if not fits_plan(state, plan):
+        return None
     means, draws = (as_tables(plan.structure.unknowns, each) for each in (means, draws))
     for i, labels in enumerate(plan.labels):
         # A record holds its draws under the chain's first labels, and its sums under its present ones.

@@ -1,55 +1,94 @@
-"""Hidden labels that can be renamed without changing the posterior, and how to match them."""
+"""Matching the labels that can be renamed without changing the posterior."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from inference.families import compact
+from inference.families import GAMMA
 from inference.normal import NORMAL
 from inference.site_values import as_tables, is_split, sites_of
-from inference.structure import Arrays, Column, Draw, Hidden, Structure
+from inference.structure import Arrays, Draw, Structure, Table, Variable
+from inference.symmetry import VALUES, Move, renumbered, symmetries
 
 BLAS_ONE_THREAD = 2**18
-
-type Axis = tuple[str, int]
-"""A table's name and one of its axes."""
+LEAST_ERROR = 1e-3
+"""Of a site's size: what stands for its posterior spread where it has none, as in a point estimate."""
 
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """The values of a hidden draw, and the axes of the tables that they number."""
+    """The values of a hidden draw, and the axes of the unknowns that they number."""
 
-    draw: Draw
-    axes: tuple[Axis, ...]
+    axes: tuple[Move, ...]
     kinds: np.ndarray
-    """Labels of one kind have the same priors, and only they may trade places."""
-    normals: frozenset[str] = frozenset()
-    """The tables that hold Gaussians."""
+    """Only labels of one kind may trade places."""
+    voters: Mapping[str, Variable]
+    """The unknowns by which labels are told apart."""
+    unmatched: tuple[Move, ...]
+    """The axes of other labels, which are matched after these."""
+    draw: Draw | None
+    """None in a program that is not tables and draws, whose labels are matched between chains only."""
 
     @property
     def dim(self) -> str:
-        return self.draw.table.dims[-1]
+        if self.draw and self.draw.table.name in self.voters:
+            return self.draw.table.dims[-1]
+        named = [self.voters[name].dims[axis] for name, axis in self._votes if axis != VALUES]
+        return min(named, key=lambda dim: "_dim_" in dim, default=f"{self.axes[0][0]}_value")
 
     def permute(self, tables: Arrays, order: np.ndarray) -> None:
         """Put label `order[i]` in place `i`."""
         if np.any(order != np.arange(len(order))):
             for name, axis in self.axes:
-                tables[name][...] = np.take(tables[name], order, axis)
+                tables[name][...] = renumbered(tables[name], axis, order)
 
-    def match(self, tables: Arrays, reference: Arrays, in_chain: bool = False) -> np.ndarray:
-        """The order that makes `tables` most like `reference`, by Hellinger affinity."""
-        likeness = sum(
-            _normal_affinities(self._averaged(reference, name), self._averaged(tables, name), axis)
-            if name in self.normals
-            else _affinities(reference[name], tables[name], axis, in_chain)
-            for name, axis in self.axes
-        )
-        allowed = self.kinds[:, None] == self.kinds
-        return linear_sum_assignment(np.where(allowed, likeness, -np.inf), maximize=True)[1]
+    def match(
+        self,
+        tables: Arrays,
+        reference: Arrays,
+        n_summed: int = 0,
+        variances: Mapping[str, float] | None = None,
+    ) -> np.ndarray:
+        """The order that makes `tables` most like `reference`. In a chain, they are sums of `n_summed` terms.
+
+        Tables are compared by the Hellinger affinity of what they draw. Any other site is compared by its
+        squared distance, over its posterior variance.
+        """
+
+        def likeness(own: Arrays, sorted_axes: tuple[Move, ...]) -> np.ndarray:
+            total = np.zeros((len(self.kinds),) * 2)
+            for name, axis in self._votes:
+                others = [each for site, each in sorted_axes if site == name and each not in (axis, VALUES)]
+                first, second = (_by_label(each[name], axis, others) for each in (reference, own))
+                total += _likeness(self.voters[name], first, second, n_summed, (variances or {}).get(name, 0))
+            return total
+
+        def score(order: np.ndarray) -> float:
+            own = {name: np.array(tables[name]) for name, _ in self.axes}
+            self.permute(own, order)
+            return float(np.trace(likeness(own, self.unmatched)))
+
+        # Sorted along its other label axes, a row says the same however those are numbered.
+        allowed, as_drawn = self.kinds[:, None] == self.kinds, np.arange(len(self.kinds))
+        scores = np.where(allowed, likeness(tables, self.axes + self.unmatched), -np.inf)
+        order = linear_sum_assignment(scores, maximize=True)[1]
+        if len(dict(self._votes)) == len(self._votes) or (n_summed and np.all(order == as_drawn)):
+            return order
+        # With labels on two axes of one table, as in a block model, sorting can hide what links them.
+        swaps = [pair for pair in combinations(as_drawn, 2) if allowed[pair]]
+        while True:
+            nearby = [order, as_drawn, *(_swapped(order, *pair) for pair in swaps)]
+            if (best := max(nearby, key=score)) is order:
+                return order
+            order = best
 
     def by_use(self, tables: Arrays) -> np.ndarray:
         """The order that puts the most used label of each kind first."""
+        if not self.draw or self.draw.table.name not in tables:
+            return np.arange(len(self.kinds))
         table = tables[self.draw.table.name]
         rows = table.reshape(-1, table.shape[-1])
         if self.draw.picks and not self.draw.parents:
@@ -61,114 +100,93 @@ class Labels:
         order[np.argsort(self.kinds, kind="stable")] = np.lexsort((-use, self.kinds))
         return order
 
-    def _averaged(self, tables: Arrays, name: str) -> np.ndarray:
-        """Tables may be running sums. The labels' own probabilities then sum to the number of terms."""
-        own = tables.get(self.draw.table.name)
-        return tables[name] if own is None else tables[name] / own.sum(axis=-1).mean()
-
-
-def matched_sites(structure: Structure, sites: Arrays, means: Arrays, reference: Arrays) -> Arrays:
-    """`sites` under the numbering that makes `means` most like `reference`. They may have leading axes."""
-    sites, unknowns = dict(sites), {each.name: each for each in structure.unknowns}
-    for labels in exchangeable_labels(structure):
-        order = labels.match(as_tables(structure.unknowns, means), as_tables(structure.unknowns, reference))
-        for name, axis in labels.axes:
-            each = unknowns[name]
-            from_end = axis - len(each.shape) + is_split(each)
-            for site in sites.keys() & (site.name for site in sites_of(each)):
-                if from_end:
-                    sites[site] = np.take(sites[site], order, from_end)
-                elif order[0]:  # The labels are a Beta's own two cells.
-                    sites[site] = 1 - sites[site]
-    return sites
-
-
-def _normal_affinities(first: np.ndarray, second: np.ndarray, axis: int) -> np.ndarray:
-    first, second = (np.moveaxis(each, axis, 0).reshape(each.shape[axis], -1, 2) for each in (first, second))
-    gap, both = first[:, None, :, 0] - second[..., 0], first[:, None, :, 1] + second[..., 1]
-    overlap = np.sqrt(2 * np.sqrt(first[:, None, :, 1] * second[..., 1]) / both)
-    return np.sum(overlap * np.exp(-(gap**2) / (4 * both)), axis=-1)
-
-
-def _affinities(first: np.ndarray, second: np.ndarray, axis: int, in_chain: bool) -> np.ndarray:
-    first, second = _profiles(first, axis), _profiles(second, axis)
-    # Past its threshold BLAS wakes threads, which spin for a while and take cores from the chains.
-    in_between = in_chain and BLAS_ONE_THREAD < len(first) * first.size < 1e9
-    return np.einsum("ij,kj->ik", first, second) if in_between else first @ second.T
-
-
-def _profiles(table: np.ndarray, axis: int) -> np.ndarray:
-    """A unit vector for each label."""
-    roots = np.sqrt(table.swapaxes(axis, 0).reshape(table.shape[axis], -1), dtype=np.float32)
-    return roots / np.sqrt(np.einsum("ij,ij->i", roots, roots))[:, None]
+    @property
+    def _votes(self) -> list[Move]:
+        return [move for move in self.axes if move[0] in self.voters]
 
 
 def exchangeable_labels(structure: Structure) -> list[Labels]:
     """The labels that neither the observations nor the priors tell apart."""
-    numbered: dict[str, set[Axis]] = {draw.name: set() for draw in structure.hidden}
-    pinned: set[Axis] = set()
-    for draw in structure.draws:
-        own = Hidden(draw.name) if draw.observed is None else Column(draw.name, draw.observed)
-        for axis, pick in enumerate([*draw.picks, own]):
-            (numbered[pick.draw] if isinstance(pick, Hidden) and pick.lookup is None else pinned).add(
-                (draw.table.name, axis)
-            )
-
-    for draw in structure.hidden:
-        looked_up = any(
-            pick.draw == draw.name and pick.lookup is not None
-            for each in structure.draws
-            for pick in each.parents
-        )
-        if looked_up or draw.clamped is not None:
-            pinned |= numbered[draw.name]
-    pinned |= {(table.name, axis) for table in structure.known for axis in range(table.prior.ndim)}
-
-    groups: list[tuple[Draw, set[Axis]]] = []
-    for draw in structure.hidden:
-        joined = [group for group in groups if group[1] & numbered[draw.name]]
-        groups = [group for group in groups if group not in joined]
-        groups.append(
-            (joined[0][0] if joined else draw, numbered[draw.name].union(*(axes for _, axes in joined)))
-        )
-
-    groups = [(draw, _with_hypers(structure, axes)) for draw, axes in groups]
-    normals = frozenset(table.name for table in structure.tables if table.family is NORMAL)
-    labels = [
-        Labels(draw, tuple(sorted(axes)), _kinds(structure, axes, draw.n_values), normals)
-        for draw, axes in groups
-        if axes and not axes & pinned
+    stored = {each.name for each in structure.unknowns}
+    voters: dict[str, Variable] = {each.name: each for each in (*structure.tables, *structure.others)}
+    needed = structure.density.latents.keys() if structure.density else set()
+    found = [
+        (each, tuple(sorted(move for move in each.moves if move[0] in stored)))
+        for each in symmetries(structure)
+        # A `param` that this method holds fixed tells the labels apart.
+        if all(name in stored for name, _ in each.moves if name in needed)
     ]
-    return [each for each in labels if len(set(each.kinds)) < len(each.kinds)]
-
-
-def _with_hypers(structure: Structure, axes: set[Axis]) -> set[Axis]:
-    """The axes, and those of the hyperparameters that lie along them. Empty if those tell labels apart."""
-    found, names = set(axes), {name for name, _ in axes}
-    for hyper in structure.hypers:
-        below = {
-            table.name: table.rule
-            for table in structure.tables
-            if table.rule and hyper.name in table.rule.sites
-        }
-        if hyper.start.size == 1 or not names & below.keys():
-            continue
-        if not hyper.conjugate:
-            return set()
-        for axis in range(len(hyper.shape)):
-            along = {(name, (rule.factors or {})[hyper.name][axis]) for name, rule in below.items()}
-            if along & axes and not along <= axes:
-                return set()
-            found |= {(hyper.name, axis)} if along <= axes and hyper.shape[axis] > 1 else set()
-    return found
-
-
-def _kinds(structure: Structure, axes: set[Axis], size: int) -> np.ndarray:
-    tables = (*structure.tables, *(hyper.conjugate for hyper in structure.hypers if hyper.conjugate))
-    priors = {table.name: compact(table.prior) for table in tables}
-    slices = [
-        np.moveaxis(priors[name], axis, 0) for name, axis in sorted(axes) if priors[name].shape[axis] > 1
+    return [
+        Labels(axes, each.kinds, voters, sum((later for _, later in found[i + 1 :]), ()), each.draw)
+        for i, (each, axes) in enumerate(found)
+        if voters.keys() & dict(axes).keys()
     ]
-    kinds: dict[bytes, int] = {}
-    signatures = (b"".join(each[label].tobytes() for each in slices) for label in range(size))
-    return np.array([kinds.setdefault(signature, len(kinds)) for signature in signatures])
+
+
+def matched_sites(
+    structure: Structure,
+    sites: Arrays,
+    means: Arrays,
+    reference: Arrays,
+    variances: Mapping[str, float] | None = None,
+) -> Arrays:
+    """`sites` under the numbering that makes `means` most like `reference`. They may have leading axes."""
+    if structure.density:
+        shared = (Variable(name, (), means[name].shape) for name in means if name in reference)
+        structure = replace(structure, others=tuple(shared))
+    sites, unknowns = dict(sites), {each.name: each for each in structure.unknowns}
+    means = {name: np.array(each) for name, each in as_tables(structure.unknowns, means).items()}
+    for labels in exchangeable_labels(structure):
+        order = labels.match(means, as_tables(structure.unknowns, reference), variances=variances)
+        labels.permute(means, order)
+        for name, axis in labels.axes:
+            each = unknowns[name]
+            from_end = 0 if axis == VALUES else axis - len(each.shape) + is_split(each)
+            for site in sites.keys() & (site.name for site in sites_of(each)):
+                # At zero the labels are a Beta's own two cells.
+                sites[site] = renumbered(
+                    sites[site], sites[site].ndim + from_end if from_end else VALUES, order
+                )
+    return sites
+
+
+def _swapped(order: np.ndarray, first: int, second: int) -> np.ndarray:
+    order = order.copy()
+    order[[first, second]] = order[[second, first]]
+    return order
+
+
+def _by_label(values: np.ndarray, axis: int, sorted_axes: list[int]) -> np.ndarray:
+    for each in sorted_axes:
+        values = np.sort(values, each)
+    return np.stack([1 - values, values]) if axis == VALUES else values.swapaxes(axis, 0)
+
+
+def _likeness(
+    variable: Variable, reference: np.ndarray, own: np.ndarray, n_summed: int, variance: float
+) -> np.ndarray:
+    """Of each of the reference's labels to each of one's own. Both have their labels first."""
+    first, second = (each.reshape(len(each), -1) for each in (reference, own))
+    family = variable.family if isinstance(variable, Table) else None
+    if family not in (None, NORMAL, GAMMA) and first.shape[1] > 1:
+        first, second = _unit_roots(first), _unit_roots(second)
+        # Past its threshold BLAS wakes threads, which spin for a while and take cores from the chains.
+        in_between = n_summed and BLAS_ONE_THREAD < len(first) * first.size < 1e9
+        return np.einsum("ij,kj->ik", first, second) if in_between else first @ second.T
+    first, second = first.astype(float), second.astype(float) / max(n_summed, 1)
+    if family is None:
+        scale = np.fmax(variance, (LEAST_ERROR * np.abs(first).max()) ** 2) or 1.0
+        return (first - first.mean()) @ (second - first.mean()).T / scale
+    first = first[:, None]
+    if family is GAMMA:
+        return np.exp(-((np.sqrt(first) - np.sqrt(second)) ** 2) / 2).sum(axis=-1)
+    if family is NORMAL:
+        gap, both = first[..., ::2] - second[..., ::2], first[..., 1::2] + second[..., 1::2]
+        overlap = np.sqrt(2 * np.sqrt(first[..., 1::2] * second[..., 1::2]) / both)
+        return np.sum(overlap * np.exp(-(gap**2) / (4 * both)), axis=-1)
+    return np.sqrt(first * second)[..., 0]
+
+
+def _unit_roots(rows: np.ndarray) -> np.ndarray:
+    roots = np.sqrt(rows, dtype=np.float32)
+    return roots / np.sqrt(np.einsum("ij,ij->i", roots, roots))[:, None]

@@ -42,6 +42,11 @@ class Plan:
         )
 
 
+def fits_plan(snapshot: Arrays, plan: Plan) -> bool:
+    """Whether a saved chain followed the labels that this plan does. Format 1 decided some otherwise."""
+    return len(part_of(snapshot, "order")) == len(plan.labels)
+
+
 def _steps_between_matches(structure: Structure, cells: int, n_labels: int) -> int:
     """Every step on small data. Labels of large data barely move, so matching gets under 5% of the time."""
     n_hidden = sum(draw.size for draw in structure.hidden)
@@ -115,6 +120,9 @@ class Record:
         )
 
     def restore(self, snapshot: Arrays) -> None:
+        """A chain that does not fit the plan runs again."""
+        if not fits_plan(snapshot, self._plan):
+            return
         counters = snapshot["counters"].tolist()
         self.position, self.n_steps, self._n_summed, self._n_offered, settled, *self.switches = counters
         self.settled, self.is_finished = bool(settled), bool(snapshot["is_finished"])
@@ -160,8 +168,10 @@ class Record:
     def _follow_labels(self, means: Arrays) -> None:
         """The sums take the chain's present labels, and the orders lead back to its first ones."""
         for i, labels in enumerate(self._plan.labels):
+            if not labels.draw:
+                continue
             sums = {name: total.dense() for name, total in self._sums.items()}
-            order = labels.match(sums, means, in_chain=True)
+            order = labels.match(sums, means, self._n_summed)
             if np.any(order != np.arange(len(order))):
                 labels.permute(sums, order)
                 self._orders[i] = np.argsort(order)[self._orders[i]]

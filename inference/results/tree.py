@@ -96,10 +96,15 @@ def _match_chains(
     report: dict[str, Any] = {}
     as_drawn: Arrays = {}
     for i, labels in enumerate(plan.labels):
+        variances = {} if labels.draw else {name: draws[name][best].var(0).mean() for name, _ in labels.axes}
         orders = as_drawn[str(i)] = np.empty((len(records), len(labels.kinds)), int)
         for chain in sorted(range(len(records)), key=lambda chain: chain != best):
             own = _of_chain(means, chain)
-            orders[chain] = labels.by_use(own) if chain == best else labels.match(own, _of_chain(means, best))
+            orders[chain] = (
+                labels.by_use(own)
+                if chain == best
+                else labels.match(own, _of_chain(means, best), variances=variances)
+            )
             n_draws = len(next(iter(draws.values()))[chain])
             for tables in [own, *(_of_chain(draws, chain, draw) for draw in range(n_draws))]:
                 labels.permute(tables, orders[chain])

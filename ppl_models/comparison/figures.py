@@ -136,8 +136,7 @@ def _judged(study: Study, model: str, name: str) -> dict[int, dict[str, Any]]:
     for repeat, run in study.runs(model, name).items():
         own, standard = run.marginals, standards[repeat].marginals if repeat in standards else None
         if own and standard:
-            structure = study.subjects[model].structure
-            own = own.matched_to(standard, structure) if structure else own
+            own = own.matched_to(standard, study.subjects[model].outline)
             pairs[repeat] = {
                 variable: (each, standard.variables[variable])
                 for variable, each in own.variables.items()

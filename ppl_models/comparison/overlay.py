@@ -28,15 +28,15 @@ def overlaid_entries(
     }
     if not runs:
         raise ValueError("No method finished, so there is no posterior to show.")
-    standard, structure = next(iter(runs.values())), study.subjects[model].structure
+    standard, structure = next(iter(runs.values())), study.subjects[model].outline
     posterior = tree_of(standard.fit)["posterior"].to_dataset().isel(chain=standard.marginals.chains)
     chosen = _choose(posterior, variables, coords, n)
     entries: dict[str, dict[str, np.ndarray]] = {title: {} for title, _, _ in chosen}
     for name, run in runs.items():
         tree = tree_of(run.fit)["posterior"].dataset
         sites = {site: tree[site].values for _, site, _ in chosen if site in tree.data_vars}
-        if structure:
-            sites = matched_sites(structure, sites, run.marginals.means, standard.marginals.means)
+        own, theirs = run.marginals, standard.marginals
+        sites = matched_sites(structure, sites, own.means, theirs.means, theirs.variances)
         for title, site, index in chosen:
             if site in sites:
                 entries[title][name] = np.ravel(sites[site][run.marginals.chains, :, *index])

@@ -15,10 +15,11 @@ from inference.structure import Arrays
 from ppl_models.classify import rows as coded
 from ppl_models.classify.features import Count, Gaussian
 from ppl_models.classify.rules import log_joint
-from ppl_models.comparison.subject import ByDraw, Request, Subject
+from ppl_models.comparison.subject import HELD_OUT_DRAWS, ByDraw, Request, Subject
 from ppl_models.corpus import Corpus
 from ppl_models.network import learning
 from ppl_models.network.compiled import Compiled
+from ppl_models.network.posterior import Posterior
 from ppl_models.programs import infer
 
 
@@ -149,6 +150,10 @@ class Network(Subject):
 
     def problem(self) -> Problem:
         return Problem(self.model.program, self._training.arguments())
+
+    def predictions(self, fit: Any) -> np.ndarray:
+        posterior = Posterior(self._training, fit.idata)
+        return posterior.scores_by_chain(posterior.net.codebook.findings(self.test, None), HELD_OUT_DRAWS)
 
     def log_likelihood(self, fit: Any, held_out: bool) -> ByDraw:
         net = Compiled(fit.model.states, fit.model.parents, fit.network.arrays)

@@ -119,8 +119,13 @@ class Subject(ABC):
         problem = self.problem()
         return problem.structure if problem.has_structure else None
 
+    @cached_property
+    def outline(self) -> Structure:
+        """What labels are matched by, for any program."""
+        return self.structure or Structure((), (), density=self.problem().density)
+
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "structure"}
+        return {name: value for name, value in vars(self).items() if name not in ("structure", "outline")}
 
 
 def tree_of(fit: Any) -> xr.DataTree:

@@ -1,0 +1,131 @@
+"""How a program is run on NumPyro or on Pyro, and which of the two it calls."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpyro.distributions import biject_to
+from numpyro.handlers import seed, substitute
+from numpyro.primitives import Messenger
+
+MAY_NEED_VALUES = TypeError, IndexError
+"""What JAX raises when a traced array is given to `if`, `int()` or NumPy, or used as a size."""
+
+_HANDLERS = threading.RLock()
+
+
+@contextmanager
+def using_numpyro() -> Iterator[None]:
+    """Float64 for this thread, and sole use of NumPyro's handlers, which all threads share."""
+    with _HANDLERS, jax.enable_x64():
+        yield
+
+
+class _WholePlates(Messenger):
+    def process_message(self, message: dict[str, Any]) -> None:
+        if message["type"] == "plate" and message["value"] is None:
+            size = message["args"][0]
+            message.update(args=(size, size), value=jnp.arange(size))
+
+
+@contextmanager
+def whole_plates(library: Any) -> Iterator[None]:
+    """Every plate gives all its elements. A random subsample is a way to infer, and no part of a model."""
+    if library.__name__ == "numpyro":
+        with _WholePlates():
+            yield
+        return
+    # No handler can do it in Pyro, whose plate checks the subsample against the size that it asked for.
+    plates = library.poutine.subsample_messenger.SubsampleMessenger
+    choose = plates._subsample
+
+    def choose_all(name: str, size: Any = None, n_chosen: Any = None, chosen: Any = None, *rest: Any) -> Any:
+        return choose(name, size, None if chosen is None else n_chosen, chosen, *rest)
+
+    plates._subsample = staticmethod(choose_all)
+    try:
+        yield
+    finally:
+        plates._subsample = staticmethod(choose)
+
+
+def jax_arrays(data: Mapping[str, Any]) -> dict[str, Any]:
+    """The data with its arrays as JAX's, which a draw can index."""
+    return {name: jnp.asarray(each) if isinstance(each, np.ndarray) else each for name, each in data.items()}
+
+
+def some_value(site: dict[str, Any]) -> Any:
+    """A value in an unknown's support, for `substitute`."""
+    if site["type"] != "sample" or site["is_observed"] or site.get("_control_flow_done"):
+        return None
+    shape = site["fn"].shape(site["kwargs"]["sample_shape"])
+    if site["fn"].is_discrete:
+        return jnp.zeros(shape, int)
+    transform = biject_to(site["fn"].support)
+    return transform(jnp.zeros(transform.inverse_shape(shape)))
+
+
+def closed_over(program: Callable[..., Any], data: Mapping[str, Any]) -> Callable[[], None]:
+    """A NumPyro model of no arguments. If it needs its data's values, they stay known under `jit`."""
+
+    def model() -> None:
+        program(**jax_arrays(data))
+
+    try:
+        with using_numpyro():
+            jax.eval_shape(lambda: substitute(seed(model, 0), substitute_fn=some_value)())
+    except MAY_NEED_VALUES:
+        return jax.ensure_compile_time_eval()(model)
+    return model
+
+
+def tensors(data: Mapping[str, Any]) -> dict[str, Any]:
+    """The data with its arrays as torch's."""
+    import torch
+
+    kinds = {"f": torch.float64, "b": torch.bool}
+    return {
+        name: torch.tensor(np.array(value), dtype=kinds.get(value.dtype.kind, torch.int64))
+        if isinstance(value, np.ndarray)
+        else value
+        for name, value in data.items()
+    }
+
+
+class _Reached(BaseException):
+    """A program has come to its first statement of one library. Its own `except` does not catch this."""
+
+
+class _StopAtNumPyro(Messenger):
+    def process_message(self, message: dict[str, Any]) -> None:
+        raise _Reached("numpyro")
+
+
+def calls_pyro(program: Callable[..., Any], data: Mapping[str, Any]) -> bool:
+    """Found by running it up to its first statement, since a wrapper or a method hides what it calls."""
+    was_loaded = "pyro" in sys.modules
+    with suppress(Exception), using_numpyro(), ExitStack() as stops:
+        stops.enter_context(_StopAtNumPyro())
+        if was_loaded:
+            stops.enter_context(_stop_at_pyro())
+        try:
+            program(**tensors(data) if was_loaded else data)
+        except _Reached as reached:
+            return reached.args[0] == "pyro"
+    # It may have imported Pyro as it ran.
+    return not was_loaded and "pyro" in sys.modules and calls_pyro(program, data)
+
+
+def _stop_at_pyro() -> Any:
+    from pyro.poutine.messenger import Messenger
+
+    class StopAtPyro(Messenger):
+        def _process_message(self, message: Any) -> None:
+            raise _Reached("pyro")
+
+    return StopAtPyro()
