@@ -20,6 +20,12 @@ FREE_EXPANSION, MAX_EXPANSION = 2**26, 100
 MAX_NESTING = 100
 """Levels of elements or brackets."""
 
+BINARY_FORMATS = {
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "excel"),
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+}
+"""The tables that are not text, by suffix. Each format is also the name of the extra that reads it."""
+
 _CHUNK = 2**20
 _PILE_OF_MARKS = re.compile(r"(?:[^\x00-\u02ff\w\s]|[\uff9e\uff9f]){64}")
 
@@ -97,6 +103,8 @@ def survey(paths: Sequence[Path], encoding: str, most_characters: int = MAX_CHAR
 @contextmanager
 def open_surveyed(path: Path, encoding: str) -> Iterator[tuple[TextIO, BinaryIO]]:
     """The text and the stored bytes beneath it. Read it whole only after a `survey`."""
+    if suffix_of(path) in BINARY_FORMATS:
+        raise ValueError(f"{path} is a table, and not text. read_table and Corpus.read take it on its own")
     with path.open("rb") as stored:
         content: Any = gzip.GzipFile(fileobj=stored) if is_gzipped(path) else stored
         try:
@@ -116,5 +124,6 @@ def open_surveyed(path: Path, encoding: str) -> Iterator[tuple[TextIO, BinaryIO]
 def _not_text(subject: str, encoding: str, sign: str) -> ValueError:
     return ValueError(
         f"{subject} is not {encoding} text ({sign}). Pass its encoding=, such as 'cp1252' or 'utf-16'. If it "
-        "is gzipped, end its name with .gz. A PDF, workbook or other binary file must be saved as text"
+        "is gzipped, a workbook or Parquet, end its name with .gz, .xlsx or .parquet. A PDF or other binary "
+        "file must be saved as text"
     )

@@ -126,7 +126,7 @@ def _query(command: ArgumentParser) -> None:
 def _learning(command: ArgumentParser) -> None:
     add = command.add_argument_group("the model").add_argument
     add("--labels", metavar="COLUMN", help="the classes; 'folder' for a folder of folders")
-    add("--kind", **_repeated("COLUMN=KIND", "categorical, boolean, count or gaussian"))
+    add("--kind", **_repeated("COLUMN=KIND", "such as categorical, count, gaussian, time or text"))
     add("--edge", nargs=2, **_repeated(("PARENT", "CHILD"), "of 'network', which otherwise searches"))
     add("--set", **_repeated("NAME=VALUE", "any other option, as in alpha=0.5 or alpha=learn"))
     add = command.add_argument_group("the run").add_argument
@@ -139,7 +139,7 @@ def _learning(command: ArgumentParser) -> None:
     add("--tune", **_repeated("NAME=VALUE", "any other option of the method, as in thin=5"))
     _files(command)
     add = _documents(command)
-    add("--stop-words", metavar="WORDS", help="'english', or a file of words to leave out")
+    add("--stop-words", **_repeated("WORDS", "'english', or a file of words to leave out"))
     add("--min-df", type=_count_or_share, metavar="N", help="drop words in fewer documents, or a share")
     add("--max-df", type=_count_or_share, metavar="N", help="drop words in more documents, or a share")
     add("--max-words", type=int, metavar="N", help="keep only the most frequent words")
@@ -151,11 +151,13 @@ def _files(command: ArgumentParser) -> None:
     add("--format", help="of texts, counts or a network, where the file's name does not tell")
     add("--ids", metavar="COLUMN", help="the rows' or documents' labels")
     add = command.add_argument_group("tables").add_argument
-    add("--delimiter", type=_delimiter, help="one character, or 'tab'")
+    add("--delimiter", type=_delimiter, help="one character, 'tab' or 'space'")
+    add("--quotes", action=BooleanOptionalAction, help="whether double quotes enclose cells")
     add("--decimal", choices=(".", ","), metavar="MARK", help="'.' or ','")
     add("--header", action=BooleanOptionalAction, help="whether the first row names the columns")
     add("--names", type=_words, metavar="A,B", help="the columns' names; without a header, 0, 1, ...")
     add("--skip", type=int, metavar="N", help="lines above the table")
+    add("--sheet", metavar="NAME", help="of a workbook that has several")
     add("--missing", **_repeated("TEXT", "a further spelling of a missing cell"))
     add("--keep", **_repeated("TEXT", "a spelling, such as NA or None, that is a state"))
     add("--verbatim", **_repeated("COLUMN", "a column of labels, to take as written"))
@@ -195,4 +197,4 @@ def _count_or_share(text: str) -> float:
 
 
 def _delimiter(text: str) -> str:
-    return "\t" if text in ("tab", r"\t") else text
+    return {"tab": "\t", r"\t": "\t", "space": " "}.get(text, text)

@@ -5,6 +5,8 @@ from argparse import Namespace
 from itertools import count
 from pathlib import Path
 
+from ppl_models.text_files import BINARY_FORMATS
+
 STANDARD_OUTPUT = "-"
 
 
@@ -26,7 +28,7 @@ def check_outputs(options: Namespace) -> None:
         if name != "checkpoint":  # That is a folder, which the run itself checks at its start.
             _require_writable(f"--{name} {text}", path, names_folder=text.endswith("/"))
         taken[f"the file of --{name}"] = path
-    if options.command != "fit" and Path(options.out or "").suffix.lower() in (".nc", ".xlsx", ".xls"):
+    if options.command != "fit" and Path(options.out or "").suffix.lower() in (".nc", *BINARY_FORMATS):
         raise ValueError(f"--out {options.out} would be written as CSV. End its name with .csv or .tsv.")
 
 
@@ -40,9 +42,8 @@ def unused_beside(text: str, mark: str) -> Path:
 def _inputs(options: Namespace) -> dict[str, Path]:
     """Only the data can be a folder. A folder that is named like a model is no input."""
     given = vars(options)
-    names = [
-        given.get(name) for name in ("data", "fit", "network", "model", "vocabulary", "stop_words", "table")
-    ]
+    names = [given.get(name) for name in ("data", "fit", "network", "model", "vocabulary", "table")]
+    names += given.get("stop_words", [])
     paths = {name: _resolved(name) for name in (*names, *given.get("model", "").split(",")) if name}
     return {
         f"the input {name}": path

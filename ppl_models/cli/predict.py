@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 import ppl_models as zoo
+from ppl_models.classify.features import Categorical
 from ppl_models.cli import sources
 from ppl_models.cli.options import given, refuse
 from ppl_models.cli.output import deliver
@@ -34,8 +35,8 @@ def _classes(fit: Any, options: Namespace) -> pd.DataFrame:
     source, features = fit.training.source, fit.training.rows.features
     if isinstance(source, pd.DataFrame):
         refuse(options, ["format"], "a table of features")
-        states = {each.name: each.values.tolist() for each in features if each.values is not None}
-        # Every other feature is a number, so these are not in doubt. Dashes may still be a row of units.
+        states = {each.name: each.values.tolist() for each in features if isinstance(each, Categorical)}
+        # Among numbers, times or sentences these are not in doubt. Dashes may still be a row of units.
         options.missing = [*options.missing, *(DOUBTFUL_GAPS - DASHES)]
         new = sources.table(options.data, options, states=states, columns=[each.name for each in features])
     else:

@@ -15,7 +15,7 @@ from ppl_models.network.tables import unknown_node
 from ppl_models.tables.states import tidy
 from ppl_models.text_files import open_text, suffix_of
 
-READER = "delimiter", "decimal", "header", "names", "skip", "missing", "keep"
+READER = "delimiter", "quotes", "decimal", "header", "names", "skip", "sheet", "missing", "keep"
 TABLE = *READER, "verbatim", "drop"
 PRUNING = "min_df", "max_df", "max_words"
 DOCUMENTS = "text", "vocabulary", "stop_words", *PRUNING
@@ -47,7 +47,7 @@ def table(path: str, options: Namespace, **known: Any) -> pd.DataFrame:
 
 def table_of_nodes(path: str, options: Namespace, states: Mapping[str, Any]) -> pd.DataFrame:
     # Only a column that is no node can be in doubt, and its name is then the cause.
-    rows = table(path, options, states=states, strict=False)
+    rows = table(path, options, states=states, strict="rows")
     if stray := [name for name in rows.columns if name not in states]:
         raise ValueError(f"{path}: {unknown_node(stray[0], states)} Rename that column, or --drop it.")
     return rows
@@ -69,11 +69,13 @@ def corpus(options: Namespace, training: Any = None) -> Any:
     refuse(options, ("verbatim", "drop"), "documents")
     keywords = given(options, "format", "vocabulary", "encoding", "ids", "text", *PRUNING, *READER)
     if stop_words := getattr(options, "stop_words", None):
-        keywords["stop_words"] = stop_words if stop_words == "english" else _words_in(stop_words, options)
+        keywords["stop_words"] = [word for each in stop_words for word in _words_in(each, options)]
     return zoo.Corpus.read(options.data, like=training, **keywords)
 
 
 def _words_in(path: str, options: Namespace) -> list[str]:
     """A list may be typed with commas, or saved from a spreadsheet."""
+    if path == "english":
+        return [path]
     with open_text(Path(path).expanduser(), options.encoding) as file:
         return re.findall(r'[^\s,;"]+', file.read())

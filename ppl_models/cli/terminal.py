@@ -12,13 +12,15 @@ from typing import Any
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _KEYWORDS = (
     "encoding|delimiter|decimal|missing|keep|skip|text|format|vocabulary|ids|min_df|max_df|max_words|"
-    "stop_words|memory|labels|names|held_out"
+    "stop_words|memory|labels|names|held_out|sheet"
 )
 _QUOTED = r"""'([^']*)'|"([^"]*)\""""
 _PHRASES = {
     "Corpus.read takes no": "There is no",
     "header=True": "--header",
     "header=False": "--no-header",
+    "quotes=True": "--quotes",
+    "quotes=False": "--no-quotes",
     "NaiveBayes(n_classes=3)": "-k 3",
     "Drop it or make it the index": "Name it with --drop or --ids",
     "Use table.dropna(), or make the gaps a state": "Give the edges with --edge, or remove those rows",

@@ -58,7 +58,7 @@ class Corpus(Documents, Displayed):
         """Tokenise one string per document, then `prune`. A Series gives its index as ids.
 
         In a DataFrame, `text` names the column of texts, `ids` may name another, and the rest are metadata.
-        `stop_words` is "english" or a list of words, and adds to those of `tokenizer`.
+        `stop_words` is "english" or a list, which may hold "english", and adds to those of `tokenizer`.
         """
         corpus = cls._tokenized(texts, with_stop_words(tokenizer, stop_words), text, ids, metadata)
         corpus._require_words("texts")
@@ -145,10 +145,10 @@ class Corpus(Documents, Displayed):
         Args:
             vocabulary: Words, or a file of them: the columns of counts, or the words to keep of texts.
             format: "folder", "lines", "csv", "tsv", "jsonl", "mm", "ldac" or "uci". By default the suffix
-                decides, or else the first lines.
+                decides, or else the first lines. ARFF, workbooks and Parquet need none.
             text: The column or JSON field with the texts. `ids` may name one too, and the rest are metadata.
             like: A corpus, such as a fit's, whose tokenizer and text column are the defaults.
-            table_options: For CSV and TSV, those of `read_table`, such as `delimiter`.
+            table_options: For a table, those of `read_table`, such as `delimiter`.
 
         The other arguments are those of `from_texts`, and apply to counts too.
         """

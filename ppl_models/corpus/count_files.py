@@ -13,7 +13,7 @@ from ppl_models.corpus.lines import TextFile
 
 LDAC_LINE = re.compile(r"[0-9]{1,18}(?:\s++-?[0-9]++:[^\s:_]++)*+")
 _BANNER = re.compile(
-    r"%%?matrixmarket\s+matrix\s+(?:(coordinate)\s+(?:integer|real|(pattern))|array\s+(?:integer|real))"
+    r"%%?matrixmarket\s+matrix\s+(?:(coordinate)|array)\s+(?:(?:unsigned-)?integer|real|double|(pattern))"
     r"\s+(?:general|(symmetric))",
     re.IGNORECASE,
 )
@@ -64,7 +64,7 @@ def read_matrix_market(file: TextFile, vocabulary_size: int | None) -> sparse.cs
     """
     lines = file.lines()
     number, line = next(lines)
-    if not (banner := _BANNER.fullmatch(line)):
+    if not (banner := _BANNER.fullmatch(line)) or (banner[2] and not banner[1]):
         raise file.error(
             number,
             f"expected a banner like '%%MatrixMarket matrix coordinate real general', not {line[:70]!r}",

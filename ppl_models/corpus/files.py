@@ -1,5 +1,6 @@
 """What format a file of documents has, and its texts or counts."""
 
+import re
 import warnings
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from itertools import islice, repeat
@@ -20,12 +21,15 @@ from ppl_models.corpus.labels import listed_words
 from ppl_models.corpus.lines import TextFile
 from ppl_models.corpus.vocabularies import read_vocabulary
 from ppl_models.tables import read_table
+from ppl_models.tables.reading import NoColumn
 from ppl_models.tables.states import DOUBTFUL_GAPS
-from ppl_models.text_files import suffix_of
+from ppl_models.text_files import BINARY_FORMATS, suffix_of
 
 _COUNT_READERS = {"mm": read_matrix_market, "ldac": read_ldac, "uci": read_uci}
+TABLES = "csv", "tsv", "arff", "excel", "parquet"
 FORMATS = ("folder", "lines", "csv", "tsv", "jsonl", *_COUNT_READERS)
-FORMAT_OF_SUFFIX = {f".{name}": name for name in ("csv", "tsv", "jsonl", *_COUNT_READERS)} | {
+FORMAT_OF_SUFFIX = {f".{name}": name for name in ("csv", "tsv", "arff", "jsonl", *_COUNT_READERS)} | {
+    **BINARY_FORMATS,
     ".tab": "tsv",
     ".ndjson": "jsonl",
     ".json": "jsonl",
@@ -33,6 +37,8 @@ FORMAT_OF_SUFFIX = {f".{name}": name for name in ("csv", "tsv", "jsonl", *_COUNT
     ".lda-c": "ldac",
 }
 _SAMPLE_LINES = 20
+_LAYOUT = {"delimiter", "header", "names", "columns", "quotes", "skip", "decimal", "missing", "keep"}
+"""The options that show a file to be a table."""
 
 
 class Texts(NamedTuple):
@@ -66,12 +72,13 @@ def read_documents(
     chosen = format or ("folder" if path.is_dir() else FORMAT_OF_SUFFIX.get(suffix_of(path)))
     if path.is_dir() != (chosen == "folder"):
         raise ValueError(f"{path} is {'a' if path.is_dir() else 'not a'} folder, but format is {format!r}")
-    if chosen not in ("folder", "csv", "tsv"):
+    if chosen not in ("folder", *TABLES):
         file = TextFile(path, encoding)
-        chosen = chosen or format_of(file, has_columns=text is not None, has_words=vocabulary is not None)
-    if chosen in ("csv", "tsv"):
+        has_columns = text is not None or _LAYOUT & {*table_options} or _heads(file, usual_text)
+        chosen = chosen or format_of(file, bool(has_columns), has_words=vocabulary is not None)
+    if chosen in TABLES:
         options = {"encoding": encoding, "delimiter": "\t" if chosen == "tsv" else None, **table_options}
-        return _read_delimited(path, text, usual_text, ids, options)
+        return _read_table(path, text, usual_text, ids, options)
     if table_options:
         raise TypeError(f"Corpus.read takes no {next(iter(table_options))}= for the format {chosen!r}")
     if chosen == "jsonl":
@@ -100,7 +107,7 @@ def format_of(file: TextFile, has_columns: bool, has_words: bool) -> str:
         return "mm"
     if first[:40].replace(" ", "").startswith('{"'):
         return "jsonl"
-    if has_columns:
+    if has_columns or any(line.lower().startswith("@relation ") for line in lines):
         return "csv"
     # A heading or a damaged line must not turn a file of counts into one of texts.
     n_numeric = sum(not any(map(str.isalpha, line)) or bool(LDAC_LINE.fullmatch(line)) for line in lines)
@@ -126,6 +133,11 @@ def each_line(file: TextFile) -> Iterator[str]:
         last = number
 
 
+def _heads(file: TextFile, column: Hashable) -> bool:
+    """Whether the first line is a header that names this column."""
+    return column in (cell.strip('" ') for cell in re.split("[\t;,|]", next(file.lines())[1][:10_000]))
+
+
 def _read_folder(folder: Path, encoding: str, is_declared: bool) -> Texts:
     files = folders.find_files(folder)
     collection = next((name for name, path in files.items() if suffix_of(path) in FORMAT_OF_SUFFIX), None)
@@ -137,9 +149,9 @@ def _read_folder(folder: Path, encoding: str, is_declared: bool) -> Texts:
     return Texts(folders.read_each([*files.values()], encoding), about=folders.describe_files([*files]))
 
 
-def _read_delimited(path: Path, text: Any, usual: Hashable, ids: Any, options: dict[str, Any]) -> Texts:
+def _read_table(path: Path, text: Any, usual: Hashable, ids: Any, options: dict[str, Any]) -> Texts:
     # Metadata that no model may use is no reason to refuse a file, so a word such as NA stays as written.
-    options = {"header": "names" not in options, "keep": DOUBTFUL_GAPS, "strict": False, **options}
+    options = {"header": "names" not in options, "keep": DOUBTFUL_GAPS, "strict": "rows", **options}
 
     def read(*verbatim: Any) -> pd.DataFrame:
         return read_table(path, text=[name for name in (*verbatim, ids) if isinstance(name, str)], **options)
@@ -148,10 +160,10 @@ def _read_delimited(path: Path, text: Any, usual: Hashable, ids: Any, options: d
     column: Any = text or usual or "text"
     try:
         table = read(column)
-    except ValueError:
+    except NoColumn as absent:
         if text is not None:
             raise
-        column = find_text_column(read(), None, None, f"{path}: ")
+        column = find_text_column(absent.top, None, usual, f"{path}: ")
         table = read(column)
     if isinstance(ids, str):
         name = find_column(table, ids, "ids")

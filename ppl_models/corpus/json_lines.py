@@ -10,7 +10,7 @@ import pandas as pd
 from ppl_models.corpus.counts import MAX_DOCS
 from ppl_models.corpus.frames import find_text_column
 from ppl_models.corpus.lines import TextFile
-from ppl_models.tables.grid import MOST_CELLS, MOST_COLUMNS
+from ppl_models.tables.delimited import MOST_CELLS, MOST_COLUMNS
 from ppl_models.text_files import MAX_NESTING, composed
 
 

@@ -126,7 +126,11 @@ def check_same_rows(name: str, index: pd.Index, ids: pd.Index, *aliases: pd.Inde
 def _as_labels(labels: Any, name: str, kinds: tuple[str, ...], in_words: str) -> pd.Index:
     if isinstance(labels, str | bytes | PathLike | Set) or not isinstance(labels, Iterable):
         raise TypeError(f"{name} must be a list, not a {type(labels).__name__}")
-    index = pd.Index(labels, tupleize_cols=False, copy=True)
+    unstorable = f"{name} cannot hold NUL characters or undecodable bytes, which netCDF does not store: "
+    try:
+        index = pd.Index(labels, tupleize_cols=False, copy=True)
+    except UnicodeEncodeError as error:  # With pyarrow, pandas holds text as UTF-8.
+        raise ValueError(unstorable + repr(error.object[:80])) from None
     if index.empty:
         return pd.Index([], dtype="str")
     if index.hasnans:
@@ -139,10 +143,7 @@ def _as_labels(labels: Any, name: str, kinds: tuple[str, ...], in_words: str) ->
         raise ValueError(f"{name} must be unique, but {_preview(index[index.duplicated()][:1])} repeats")
     if index.inferred_type == "string" and (odd := _UNSTORABLE.search("".join(index.tolist()))):
         label = next(label for label in index if odd[0] in label)
-        raise ValueError(
-            f"{name} cannot hold NUL characters or undecodable bytes, which netCDF does not store: "
-            f"{label[:80]!r}"
-        )
+        raise ValueError(unstorable + repr(label[:80]))
     return index
 
 

@@ -1,17 +1,15 @@
 """Columns of text as numbers, truth values or states, with their gaps."""
 
 import re
-import unicodedata
-from collections.abc import Collection, Mapping, Sequence
-from itertools import compress
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ppl_models.tables.cells import Cells, FloatCells, TextCells
 from ppl_models.tables.states import DOUBTFUL_GAPS, GAPS, SURE_GAPS, TRUTHS, Matcher, tidy
 from ppl_models.tables.writing import unguarded
+from ppl_models.text_files import composed
 
 MOST_CODES = 20
 """A column with more different numbers than this is not one of states, such as 1, 2 and "3+"."""
@@ -20,27 +18,16 @@ _UNIT = re.compile(r"[%$€£¥]|(?<=[0-9 ])°?[^\W\d_]{1,3}(?:/[^\W\d_]{1,3})?$
 """A sign, or a few letters at the end, as in 3 kg or 3 km/h."""
 _SPACES = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
 _MINUS = "\N{MINUS SIGN}"
+_GROUPING = {".": "," + _SPACES, ",": "." + _SPACES}
 
 
-def _number(decimal: str, grouping: str) -> re.Pattern[str]:
-    whole = rf"[0-9]++|[1-9][0-9]{{0,2}}(?:[{grouping}{_SPACES}][0-9]{{3}})++"
+def _number(decimal: str) -> re.Pattern[str]:
+    whole = rf"[0-9]++|[1-9][0-9]{{0,2}}(?:[{_GROUPING[decimal]}][0-9]{{3}})++"
     digits = rf"(?:{whole})(?:[{decimal}][0-9]*+)?|[{decimal}][0-9]++"
     return re.compile(rf"[-+{_MINUS}]?(?:(?:{digits})(?:[eE][-+]?[0-9]{{1,3}})?|(?i:inf(?:inity)?))")
 
 
-NUMBERS = {".": _number(".", ","), ",": _number(",", ".")}
-# A column's values are tested and converted as one text, with a NUL after each.
-_ALL_NUMBERS = {mark: re.compile(rf"(?:{number.pattern}\0)*+") for mark, number in NUMBERS.items()}
-_TO_PYTHON = {
-    ".": str.maketrans(_MINUS, "-", "," + _SPACES),
-    ",": str.maketrans(_MINUS + ",", "-.", "." + _SPACES),
-}
-_SURE_FRACTIONS = {
-    mark: re.compile(rf"-?[0-9]{{1,9}}[{mark}](?![0-9]{{3}}$)0{{0,3}}[1-9][0-9]*") for mark in NUMBERS
-}
-"""Clearly not whole, and its mark cannot be one between thousands."""
-_CODE = re.compile(r"\0(?:0[0-9]+|-?[0-9]{16,})\0")
-"""As a number, it would lose its leading zero or its last digits."""
+NUMBERS = {mark: _number(mark) for mark in _GROUPING}
 
 
 def is_number(text: str) -> bool:
@@ -48,36 +35,19 @@ def is_number(text: str) -> bool:
 
 
 def cleaned(cell: str) -> str:
-    return unguarded(tidy(cell))
+    return tidy(unguarded(cell.strip()))
 
 
-def _all_cleaned(cells: np.ndarray) -> list[str]:
-    stripped = list(map(str.strip, cells))
-    together = "".join(stripped)
-    return stripped if together.isascii() and "'" not in together else list(map(cleaned, cells))
+def decimal_marks(values: Iterable[str]) -> list[str]:
+    """Those under which every value is a number. The values are tested as one text, which is faster."""
+    together = "\0".join([*values, ""])
+    return [mark for mark, each in NUMBERS.items() if re.fullmatch(rf"(?:{each.pattern}\0)*+", together)]
 
 
 def spellings_of(missing: Collection[str]) -> set[str]:
     """A program writes the gap -999 as -999.0 in a column of fractions."""
     wholes = (found[1] for text in missing if (found := re.fullmatch(r"(-?[0-9]+)(?:\.0+)?", text)))
-    zeros = ["", *(mark + "0" * n for mark in NUMBERS for n in (1, 2))]
-    return {*missing, *(whole + ending for whole in wholes for ending in zeros)}
-
-
-def plain_fractions(
-    samples: Mapping[int, np.ndarray], missing: Collection[str], decimal: str | None
-) -> tuple[dict[int, str], str]:
-    """The columns that pandas can be left to convert, each with its way to write a gap, and their mark."""
-    found: dict[str, dict[int, str]] = {mark: {} for mark in decimal or NUMBERS}
-    # pandas would match a gap such as -999 by value, and not by spelling.
-    for place, sample in () if any(map(is_number, missing)) else samples.items():
-        texts = set(sample)
-        gap, *others = [text for text in texts if text in GAPS or text in missing] or [""]
-        for mark, gaps in found.items():
-            if not others and any(map(_SURE_FRACTIONS[mark].fullmatch, texts)):
-                gaps[place] = gap
-    mark = max(found, key=lambda mark: len(found[mark]))
-    return found[mark], mark
+    return {*missing, *(whole + zeros for whole in wholes for zeros in ("", ".0", ".00", ",0", ",00"))}
 
 
 class Doubt(ValueError):
@@ -85,168 +55,153 @@ class Doubt(ValueError):
 
 
 class Column:
-    """Each different cell is looked at once."""
+    """Cells of text, indexed by line. Each different one is looked at once."""
 
-    def __init__(
-        self,
-        name: str,
-        cells: TextCells,
-        lines: np.ndarray,
-        missing: Collection[str],
-        decimal: str | None,
-        states: Sequence[Any] | None,
-    ) -> None:
-        self.name, self.states, self._lines = name, states, lines
-        self._codes, self._texts, self._missing = cells.codes, _all_cleaned(cells.texts), missing
-        if states is None:
-            self._texts = _without_unit(["" if text in missing else text for text in self._texts])
+    def __init__(self, cells: pd.Series, missing: Collection[str]) -> None:
+        self._name, self._lines, self._missing = cells.name, cells.index, missing
+        self._codes, written = pd.factorize(cells.to_numpy(object))
+        self._written = list(map(cleaned, written))
+        self._texts = _without_unit(["" if text in missing else text for text in self._written])
         self.gaps = GAPS.intersection(self._texts)
-        self._is_value = [text not in GAPS for text in self._texts]
-        self._values = list(compress(self._texts, self._is_value))
-        self._together = "\0".join([*self._values, ""])
-        self._marks = list(decimal or NUMBERS)
-        self.decimals = [mark for mark in self._marks if _ALL_NUMBERS[mark].fullmatch(self._together)]
-        """The decimal marks under which every value is a number."""
-        self.has_commas = bool(self.decimals) and "," in self._together
+        self._values = [text for text in self._texts if text not in GAPS]
 
-    def read(self, decimal: str | None, keep: Collection[str], strict: bool) -> Any:
-        """`decimal` is for numbers that could be read either way."""
-        if self.states is not None:
-            return self._among(self.states)
-        try:
-            return self._typed(decimal, keep)
-        except Doubt:
-            if strict:
-                raise
-            return self._words(keep)
-
-    def _typed(self, decimal: str | None, keep: Collection[str]) -> Any:
-        numbers = self._numbers(decimal) if self._values and self.decimals else None
-        is_whole = numbers is not None and ((numbers == numbers.round()) & (abs(numbers) < 2**53)).all()
-        # Among small whole numbers, None may well be the state below 1.
-        may_be_states = is_whole and "None" in self.gaps and len(self._values) <= MOST_CODES
-        if numbers is not None and not may_be_states:
-            distinct = np.full(len(self._texts), np.nan)
-            distinct[self._is_value] = numbers
-            dtype = "float64" if not is_whole else "Int64" if self.gaps else "int64"
-            return pd.Series(distinct, dtype=dtype).array.take(self._codes)
-        if self._values and all(text.lower() in TRUTHS for text in self._values):
-            truths = {text: TRUTHS[text.lower()] for text in self._values}
-            return self._array(truths, "boolean" if self.gaps else "bool")
-        if not self.decimals:
-            self._refuse_spoilt_numbers()
-        kept = self.gaps.intersection(keep) | ({"-", "--"} if "+" in self._values else set())
-        if doubtful := sorted(self.gaps & DOUBTFUL_GAPS - kept):
-            raise Doubt(
-                f"{self._place(doubtful[0])}, which may be a state or a missing cell. Say which with "
-                f"keep={doubtful[0]!r} or missing={doubtful[0]!r}."
-            )
-        self._refuse_near_twins()
-        return self._words(keep)
-
-    def _words(self, keep: Collection[str]) -> Any:
-        gaps = SURE_GAPS.difference(keep) | {""}
-        return self._array({text: text for text in self._texts if text not in gaps}, "str")
-
-    def _among(self, states: Sequence[Any]) -> pd.Categorical:
+    def among(self, states: Sequence[Any]) -> pd.Categorical:
         """A cell that is neither a state nor a gap becomes a further category, for the model to judge."""
         code, categories = Matcher(states).code, list(states)
         places: dict[str, int] = {}
-        for text in dict.fromkeys(self._texts):
+        for text in dict.fromkeys(self._written):
             place = code(text)
-            if place is None and "," in text and is_number(text):
-                place = code(text.replace(",", ".")) if not re.search(r",[0-9]{3}$", text) else None
+            if place is None and is_number(text) and not re.search(r",[0-9]{3}$", text):
+                place = code(text.replace(",", "."))
             if place is None and text in self._missing:
                 place = -1
             places[text] = len(categories) if place is None else place
             categories += [text] * (place is None)
-        codes = np.array([places[text] for text in self._texts], np.int64)[self._codes]
+        codes = np.array([places[text] for text in self._written], np.int64)[self._codes]
         return pd.Categorical.from_codes(codes, pd.Index(categories, tupleize_cols=False))
 
-    def _numbers(self, decimal: str | None) -> np.ndarray | None:
-        marked = None
-        if "." in self._together or "," in self._together:
-            marked = next(text for text in self._values if "." in text or "," in text)
-        elif _CODE.search("\0" + self._together):
-            return None
-        if marked is None or len(self.decimals) == 1:
-            decimal = self.decimals[0]
-        elif decimal is None:
-            raise Doubt(
-                f"{self._place(marked)}, whose mark may be for decimals or for thousands. Say which with "
-                "decimal='.' or decimal=','."
-            )
-        return np.array(self._together.translate(_TO_PYTHON[decimal]).split("\0")[:-1], float)
+    def words(self, keep: Collection[str]) -> Any:
+        gaps = SURE_GAPS.difference(keep) | {""}
+        return self._array([None if text in gaps else text for text in self._texts], "str")
 
-    def _refuse_spoilt_numbers(self) -> None:
+    def typed(self, allowed: str, usual: str | None, keep: Collection[str]) -> Any:
+        """Of the `allowed` decimal marks, `usual` is for numbers that could be read either way."""
+        marks = [mark for mark in decimal_marks(self._values) if mark in allowed]
+        if self._values and marks and (numbers := self._numbers(marks, usual)) is not None:
+            is_whole = ((numbers == numbers.round()) & (abs(numbers) < 2**53)).all()
+            # Among small whole numbers, None may well be the state below 1.
+            if not (is_whole and "None" in self.gaps and len(numbers) <= MOST_CODES):
+                distinct = np.full(len(self._texts), np.nan)
+                distinct[[text not in GAPS for text in self._texts]] = numbers
+                return self._array(distinct, "float64" if not is_whole else "Int64" if self.gaps else "int64")
+        if self._values and all(text.lower() in TRUTHS for text in self._values):
+            truths = [TRUTHS.get(text.lower()) for text in self._texts]
+            return self._array(truths, "boolean" if self.gaps else "bool")
+        if not marks:
+            self._refuse_spoilt_numbers(allowed)
+        kept = self.gaps.intersection(keep) | ({"-", "--"} if "+" in self._values else set())
+        if doubtful := sorted(self.gaps & DOUBTFUL_GAPS - kept):
+            advice = f"Say which with keep={doubtful[0]!r} or missing={doubtful[0]!r}."
+            raise self._doubt(doubtful[0], f"which may be a state or a missing cell. {advice}")
+        self._refuse_twins()
+        return self.words(keep)
+
+    def _numbers(self, marks: list[str], usual: str | None) -> np.ndarray | None:
+        together = "\0".join(["", *self._values, ""])
+        mark = usual if len(marks) > 1 and re.search("[.,]", together) else marks[0]
+        if mark is None:
+            marked = next(text for text in self._values if "." in text or "," in text)
+            advice = "Say which with decimal='.' or decimal=','."
+            raise self._doubt(marked, f"whose mark may be for decimals or for thousands. {advice}")
+        if not re.search("[.,]", together) and re.search(r"\0(?:0[0-9]+|-?[0-9]{16,})\0", together):
+            return None  # As a number, a code would lose its leading zero or its last digits.
+        plain = together.translate(str.maketrans(_MINUS + mark, "-.", _GROUPING[mark]))
+        return np.array(plain.split("\0")[1:-1], float)
+
+    def _refuse_spoilt_numbers(self, marks: str) -> None:
         """A stray word must not turn a measurement into hundreds of states."""
         odd = min(
-            ([text for text in self._values if not NUMBERS[mark].fullmatch(text)] for mark in self._marks),
-            key=len,
+            ([text for text in self._values if not NUMBERS[at].fullmatch(text)] for at in marks), key=len
         )
-        numbers = set(self._values).difference(odd)
-        is_measured = _is_measured(numbers)
+        numbers, lines = set(self._values).difference(odd), self._lines_of(odd[0])
         # A row of units, or a note, lies at one end.
-        rows = self._rows_of(odd[0])
-        is_at_end = len(rows) == 1 and rows[0] in (0, len(self._codes) - 1)
-        if len(odd) < len(numbers) and (
-            is_measured or (is_at_end and len(odd) == 1 and not odd[0][0].isdigit())
-        ):
-            raise Doubt(
-                f"{self._place(odd[0])}, among numbers. Correct it, remove the line if it holds units or a "
-                f"note, or pass missing={odd[0]!r} if it is a missing cell, or text={self.name!r} if they "
-                "are all labels."
+        is_at_end = len(odd) == len(lines) == 1 and lines[0] in self._lines[[0, -1]]
+        if len(odd) < len(numbers) and (_is_measured(numbers) or (is_at_end and not odd[0][0].isdigit())):
+            raise self._doubt(
+                odd[0],
+                f"among numbers. Correct it, remove the line if it holds units or a note, or pass "
+                f"missing={odd[0]!r} if it is a missing cell, or text={self._name!r} if they are all labels.",
             )
 
-    def _refuse_near_twins(self) -> None:
-        """Yes beside yes is most often a slip, but Aa beside aa is not."""
-        words = dict.fromkeys(self._values)
-        firsts: dict[str, str] = {}
-        for word in words if len(words) <= MOST_STATES else ():
-            twin = firsts.setdefault(unicodedata.normalize("NFKC", word).casefold().rstrip("."), word)
-            if twin != word:
-                raise Doubt(
-                    f"{self._place(word)}, and an earlier line has {twin[:60]!r}. Spell them alike, or pass "
-                    f"text={self.name!r} if they are all labels that differ."
-                )
+    def _refuse_twins(self) -> None:
+        """Among states, Yes beside yes is most often a slip. Among messages or codes it means nothing."""
+        words, firsts = dict.fromkeys(self._values), {}
+        if len(words) > MOST_STATES or (longest := max(map(len, map(str.split, words)), default=0)) > 3:
+            return
+        if 2 * len(words) <= len(self._codes) or (longest == 1 and len(words) <= MOST_CODES):
+            for word in words:
+                if (twin := firsts.setdefault(composed(word, "NFKC").casefold().rstrip("."), word)) != word:
+                    advice = (
+                        f"Spell them alike, or pass text={self._name!r} if they are all labels that differ."
+                    )
+                    raise self._doubt(word, f"and an earlier line has {twin[:60]!r}. {advice}")
 
-    def _array(self, values: dict[str, Any], dtype: str) -> Any:
-        return pd.Series([values.get(text) for text in self._texts], dtype=dtype).array.take(self._codes)
+    def _array(self, distinct: Any, dtype: str) -> Any:
+        return pd.Series(distinct, dtype=dtype).array.take(self._codes)
 
-    def _rows_of(self, text: str) -> np.ndarray:
-        return np.flatnonzero(self._codes == self._texts.index(text))
+    def _lines_of(self, text: str) -> pd.Index:
+        return self._lines[self._codes == self._texts.index(text)]
 
-    def _place(self, text: str) -> str:
-        line = self._lines[self._rows_of(text)[0]]
-        return f"Line {line:,} has {text[:60]!r} in the column {self.name!r}"
-
-
-class Measurement:
-    """Plain fractions, such as -0.25, which pandas has converted already."""
-
-    states = None
-
-    def __init__(self, name: str, cells: FloatCells, missing: Collection[str]) -> None:
-        self.name, self._values = name, cells.values
-        self.decimals, self.has_commas = [cells.decimal], cells.decimal == ","
-        gap = "" if cells.gap in missing else cells.gap
-        self.gaps = frozenset([gap] if np.isnan(cells.values).any() else [])
-
-    def read(self, decimal: str | None, keep: Collection[str], strict: bool) -> np.ndarray:
-        return self._values
+    def _doubt(self, text: str, cause: str) -> Doubt:
+        return Doubt(
+            f"Line {self._lines_of(text)[0]:,} has {text[:60]!r} in the column {self._name!r}, {cause}"
+        )
 
 
-def as_column(
-    name: str,
-    cells: Cells,
-    lines: np.ndarray,
-    missing: Collection[str],
-    decimal: str | None,
-    states: Sequence[Any] | None,
-) -> Column | Measurement:
-    if isinstance(cells, FloatCells):
-        return Measurement(name, cells, missing)
-    return Column(name, cells, lines, missing, decimal, states)
+class Meanings(NamedTuple):
+    """The options of `read_table` that say what cells mean."""
+
+    text: Collection[str]
+    states: Mapping[str, Sequence[Any]]
+    missing: set[str]
+    keep: set[str]
+    decimal: str | None
+    strict: bool | str
+
+    def of_text(self, rows: pd.DataFrame, usual: str | None) -> pd.DataFrame:
+        """`usual` is the decimal mark for numbers that could be read either way."""
+        rows = rows.astype(dict.fromkeys(self.text, "str"))
+        columns = {str(name): Column(own, self.missing) for name, own in rows.items() if own.dtype == object}
+        # A program that writes None for a gap writes it for every gap.
+        has_gaps = any(own.gaps & SURE_GAPS for own in columns.values())
+        has_gaps = has_gaps or bool(rows.select_dtypes(float).isna().any(axis=None))
+        keep, table = (
+            self.keep | {"None"} if has_gaps else self.keep,
+            {name: rows[name].array for name in rows},
+        )
+        table |= {name: self._read(name, own, usual, keep) for name, own in columns.items()}
+        index = table.pop("", pd.RangeIndex(len(rows)))
+        return pd.DataFrame(table, pd.Index(index))
+
+    def of_typed(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Columns keep the types that their file gives them, except where an option says otherwise."""
+        for name in (name for name in table if name in (*self.text, *self.states) or self.missing):
+            written = table[name].astype("str").fillna("")
+            if name in self.states and name not in self.text:
+                table[name] = Column(written, self.missing).among(self.states[name])
+            else:
+                table[name] = written if name in self.text else table[name].mask(written.isin(self.missing))
+        return table
+
+    def _read(self, name: str, column: Column, usual: str | None, keep: set[str]) -> Any:
+        if name in self.states:
+            return column.among(self.states[name])
+        try:
+            return column.typed(self.decimal or ".,", usual, keep)
+        except Doubt:
+            if self.strict is True:
+                raise
+            return column.words(keep)
 
 
 def _without_unit(texts: list[str]) -> list[str]:
@@ -256,25 +211,9 @@ def _without_unit(texts: list[str]) -> list[str]:
     if not found or not all((own := _UNIT.search(text)) and own[0] == found[0] for text in values):
         return texts
     bare = {text: text.replace(found[0], "", 1).strip() for text in values}
-    if all(map(is_number, bare.values())) and _is_measured(bare.values()):
-        return [bare.get(text, text) for text in texts]
-    return texts
+    is_amount = all(map(is_number, bare.values())) and _is_measured(bare.values())
+    return [bare.get(text, text) for text in texts] if is_amount else texts
 
 
 def _is_measured(numbers: Collection[str]) -> bool:
     return len(numbers) > MOST_CODES or any("." in text or "," in text for text in numbers)
-
-
-def typed_columns(
-    columns: Sequence[Column | Measurement], delimiter: str, keep: Collection[str], strict: bool
-) -> dict[str, Any]:
-    """The columns that are plain settle those that are not."""
-    free = [column for column in columns if column.states is None]
-    marks = {column.decimals[0] for column in free if len(column.decimals) == 1}
-    decimal = marks.pop() if len(marks) == 1 else None
-    if decimal is None and delimiter != ";" and not any(column.has_commas for column in free):
-        decimal = "."
-    # A program that writes None for a gap writes it for every gap.
-    if any(column.gaps & SURE_GAPS for column in columns):
-        keep = {*keep, "None"}
-    return {column.name: column.read(decimal, keep, strict) for column in columns}

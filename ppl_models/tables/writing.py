@@ -10,9 +10,10 @@ from typing import Any
 import pandas as pd
 
 from inference.atomic import replacing
-from ppl_models.text_files import is_gzipped, suffix_of
+from ppl_models.text_files import BINARY_FORMATS, is_gzipped, suffix_of
 
 _FORMULA = re.compile(r"'*(?:[\t\r]|\s*[-=+@\N{FULLWIDTH EQUALS SIGN}])")
+_QUOTED = re.compile(r"'[^'\s][^']*'")
 _NEGATIVE = re.compile(r"-[0-9]+(?:\.[0-9]+)?")
 
 
@@ -25,6 +26,8 @@ def write_table(table: pd.DataFrame | pd.Series, path: str | PathLike[str], *, i
     if not isinstance(table, pd.DataFrame | pd.Series):
         raise TypeError(f"Expected a DataFrame or a Series, not a {type(table).__name__}.")
     path = Path(path)
+    if suffix_of(path) in BINARY_FORMATS:
+        raise ValueError(f"{path} would be written as CSV. End its name with .csv or .tsv.")
     content = as_csv(table, "\t" if suffix_of(path) == ".tsv" else ",", index)
     # Excel reads other scripts rightly only after a byte-order mark.
     data = content.encode("utf-8" if content.isascii() else "utf-8-sig")
@@ -59,11 +62,14 @@ def guarded(value: Any) -> Any:
     if isinstance(value, Number) or pd.isna(value) is True:
         return value
     text = str(value)
-    return f"'{text}" if _FORMULA.match(text) and not _NEGATIVE.fullmatch(text) else text
+    if not _FORMULA.match(text) or _NEGATIVE.fullmatch(text):
+        return text
+    return f"' {text}" if _QUOTED.fullmatch(f"'{text}") else f"'{text}"
 
 
 def unguarded(text: str) -> str:
-    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+    """An apostrophe is taken off only where `guarded` would have put it, so '-1' keeps both of its own."""
+    return text[1:] if text.startswith("'") and guarded(text[1:]) == text else text
 
 
 def _guarded_column(column: pd.Series) -> Any:

@@ -255,3 +255,39 @@ def test_the_same_command_carries_on_from_its_checkpoint(run):
         Path("progress/chain-1.npz").unlink()
     assert zoo.load("first.nc").topics.equals(zoo.load("second.nc").topics)
     assert "another run" in run("fit lda bars -k 3 --checkpoint progress -o third.nc", 1)
+
+
+MESSAGES = "sport\tThe goal won the match\nsport\tA goal in a match\nnews\tThe vote\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "reading", "learning"),
+    [
+        ("messages", MESSAGES, "--names kind,body", "--text body"),
+        ("messages.txt", MESSAGES, "--names kind,body", "--text body --stop-words english"),
+        ("messages.txt", "kind\tbody\n" + MESSAGES, "", "--text body"),
+        ("messages.dat", "Sent today\nkind\tbody\n" + MESSAGES, "--skip 1", "--text body"),
+        ("scores.data", "sport 1,5\nsport 1,25\nnews 9,5\n", "--names kind,x --delimiter space", ""),
+    ],
+)
+def test_predict_reads_a_file_as_fit_did(run, name, content, reading, learning):
+    Path(name).write_text(content)
+    run(f"fit naive-bayes {name} {reading} {learning} --labels kind -o fit.nc")
+    assert exported(run, f"predict fit.nc {name} {reading}")["class"].tolist() == ["sport", "sport", "news"]
+
+
+def test_workbooks_and_parquet(run):
+    notes = pd.read_csv("notes.csv")
+    notes.to_parquet("notes.parquet")
+    with pd.ExcelWriter("notes.xlsx") as book:
+        for sheet in ("old", "new"):
+            notes.to_excel(book, sheet_name=sheet, index=False)
+    assert "--sheet" in run("fit naive-bayes notes.xlsx --text body --labels kind -o fit.nc", 1)
+    run("fit naive-bayes notes.xlsx --sheet new --text body --labels kind -o fit.nc")
+    assert exported(run, "predict fit.nc notes.parquet")["class"].tolist() == notes["kind"].tolist()
+
+
+def test_stop_words_add_up(run):
+    Path("stop.txt").write_text("won")
+    run("fit lsa notes.csv --text body -k 1 --stop-words english --stop-words stop.txt -o fit.nc")
+    assert zoo.load("fit.nc").corpus.vocabulary.tolist() == ["goal", "match", "vote"]

@@ -173,3 +173,11 @@ def test_damaged_counts_give_a_sound_corpus_or_our_error(write, format, text):
             assert_consistent(corpus)
     assert 50 < len(refusals) < 200
     assert all(re.search(r"counts(, line \d+:| has| is)", refusal) for refusal in refusals)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "uint32", "uint64", "int8", "int64", "float32"])
+@pytest.mark.parametrize("form", [np.array, sparse.coo_array])
+def test_matrix_market_of_any_type(tmp_path, dtype, form):
+    for counts in ([[0, 2, 1], [3, 0, 0]], [[1, 2], [2, 0]]):
+        io.mmwrite(tmp_path / "counts.mtx", form(np.array(counts, dtype)))
+        assert Corpus.read(tmp_path / "counts.mtx").counts.toarray().tolist() == counts

@@ -220,3 +220,31 @@ def test_the_federalist_papers(shared_data):
     table, corpus = pd.read_json(path, lines=True), Corpus.read(path)
     assert words_of(corpus) == words_of(Corpus.from_texts(table["text"]))
     assert corpus.metadata["author"].tolist() == table["author"].tolist()
+
+
+def test_a_row_of_totals_is_no_document(write):
+    path = write("a.csv", "id,text,likes\na,one two,3\nb,three,4\nTotal,,7\n")
+    with pytest.raises(ValueError, match="Line 4 looks like a row of totals"):
+        Corpus.read(path)
+    assert len(Corpus.read(path, keep="Total")) == 3
+
+
+@pytest.mark.parametrize("name", ["a.xlsx", "a.parquet", "a.arff", "r.csv"])
+def test_every_kind_of_table_holds_documents(write, name):
+    table = pd.DataFrame(
+        {"id": [7, 8, 9], "body": ["one two three", None, "four\nfive six"], "by": ["NA", "b", None]}
+    )
+    path = write(name, '"id","body","by"\n7,"one two three","NA"\n8,NA,"b"\n9,"four\nfive six",NA\n')
+    if name == "a.arff":
+        header = "@relation r\n@attribute id numeric\n@attribute body string\n@attribute by {NA,b}\n@data\n"
+        write(name, header + "7,'one two three',NA\n8,?,b\n9,'four\\nfive six',?\n")
+    elif name != "r.csv":
+        (table.to_excel if name == "a.xlsx" else table.to_parquet)(path, index=False)
+    corpus = Corpus.read(path, ids="id")
+    assert words_of(corpus) == [["one", "two", "three"], [], ["four", "five", "six"]]
+    assert corpus.metadata["by"].dropna().to_dict() == {7: "NA", 8: "b"}
+
+
+def test_a_header_with_the_usual_column_shows_a_table(write):
+    old = Corpus.read(path := write("a.txt", "kind\tbody\nham\taa bb\n"), text="body")
+    assert words_of(old.like(path)) == [["aa", "bb"]]

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ppl_models as zoo
-from ppl_models.tables import grid
+from ppl_models.tables import delimited
 
 CLEAN = "sky,windy,showers,degrees\nsun,True,0,24.5\n,False,5,-1.25\nZürich,True,,1021.5\n"
 EXPECTED = pd.DataFrame(
@@ -177,7 +177,7 @@ def test_a_number_for_a_gap_may_be_written_as_a_fraction(read):
 
 @pytest.mark.parametrize("form", SAME)
 def test_the_rows_below_those_that_are_judged_are_read_alike(read, form, monkeypatch):
-    monkeypatch.setattr(grid, "TOP_ROWS", 4 if "title" in form or "hint" in form else 2)
+    monkeypatch.setattr("ppl_models.tables.cells.TOP_ROWS", 4 if "title" in form or "hint" in form else 2)
     pd.testing.assert_frame_equal(read(SAME[form]), EXPECTED)
 
 
@@ -192,7 +192,7 @@ def test_fractions_that_pandas_converts_are_read_as_any_others(read, mark, late,
         except ValueError as error:
             return str(error)
 
-    monkeypatch.setattr(grid, "TOP_ROWS", 2)
+    monkeypatch.setattr("ppl_models.tables.cells.TOP_ROWS", 2)
     assert outcome() == outcome(missing="-999")  # A number for a gap keeps pandas from converting.
 
 
@@ -213,7 +213,7 @@ def test_columns_that_are_not_asked_for_raise_no_doubt(read):
         ("a,b\n1,2\n", {"names": ["c"]}, "needs 2 different names"),
         ("a,b\n1,2\n", {"delimiter": "::"}, "one ASCII character"),
         ("a,b\n1,2\n", {"skip": 9}, "no table"),
-        ("," * grid.MOST_COLUMNS, {}, "limit is 100,000"),
+        ("," * delimited.MOST_COLUMNS, {}, "limit is 100,000"),
         ("," * 50_000 + "\n" * 5000 + "a", {}, "limit is 100,000,000"),
     ],
     ids=lambda value: str(value)[:20],

@@ -55,7 +55,7 @@ def test_a_gap_does_not_change_a_columns_kind(dtype):
     fit, expected = (
         zoo.NaiveBayes().fit(pd.DataFrame(cells, dtype=each), [*"aabb"]) for each in (dtype, "Int64")
     )
-    assert fit.kinds == {"count": "count", "signed": "gaussian"}
+    assert fit.kinds == expected.kinds == {"count": "categorical", "signed": "gaussian"}
     assert fit.tables["count"].equals(expected.tables["count"])
     others = pd.DataFrame({"truth": [True, None, False, True], "size": [0.5, None, 2, 3]}, dtype=object)
     assert zoo.NaiveBayes().fit(others, [*"aabb"]).kinds == {"truth": "boolean", "size": "gaussian"}
