@@ -6,13 +6,11 @@ import numpy as np
 import pandas as pd
 
 from ppl_models.corpus.labels import is_numbered
+from ppl_models.corpus.segmenting import UNSPACED
 from ppl_models.corpus.text import Tokenizer
 
 MOST_UNREACHABLE = 0.01
 """The share of a corpus's tokens that may be of words which raw text could never give."""
-
-# Thai and Lao, Burmese, Khmer, kana and Han are written with no spaces between words.
-_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 
 
 def infer_tokenizer(vocabulary: pd.Index, totals: np.ndarray) -> Tokenizer:
@@ -30,7 +28,7 @@ def infer_tokenizer(vocabulary: pd.Index, totals: np.ndarray) -> Tokenizer:
         keep_numbers=any(word[:1].isdigit() for word in words),
         joiners="".join(mark for mark in "'-_" if re.search(rf"[^\W_]{mark}[^\W_]", together)),
     )
-    lost = totals * [tokenizer(word) != [word] or bool(_UNSPACED.search(word)) for word in words]
+    lost = totals * [tokenizer(word) != [word] or bool(UNSPACED.search(word)) for word in words]
     if lost.sum() > MOST_UNREACHABLE * totals.sum():
         raise ValueError(
             f"This corpus was not built from texts, and splitting a text would not give words such as "

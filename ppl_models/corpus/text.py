@@ -3,15 +3,20 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping, Set
-from dataclasses import dataclass, replace
+from copy import copy
+from dataclasses import dataclass
 from functools import cache
 from itertools import chain
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
+from ppl_models.corpus.segmenting import SYLLABLE, UNSPACED, segmented
 from ppl_models.corpus.stop_words import ENGLISH
 from ppl_models.text_files import composed
+
+_SIGNS = re.compile("[™℠℡℻№℅℆℀℁ⒸⓇ\U0001f16a-\U0001f16c]|ᵀᴹ|(?<=[^\\W\\d_]{4})[¹²³⁰⁴-⁹]+")
+"""Marks and footnotes' numbers, which NFKC would turn into letters and digits of the word before."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -19,12 +24,13 @@ class Tokenizer:
     """Splits a text into words: runs of letters, digits and combining marks, with inner apostrophes.
 
     Args:
-        stop_words: Words to drop, or "english".
-        min_length: The fewest characters that a word may have.
+        stop_words: Words to drop. "english", alone or in a list, stands for English function words.
+        min_length: The fewest characters in a word. A Chinese character or Korean syllable counts as two.
         lowercase: Whether to lower the case of texts and stop words.
         keep_numbers: Whether to keep words that begin with a digit.
         strip_possessives: Whether "nation's" counts as "nation".
         joiners: The marks that may stand inside a word. With "'-", "well-known" is one word.
+        segment: Whether to find the words in Chinese, Japanese, Thai and the like where no spaces show them.
 
     >>> Tokenizer(stop_words="english")("The café doesn't open until 10.")
     ['café', 'open']
@@ -36,19 +42,26 @@ class Tokenizer:
     keep_numbers: bool = False
     strip_possessives: bool = False
     joiners: str = "'"
+    segment: bool = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.joiners, str) or re.search(r"[^\W_]|\s", self.joiners):
             raise ValueError(f"joiners must be a string of punctuation marks, not {self.joiners!r}")
         words = self.stop_words
-        if isinstance(words, str):
-            if words != "english":
-                raise ValueError(f"stop_words must be 'english' or a list of words, not {words!r}")
-            words = ENGLISH
-        words = list(words)
+        if isinstance(words, str) and words != "english":
+            raise ValueError(f"stop_words must be 'english' or a list of words, not {words!r}")
+        # A frozenset is a tokenizer's own words, among which "english" is only a word.
+        if not isinstance(words, frozenset):
+            words = [words] if isinstance(words, str) else [*words]
+            words = [each for word in words for each in (ENGLISH if word == "english" else [word])]
         if not all(isinstance(word, str) for word in words):
             raise TypeError("stop_words must all be strings")
         object.__setattr__(self, "stop_words", frozenset(map(self.normalise, words)))
+
+    @classmethod
+    def restored(cls, fields: Mapping[str, Any]) -> Self:
+        """The tokenizer that was saved with these fields. One that has no `segment` did not segment."""
+        return cls(**{"segment": False, **fields, "stop_words": frozenset(fields["stop_words"])})
 
     def __call__(self, text: str) -> list[str]:
         return self.words(self._prepared(text))
@@ -64,7 +77,7 @@ class Tokenizer:
         """The text as it is split: in NFKC, with plain apostrophes, and in lower case if `lowercase`."""
         if text.isascii():
             return text.lower() if self.lowercase else text
-        text = composed(text, "NFKC").replace("\N{SOFT HYPHEN}", "")
+        text = composed(_SIGNS.sub(" ", composed(text)), "NFKC").replace("\N{SOFT HYPHEN}", "")
         text = text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
         text = text.replace("\N{MODIFIER LETTER APOSTROPHE}", "'")
         # A capital with no composed form may have one in lower case.
@@ -88,11 +101,15 @@ class Tokenizer:
         return [
             word
             for word in word_pattern(self.joiners, piece.isascii()).findall(piece)
-            if word not in stop_words and len(word) >= min_length and (keep_numbers or word[0].isalpha())
+            if word not in stop_words
+            and (len(word) >= min_length or len(word) + len(SYLLABLE.findall(word)) >= min_length)
+            and (keep_numbers or word[0].isalpha())
         ]
 
     def _prepared(self, text: str) -> str:
         text = self.normalise(text)
+        if self.segment and not text.isascii() and UNSPACED.search(text):
+            text = segmented(text)
         return re.sub(r"'[sS]\b(?<=\w..)", "", text) if self.strip_possessives else text
 
 
@@ -127,8 +144,12 @@ def with_stop_words(tokenizer: Tokenizer | None, stop_words: Iterable[str] | Non
     tokenizer = tokenizer or Tokenizer()
     if stop_words is None:
         return tokenizer
-    added = replace(tokenizer, stop_words=stop_words if isinstance(stop_words, str) else [*stop_words])
-    return replace(tokenizer, stop_words={*tokenizer.stop_words, *added.stop_words})
+    added = Tokenizer(
+        stop_words if isinstance(stop_words, str) else [*stop_words], lowercase=False
+    ).stop_words
+    tokenizer = copy(tokenizer)  # A subclass may have a constructor and attributes of its own.
+    vars(tokenizer)["stop_words"] = frozenset({*tokenizer.stop_words, *map(tokenizer.normalise, added)})
+    return tokenizer
 
 
 def nothing_left(n_texts: int, tokenizer: Tokenizer) -> ValueError:

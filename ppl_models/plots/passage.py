@@ -14,6 +14,7 @@ from matplotlib.patches import Rectangle
 
 from inference.checks import require_count
 from ppl_models.corpus import Corpus, Tokenizer
+from ppl_models.corpus.segmenting import segmented
 from ppl_models.corpus.text import word_pattern
 from ppl_models.display.style import GREY, shortened, topic_colour
 from ppl_models.plots.canvas import blank_page, brief, ink, literal, text_width, tint
@@ -50,7 +51,9 @@ def document(fit: TopicFit, doc: Any = None, text: str | None = None, *, max_wor
         shown, title = shown[:-1], f"{title}: the first {max_words:,} words"
     words = sorted({piece.word for run in shown for piece in run} - {-1})
     require_true(fit.model, fit.corpus, "this plot", "token_weights")
-    weights = fit.model.token_weights(np.tile(shares, (len(words), 1)), fit.topics.to_numpy()[:, words].T)
+    weights = fit.model.token_weights(
+        np.tile(shares, (len(words), 1)), fit._means()["topic_words"][:, words].T
+    )
     topic_of = dict(zip(words, weights.argmax(axis=1).tolist(), strict=True))
     order = np.argsort(-shares, kind="stable").tolist()
     keyed = [topic for topic in order if topic in topic_of.values() or shares[topic] >= 0.05][:MOST_IN_KEY]
@@ -100,13 +103,13 @@ def _runs(corpus: Corpus, text: str) -> Iterator[list[_Piece]]:
     places = {str(word): place for place, word in enumerate(corpus.vocabulary)}
     tokenizer, as_written = corpus.tokenizer or Tokenizer(min_length=1), {} if corpus.tokenizer else places
     splitter = re.compile(f"({word_pattern(tokenizer.joiners, text.isascii()).pattern})")
-    for run in text.split():
+    for run in (segmented(text) if corpus.tokenizer and tokenizer.segment else text).split():
         # A curly apostrophe joins a word as a straight one does.
         parts = [run] if run in as_written else splitter.split(run.replace("\u2019", "'"))
         pieces, start = [], 0
         for part in filter(None, parts):
             written, start = run[start : start + len(part)], start + len(part)
-            found = (places[token] for token in tokenizer(part) if token in places)
+            found = (places[token] for token in (*tokenizer(part), part) if token in places)
             word = as_written.get(part, next(found, -1))
             bits = textwrap.wrap(written, MOST_LETTERS) if word < 0 else [written]
             pieces += [_Piece(shortened(bit, MOST_LETTERS), word) for bit in bits]

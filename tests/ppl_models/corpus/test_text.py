@@ -94,3 +94,33 @@ def test_a_series_keeps_its_ids_order_and_empty_documents():
 def test_errors_name_the_cause(texts, options, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         Corpus.from_texts(texts, **options)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("我喜欢猫。他喜欢狗", "我 喜欢 猫 他 喜欢 狗"),
+        ("我用Python学习", "我 用 python 学习"),
+        ("我 学 自然语言 处理", "我 学 自然语言 处理"),
+        ("私は東京でコンピューターを使う", "私 東京 コンピューター 使う"),
+        ("รัฐบาลทำงาน ฉันชอบกินข้าว", "รัฐบาล ทํางาน ฉัน ชอบ กิน ข้าว"),
+        ("물 좀 주세요", "물 좀 주세요"),
+        ("Acme™ Acme® Acme℠ Acme©2020 Acme™\ufe0fWidget", "acme acme acme acme acme widget"),
+        ("a study¹ of CO₂ in km²", "study of co2 in km2"),
+    ],
+)
+def test_other_scripts_and_signs(text, words):
+    assert Tokenizer()(text) == words_of(Corpus.from_texts([text]))[0] == words.split()
+
+
+def test_a_saved_tokenizer_treats_text_as_it_did():
+    tokenizer = Tokenizer.restored({"stop_words": ["english", "upon"]})
+    assert tokenizer("upon the English 自然语言") == ["the", "自然语言"]
+
+
+def test_english_in_a_list_stands_for_its_function_words():
+    text = "Once upon the time of English kings"
+    assert Tokenizer(["english", "time"])(text) == ["english", "kings"]
+    assert words_of(Corpus.from_texts([text], stop_words={"english", "time"})) == [["english", "kings"]]
+    corpus = Corpus.from_texts([text], stop_words=["upon"], tokenizer=Tokenizer(["English"]))
+    assert words_of(corpus) == [["once", "the", "time", "of", "kings"]]
