@@ -80,6 +80,21 @@ class TokenPattern:
     def n_words(self) -> int:
         return self.topics.shape[1]
 
+    @property
+    def has_seeds(self) -> bool:
+        """Whether the prior favours some words in some topics."""
+        prior = compact(self.topics.prior)
+        return prior.shape[1] > 1 and bool(np.any(prior != prior[:1]))
+
+    @property
+    def learns_priors(self) -> bool:
+        return bool(self.shares.rule or self.topics.rule)
+
+    @property
+    def needs_pilot(self) -> bool:
+        """Whether an optimiser starts from a short run of the sampler."""
+        return self.learns_priors or self.has_seeds
+
     def priors(self, tables: Mapping[str, Table], warmth: float) -> Priors:
         """The priors of these versions of the tables. Below a `warmth` of 1 the words' prior is smoother.
 

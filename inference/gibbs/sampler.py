@@ -15,6 +15,7 @@ from inference.gibbs.dense import DenseKernel
 from inference.gibbs.factors import Layout
 from inference.gibbs.group import GroupKernel, GroupPattern
 from inference.gibbs.plain import MOST_FACTORS, PlainKernel
+from inference.gibbs.pruning import TRIALS_BETWEEN, Pruning, topic_weights
 from inference.gibbs.rows import RowKernel, RowStream
 from inference.gibbs.sparse import SparseKernel
 from inference.gibbs.stream import TokenKernel, TokenStream
@@ -86,6 +87,9 @@ def random_start(structure: Structure, rng: np.random.Generator, has_warmup: boo
     """Hidden values drawn evenly from those that their priors allow, unless a warm-up wants seeds."""
     if has_warmup and needs_seeds(structure):
         return seeded_hidden(structure, rng)
+    pattern = TokenPattern.find(structure)
+    if has_warmup and pattern and pattern.has_seeds and not pattern.shares.has_zeros:
+        return {pattern.choice.name: KNOWN.draw_values(rng, _tilted_to_seeds(pattern), pattern.word)}
     hidden: Arrays = {}
     for draw in structure.hidden:
         table = draw.table
@@ -96,6 +100,23 @@ def random_start(structure: Structure, rng: np.random.Generator, has_warmup: boo
         if draw.clamped is not None:
             hidden[draw.name] = np.where(draw.clamped < 0, hidden[draw.name], draw.clamped)
     return hidden
+
+
+def _tilted_to_seeds(pattern: TokenPattern) -> np.ndarray:
+    """Weights, words by topics, that make a seeded topic like the documents that are richest in its seeds.
+
+    From an even start it would take its seeds' own tokens, and with them whichever theme came by.
+    """
+    bags, prior = pattern.bags, compact(pattern.topics.prior)
+    lengths, weights = bags.sum(axis=1), np.ones((pattern.n_words, pattern.n_topics))
+    frequencies = np.maximum(bags.sum(axis=0), 1) / pattern.n_tokens
+    for topic, seeds in enumerate(prior - prior.min(axis=0)):
+        richness = bags @ seeds / np.maximum(lengths, 1)
+        docs = np.argsort(-richness, kind="stable")[: np.count_nonzero(richness)]
+        docs = docs[np.cumsum(lengths[docs]) - lengths[docs] < pattern.n_tokens / pattern.n_topics]
+        if len(docs):
+            weights[:, topic] = 0.1 + bags[docs].sum(axis=0) / lengths[docs].sum() / frequencies
+    return weights
 
 
 class GibbsSampler(Sampler):
@@ -110,7 +131,7 @@ class GibbsSampler(Sampler):
             if saved
             else random_start(self.structure, rng, options.warmup > 0)
         )
-        state = _State(self.structure, self._kernel(hidden), self._hypers, rng)
+        state = GibbsState(self.structure, self._kernel(hidden), self._hypers, rng, options.warmup)
         if saved:
             state.restore(saved)
         yield from markov_chain(state, options.warmup, options.draws, options.thin, record, state.snapshot)
@@ -133,22 +154,39 @@ def _unpacked(structure: Structure, saved: Arrays) -> Arrays:
     return {draw.name: values for draw, values in zip(structure.hidden, parts, strict=False)}
 
 
-class _State:
+class GibbsState:
     def __init__(
-        self, structure: Structure, kernel: Kernel, hypers: HyperUpdates, rng: np.random.Generator
+        self,
+        structure: Structure,
+        kernel: Kernel,
+        hypers: HyperUpdates,
+        rng: np.random.Generator,
+        warmup: int,
     ) -> None:
         self._structure, self._kernel, self._hypers = structure, kernel, hypers
-        self._values, self._tables = hypers.start(), structure.tables
+        self.values, self._tables = hypers.start(), structure.tables
         self._counts: dict[str, Any] | None = None
         # Two streams, so that the chain's path does not depend on how many draws are stored.
         self._rng, self._table_rng = rng.spawn(2)
+        self._pruning = None
+        if isinstance(kernel, TokenKernel) and topic_weights(structure):
+            self._pruning = Pruning(kernel, warmup)
 
     def step(self, warmth: float) -> Iterator[None]:
+        if self._pruning:
+            if values := self._pruning.step(warmth, self.values, self._rng):
+                self._counts, self.values = None, values
+                self._sample_hypers()
+            # Deletions are judged under the model's own priors, so the rest of the warm-up ends before them.
+            warmth = min(1.0, warmth / TRIALS_BETWEEN[0])
         self._counts = None
         yield from self._kernel.sweep(self._rng, {table.name: table for table in self._tables}, warmth)
-        if self._values and warmth > FIXED_HYPERS_UNTIL:
-            self._values = self._hypers.sample(self._values, self._current_counts(), self._rng)
-            self._tables = self._structure.tables_at(self._values)
+        if self.values and warmth > FIXED_HYPERS_UNTIL:
+            self._sample_hypers()
+
+    def _sample_hypers(self) -> None:
+        self.values = self._hypers.sample(self.values, self._current_counts(), self._rng)
+        self._tables = self._structure.tables_at(self.values)
 
     def report(self) -> tuple[dict[str, float], Estimates]:
         counts = self._current_counts()
@@ -157,31 +195,34 @@ class _State:
         }
         dense = tuple(table for table in self._tables if table.name not in self._sparse)
         log_density = self._structure.collapsed_log_density(dense, counts) + self._hypers.log_density(
-            self._values
+            self.values
         )
         log_density += sum(estimate.log_evidence() for estimate in self._sparse.values())
         means = posterior_means(dense, counts) | self._sparse
-        return {"lp": log_density}, with_values(means, self._structure.hypers, self._values)
+        return {"lp": log_density}, with_values(means, self._structure.hypers, self.values)
 
     def draw(self) -> Arrays:
         counts = self._current_counts() | {name: estimate.counts for name, estimate in self._sparse.items()}
-        return draw_tables(self._tables, self._table_rng, counts) | self._values
+        return draw_tables(self._tables, self._table_rng, counts) | self.values
 
     def snapshot(self) -> Arrays:
         own = {"hidden": _packed(self._structure, self._kernel.hidden())}
         own["generators"] = np.stack([generator_words(self._rng), generator_words(self._table_rng)])
         history = self._kernel.history() if isinstance(self._kernel, TokenKernel) else {}
-        return own | under("hyper", self._values) | under("kernel", history)
+        own |= under("pruning", self._pruning.snapshot() if self._pruning else {})
+        return own | under("hyper", self.values) | under("kernel", history)
 
     def restore(self, saved: Arrays) -> None:
         self._rng, self._table_rng = map(generator_from, saved["generators"])
         if values := part_of(saved, "hyper"):
-            self._values = {name: np.asarray(values[name]) for name in self._values}
+            self.values = {name: np.asarray(values[name]) for name in self.values}
             # Until they are first sampled, the tables keep the priors that the program's reader gave them.
-            if any(np.any(self._values[name] != start) for name, start in self._hypers.start().items()):
-                self._tables = self._structure.tables_at(self._values)
+            if any(np.any(self.values[name] != start) for name, start in self._hypers.start().items()):
+                self._tables = self._structure.tables_at(self.values)
         if isinstance(self._kernel, TokenKernel):
             self._kernel.recall(part_of(saved, "kernel"))
+        if self._pruning:
+            self._pruning.restore(part_of(saved, "pruning"))
 
     def _current_counts(self) -> dict[str, Any]:
         if self._counts is None:

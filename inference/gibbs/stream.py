@@ -41,7 +41,11 @@ class TokenKernel(ABC):
         self.stream, self.pattern = stream, stream.pattern
         self._merges, self._round = can_drop_topics(self.pattern), 0
         self._priors_for: tuple = (None, None, None)
-        self._start_from(hidden[self.pattern.choice.name][stream.order])
+        self.move_to(hidden[self.pattern.choice.name])
+
+    def move_to(self, topics: np.ndarray) -> None:
+        """Take each token's topic, in the data's order."""
+        self._start_from(topics[self.stream.order])
 
     def _start_from(self, topics: np.ndarray) -> None:
         """Take each token's topic, in the stream's order, and count."""

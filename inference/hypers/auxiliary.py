@@ -21,10 +21,7 @@ LEAST_VALUE = 1e-12
 
 
 class Auxiliary(NamedTuple):
-    """A table's m and -log w, each summed over the cells that share a concentration.
-
-    It may be given in the place of the table's counts, which a stream does not keep.
-    """
+    """A table's m and -log w, each summed over the cells that share a concentration."""
 
     filled: np.ndarray
     rate: np.ndarray
@@ -103,8 +100,6 @@ def _summed_to(array: np.ndarray, shape: Any) -> np.ndarray:
 
 
 def auxiliary_of(table: Table, counts: Any, rng: np.random.Generator | None) -> Auxiliary:
-    if isinstance(counts, Auxiliary):
-        return counts
     prior, n_cells = compact(table.prior), table.prior.shape[-1]
     shared = np.arange(prior.size).reshape(prior.shape)
     flat = counts if sparse.issparse(counts) else np.where(counts > 1e-9, counts, 0).reshape(-1, n_cells)

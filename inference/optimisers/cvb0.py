@@ -11,8 +11,9 @@ import numpy as np
 from inference.checks import require_room
 from inference.compiled import kernel
 from inference.estimates import Estimates
+from inference.gibbs.pilot import Pilot
 from inference.hypers import HyperUpdates
-from inference.lanes import BLOCK, aligned_zeros, load, maximum, padded, store, total
+from inference.lanes import BLOCK, aligned_zeros, load, maximum, pad_rows, padded, store, total
 from inference.methods import CVB0
 from inference.optimisers.loop import Climber, CountsOptimiser, Optimiser, starting_epochs
 from inference.structure import Structure, UnsupportedProgram
@@ -37,6 +38,15 @@ class _CVB0(CountsOptimiser):
         self._recount()
         super().__init__(structure, hypers, rng, pattern.named(self._by_doc, self._by_word))
         self.n_starting = starting_epochs(3 * self._beliefs.size)
+
+    def start_from(self, pilot: Pilot, pattern: TokenPattern) -> None:
+        super().start_from(pilot, pattern)
+        priors = pattern.priors({table.name: table for table in self.tables}, 1)
+        by_doc = pad_rows(pilot.by_document(pattern.bags.sum(axis=1))) + priors.shares
+        by_word = pad_rows(pilot.by_word(pattern.bags.sum(axis=0)))
+        by_word = (by_word + priors.words) / (by_word.sum(axis=0) + priors.word_mass)
+        _believe(self._bags, self._beliefs, by_doc, by_word)
+        self._recount()
 
     def epoch(self, number: int, warmth: float) -> Iterator[None]:
         priors = self._pattern.priors({table.name: table for table in self.tables}, warmth)
@@ -90,6 +100,14 @@ def _start(bags: Bags, beliefs: np.ndarray, share_prior: np.ndarray) -> None:
             for k in range(len(belief)):
                 belief[k] = (belief[k] + 0.1) * allowed[k]
             belief /= belief.sum()
+
+
+@kernel
+def _believe(bags: Bags, beliefs: np.ndarray, shares: np.ndarray, by_word: np.ndarray) -> None:
+    for doc in range(len(shares)):
+        for entry in range(bags.starts[doc], bags.starts[doc + 1]):
+            weights = shares[doc] * by_word[bags.word[entry]]
+            beliefs[entry] = weights / weights.sum()
 
 
 @kernel

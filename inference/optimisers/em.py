@@ -10,6 +10,7 @@ import numpy as np
 
 from inference.estimates import Estimate, Estimates, with_values
 from inference.families import ZERO, compact
+from inference.gibbs.pilot import Pilot
 from inference.hypers import HyperUpdates
 from inference.methods import EM
 from inference.optimisers.loop import PATIENCE, Climber, CountsOptimiser, Optimiser
@@ -17,12 +18,14 @@ from inference.starts import starting_counts
 from inference.structure import Arrays, Structure, Table
 from inference.summing.summation import BagSummation, Summation, summation
 from inference.summing.terms import at_naturals
+from inference.tokens import TokenPattern
 
 HELD_OUT = 0.1
 COOLING = 0.95
 FINAL_STEPS = 3
 COOL_AT_LEAST_TO = 0.7
 """On short documents the first gain from cooling can come as late as this power."""
+LEAST_START = 0.01
 STEPS_WITHOUT_PRIOR = 10
 """A prior smooths away what tells random topics apart, and can hold them alike past the stopping rule."""
 
@@ -40,6 +43,12 @@ class EMState(CountsOptimiser):
         self.sums, self._with_prior, self._objective = sums, with_prior, -np.inf
         self._is_starting = False
         self._maximise()
+
+    def start_from(self, pilot: Pilot, pattern: TokenPattern) -> None:
+        super().start_from(pilot, pattern)
+        by_doc, by_word = pilot.by_document(pattern.bags.sum(axis=1)), pilot.by_word(pattern.bags.sum(axis=0))
+        # Without a prior, a count of zero could never grow.
+        self.take(pattern.named(by_doc + LEAST_START, by_word + LEAST_START), learn=False)
 
     def epoch(self, number: int, warmth: float) -> Iterator[None]:
         self._is_starting = number < 0
@@ -93,6 +102,11 @@ class _Tempered(EMState):
         self._power, self._failures, self._final_steps = 1.0, 0, 0
         self._best, self._best_power = -np.inf, 1.0
         self._best_counts: Arrays = {}
+
+    def start_from(self, pilot: Pilot, pattern: TokenPattern) -> None:
+        super().start_from(pilot, pattern)
+        # The pilot's counts include the tokens that are held out.
+        self.step(self._training, 1.0)
 
     def epoch(self, number: int, warmth: float) -> Iterator[None]:
         if self._final_steps:

@@ -3,15 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from inference.chains import Chain, Sampler
 from inference.estimates import Estimates, lazy_means, with_values
+from inference.gibbs.pilot import Pilot, fits_pilot, run_pilot
 from inference.hypers import HyperUpdates
 from inference.results.record import Record
 from inference.structure import Arrays, Structure, draw_tables
+from inference.tokens import TokenPattern
 
 PATIENCE = 3
 """The stopping rule averages the change over this many epochs, as minibatches make it noisy."""
@@ -32,6 +36,10 @@ class Optimiser(ABC):
     def statistics(self) -> dict[str, float]:
         """What is traced beside the objective."""
         return {}
+
+    def prepare(self) -> Iterator[float]:
+        """Any work before the first epoch. Each pause gives the share of it that has just been done."""
+        return iter(())
 
     @abstractmethod
     def epoch(self, number: int, warmth: float) -> Iterator[float | None]:
@@ -55,7 +63,10 @@ class Optimiser(ABC):
 
 
 class CountsOptimiser(Optimiser):
-    """One whose state is the tables' expected counts, and the hyperparameters' values."""
+    """One whose state is the tables' expected counts, and the hyperparameters' values.
+
+    On the token pattern, seeds and learned priors get a pilot run, whose hyperparameters are then kept.
+    """
 
     def __init__(
         self, structure: Structure, hypers: HyperUpdates, rng: np.random.Generator, counts: Arrays
@@ -66,6 +77,23 @@ class CountsOptimiser(Optimiser):
             structure.tables,
             structure.with_settled(counts),
         )
+        self.sampled: list[Arrays] = []
+        """The pilot's draws of the hyperparameters, if they are not to be climbed."""
+
+    def prepare(self) -> Iterator[float]:
+        pattern = TokenPattern.find(self.structure)
+        if pattern and pattern.needs_pilot:
+            order = self.rng.permutation(pattern.n_docs)
+            is_chosen = fits_pilot(pattern.bags.sum(axis=1)[order])[np.argsort(order)]
+            bags = sparse.csr_array(pattern.bags.multiply(is_chosen[:, None]))
+            self.start_from((yield from run_pilot(self.structure, pattern, bags, self.rng)), pattern)
+
+    def start_from(self, pilot: Pilot, pattern: TokenPattern) -> None:
+        """Take a pilot's state in the place of the usual start. A subclass takes its counts."""
+        self.n_starting = 0
+        if pattern.learns_priors:
+            self.sampled, self.values = pilot.draws, pilot.means
+            self.tables = self.structure.tables_at(self.values)
 
     def take(self, counts: Arrays, learn: bool = True) -> None:
         """Move to an epoch's counts, and the hyperparameters towards the best for them."""
@@ -74,7 +102,7 @@ class CountsOptimiser(Optimiser):
             self.learn()
 
     def learn(self) -> None:
-        if self.values:
+        if self.values and not self.sampled:
             self.values = self.hypers.improve(self.values, self.counts)
             self.tables = self.structure.tables_at(self.values)
 
@@ -82,10 +110,8 @@ class CountsOptimiser(Optimiser):
         return with_values(lazy_means(self.tables, self.counts), self.structure.hypers, self.values)
 
     def draws(self, n_draws: int) -> Iterator[Callable[[], Arrays]]:
-        return (
-            partial(self._draw, values)
-            for values in self.hypers.spread(self.values, self.counts, self.rng, n_draws)
-        )
+        spread = self.sampled or self.hypers.spread(self.values, self.counts, self.rng, n_draws)
+        return (partial(self._draw, values) for values in islice(cycle(spread), n_draws))
 
     def _draw(self, values: Arrays) -> Arrays:
         return values | draw_tables(self.structure.tables_at(values), self.rng, self.counts)
@@ -117,10 +143,14 @@ def climb(
         record.trace({objective: value, **state.statistics}, means)
         return means
 
-    # Progress is towards the most epochs, since how many it will take is not known.
-    record.settled, done, per_epoch = False, 0.0, 1 / (state.n_starting + max_epochs + 1)
+    record.settled, done = False, 0.0
     try:
         yield 0.0
+        for part in state.prepare():
+            done += part / 2
+            yield part / 2
+        # Progress is towards the most epochs, since how many it will take is not known.
+        per_epoch = (1 - done) / (state.n_starting + max_epochs + 1)
         for number in range(-state.n_starting, max_epochs):
             means: Estimates = {}  # The last epoch's would take memory all through this one.
             before = done

@@ -13,12 +13,13 @@ from typing import Protocol
 import numpy as np
 
 from inference.estimates import Estimates, posterior_means
+from inference.gibbs.pilot import Pilot
 from inference.hypers import HyperUpdates
 from inference.methods import SVI, VariationalEM
 from inference.optimisers.em import log_prior
 from inference.optimisers.loop import Climber, CountsOptimiser, Optimiser, starting_epochs
 from inference.optimisers.plain_updates import PlainUpdates
-from inference.optimisers.token_updates import MemoryUpdates
+from inference.optimisers.token_updates import MemoryUpdates, TokenUpdates
 from inference.structure import Arrays, Structure, Table, UnsupportedProgram, draw_tables
 from inference.summing.summation import summation
 from inference.tokens import TokenPattern
@@ -64,6 +65,11 @@ class MeanField(CountsOptimiser):
         self._updates, self._decay, self._entropy = updates, options.decay, -np.inf
         self._batch_size = options.batch_size or max(1, updates.n_units)
         self.n_starting = starting_epochs(updates.work)
+
+    def start_from(self, pilot: Pilot, pattern: TokenPattern) -> None:
+        super().start_from(pilot, pattern)
+        assert isinstance(self._updates, TokenUpdates)
+        self._updates.start_from(pilot)
 
     def epoch(self, number: int, warmth: float) -> Iterator[float | None]:
         order, tables = self._order(number), {table.name: table for table in self._weighed_by(warmth)}

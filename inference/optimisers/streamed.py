@@ -1,18 +1,17 @@
 """SVI on a stream: the same steps, on documents that are read, fitted from an even start, and forgotten.
 
-All that the ELBO and the hyperparameters need of a document is a sum over documents, which an epoch adds up.
+All that the ELBO needs of a document is a sum over documents, which an epoch adds up.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from inference.chains import Sampler
 from inference.estimates import Estimates
+from inference.gibbs.pilot import fits_pilot, run_pilot
 from inference.hypers import HyperUpdates
-from inference.hypers.auxiliary import Auxiliary, auxiliary_of
 from inference.lanes import pad_rows
 from inference.methods import SVI, Method
 from inference.optimisers.loop import Climber, Optimiser
@@ -26,7 +25,8 @@ from inference.summing.bags import Bags
 
 START_BATCHES = 10
 """An epoch of the start visits this many minibatches at most: it needs steps, and not every document."""
-NO_DOCUMENTS = Auxiliary(np.zeros(()), np.zeros(()))
+PILOT_BATCH = 1024
+"""A pilot reads as many minibatches of this size, however small the run's own are."""
 
 
 @dataclass(frozen=True)
@@ -55,16 +55,7 @@ class StreamedUpdates(TokenUpdates):
         super().__init__(problem.pattern, problem.stream.word_totals, False, rng)
         self._stream, self._pooled = problem.stream, problem.pooled
         self.work = int(self._stream.n_entries.sum(dtype=np.int64)) * len(self._real)
-        self._auxiliary = NO_DOCUMENTS
-        if problem.pattern.shares.rule:
-            # Shares that stop early are too even. That does not harm predictions, but it misleads a prior.
-            self.effort = Effort(100, 0.001, relative=True)
         self._seed_topics(rng)
-
-    def take_auxiliary(self) -> Any:
-        """What the documents since the last call say about their prior."""
-        auxiliary, self._auxiliary = self._auxiliary, NO_DOCUMENTS
-        return auxiliary
 
     def _sizes(self, units: np.ndarray) -> np.ndarray:
         # An empty document takes memory too.
@@ -79,8 +70,6 @@ class StreamedUpdates(TokenUpdates):
         shares, counts = tables[self._pattern.shares.name], documents.by_doc[:, : self._pattern.n_topics]
         shares = replace(shares, prior=shares.prior[: len(counts)])
         self._entropy += documents.log_probability() + shares.family.log_evidence(shares.prior, counts)
-        if shares.rule:
-            self._auxiliary = Auxiliary(*map(np.add, self._auxiliary, auxiliary_of(shares, counts, None)))
 
     def _named(self, by_word: np.ndarray) -> Arrays:
         topics = by_word[:, : self._pattern.n_topics].T
@@ -96,15 +85,24 @@ class _Streamed(MeanField):
             problem.structure, sampler.hypers, StreamedUpdates(problem, rng), sampler.options, rng
         )
         self._shares, self._pooled, self._elbo = problem.pattern.shares, problem.pooled, -np.inf
+        self._problem = problem
+
+    def prepare(self) -> Iterator[float]:
+        problem, stream = self._problem, self._problem.stream
+        if problem.pattern.needs_pilot:
+            n_docs = min(len(stream.n_entries), START_BATCHES * PILOT_BATCH)
+            docs = self.rng.choice(len(stream.n_entries), n_docs, replace=False)
+            tokens_per_entry = stream.word_totals.sum() / stream.n_entries.sum(dtype=np.int64)
+            bags = stream.read_counts(np.sort(docs[fits_pilot(tokens_per_entry * stream.n_entries[docs])]))
+            pilot = yield from run_pilot(problem.unpooled, problem.pattern, bags, self.rng)
+            self.start_from(pilot, problem.pattern)
 
     def take(self, counts: Arrays, learn: bool = True) -> None:
-        auxiliary = self._updates.take_auxiliary()
         if not learn:
             # The start sees only some documents. These counts are for all, and follow the steps as they go.
             super().take(self._updates.counts(), learn=False)
             return
-        self.counts = self.structure.with_settled(counts) | {self._shares.name: auxiliary}
-        # The documents' evidence is under the prior that they were fitted with, so the bound comes first.
+        self.counts = self.structure.with_settled(counts)
         self._elbo = self._bound(tuple(each for each in self.tables if each.name != self._pooled.name))
         self.learn()
 
@@ -114,8 +112,8 @@ class _Streamed(MeanField):
     def draws(self, n_draws: int) -> Iterator[Callable[[], Arrays]]:
         # The steps' tables make room for the draws.
         vars(self).pop("_updates", None)
-        if self._shares.name not in self.counts:
-            return iter([lambda: self._draw(self.values)])
+        if not self.sampled and self._problem.pattern.learns_priors:
+            return iter([lambda: self._draw(self.values)])  # It was stopped during its pilot.
         return super().draws(n_draws)
 
     def _order(self, number: int) -> np.ndarray:

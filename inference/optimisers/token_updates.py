@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from inference.gibbs.pilot import Pilot
 from inference.lanes import aligned_zeros, pad_rows
 from inference.optimisers.token_kernels import Effort, Words, fit_documents_for, move_words, weigh_words
 from inference.structure import Arrays, Table
@@ -41,7 +42,7 @@ class TokenUpdates(ABC):
         point_topics: bool,
         rng: np.random.Generator,
     ) -> None:
-        self._pattern, self.n_units = pattern, pattern.n_docs
+        self._pattern, self.n_units, self._word_totals = pattern, pattern.n_docs, word_totals
         self._point_topics, self._real = point_topics, pad_rows(np.ones(pattern.n_topics))
         # One large block goes back to the system when it is freed, where several smaller ones may not.
         shape = pattern.n_words, len(self._real)
@@ -53,6 +54,10 @@ class TokenUpdates(ABC):
         counts += 0.8
         counts *= self._real / pattern.n_topics
         counts *= word_totals.astype(np.float32)[:, None]
+
+    def start_from(self, pilot: Pilot) -> None:
+        self._words.counts[:] = pad_rows(pilot.by_word(self._word_totals))
+        self._words.counts.sum(axis=0, dtype=float, out=self._words.sizes)
 
     def step(self, tables: dict[str, Table], units: np.ndarray, size: float, warmth: float) -> Iterator[None]:
         starting, priors, words = warmth < 1, self._pattern.priors(tables, warmth), self._words
@@ -123,6 +128,10 @@ class MemoryUpdates(TokenUpdates):
         self._last_by_doc = np.empty_like(by_doc)
         self._all = Documents(Bags.of(bags), np.arange(0), by_doc, np.ones(bags.nnz, np.float32))
         self._seed_topics(rng)
+
+    def start_from(self, pilot: Pilot) -> None:
+        super().start_from(pilot)
+        self._all.by_doc[:] = pad_rows(pilot.by_document(self._pattern.bags.sum(axis=1)))
 
     def end_epoch(self) -> tuple[Arrays, float]:
         self._entropy += self._all.log_probability()

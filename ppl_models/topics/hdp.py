@@ -2,34 +2,47 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
+from inference.advice import as_trial_for
 from inference.checks import require_between, require_count
-from inference.methods import Method
+from inference.gibbs.pruning import least_share
+from inference.interruption import Interrupted
+from inference.methods import Gibbs, Method, as_method
+from inference.run import check_options
 from ppl_models.corpus import Corpus
 from ppl_models.streaming import DiskCorpus
 from ppl_models.streaming.fit import StreamedFit
 from ppl_models.topics.fit import TopicFit
-from ppl_models.topics.model import MOST_TOPICS, TopicModel
+from ppl_models.topics.model import MOST_TOPICS, TopicModel, require_tokens
 from ppl_models.topics.priors import settle_concentrations, spread
 
 if TYPE_CHECKING:
     from inference.results.diagnosis import Diagnosis
 
-LEAST_SHARE = 0.005
-"""A topic is in use if it has this share of the tokens, or a tenth of an even share where that is less."""
+FIRST_ROOM = 100
+MOST_FULL = 0.8
+"""A truncation leaves room if a trial run uses no more of it than this."""
+TRIAL = Gibbs(warmup=300, draws=1, thin=1)
+MOST_TRIAL_ENTRIES = 2**20
+
+_rooms: WeakKeyDictionary[Corpus | DiskCorpus, dict["HDP", int]] = WeakKeyDictionary()
+"""What trial runs have found, since one fit or comparison asks several times."""
 
 
-def hdp(ppl: Any, doc: Any, word: Any, length: Any, gamma: Any, eta: Any) -> None:
+def hdp(ppl: Any, doc: Any, word: Any, length: Any, gamma: Any, eta: Any, learns_eta: bool = False) -> None:
     """LDA whose documents' shares centre on common weights. `gamma` is a total, split over the topics."""
     dist = ppl.distributions
     mean_length = ppl.sample("mean_length", dist.Gamma(1.0, 0.01))
     topic_weights = ppl.sample("topic_weights", dist.Dirichlet(gamma))
     alpha = ppl.sample("alpha", dist.Exponential(0.2))
+    if learns_eta:
+        eta = ppl.sample("eta", dist.Exponential(20.0)) * eta
     with ppl.plate("topic", len(gamma)):
         topic_words = ppl.sample("topic_words", dist.Dirichlet(eta))
     with ppl.plate("doc", len(length)):
@@ -49,11 +62,15 @@ class HDPFit(TopicFit):
         return summary[summary["share"] >= self._least_share]
 
     def topic_count(self) -> pd.Series:
-        """The posterior probability of each number of topics in use."""
-        counts = pd.Series(
-            (self._drawn_token_shares() >= self._least_share).sum(axis=-1).ravel(), name="topics"
-        )
-        return counts.value_counts(normalize=True).sort_index().rename("probability")
+        """The posterior probability of each number of topics in use.
+
+        An optimiser has no such posterior, so it gives the share of its restarts that found each number.
+        """
+        is_sampled = self.idata.attrs["kind"] != "optimiser"
+        shares = self._token_shares_in("posterior" if is_sampled else "posterior_mean")
+        counts = pd.Series((shares >= self._least_share).sum(axis=-1).ravel(), name="topics")
+        name = "probability" if is_sampled else "share of restarts"
+        return counts.value_counts(normalize=True).sort_index().rename(name)
 
     @property
     def truncation_note(self) -> str:
@@ -68,16 +85,16 @@ class HDPFit(TopicFit):
 
     @property
     def _least_share(self) -> float:
-        return min(LEAST_SHARE, 0.1 / len(self._numbers))
+        return least_share(len(self._numbers))
 
-    def _drawn_token_shares(self) -> np.ndarray:
+    def _token_shares_in(self, group: str) -> np.ndarray:
         weights = (self.corpus.lengths / self.corpus.n_tokens).astype(np.float32)
-        return np.einsum("d,csdk->csk", weights, self.idata["posterior"]["doc_topics"])
+        return np.einsum("d,...dk->...k", weights, self.idata[group]["doc_topics"])
 
 
 class StreamedHDPFit(StreamedFit, HDPFit):
-    def _drawn_token_shares(self) -> np.ndarray:
-        return np.asarray(self.idata["posterior"]["mean_doc_topics"])
+    def _token_shares_in(self, group: str) -> np.ndarray:
+        return np.asarray(self.idata[group]["mean_doc_topics"])
 
 
 @dataclass(frozen=True)
@@ -85,33 +102,69 @@ class HDP(TopicModel):
     """LDA in which the data choose how many topics are used. The concentration `alpha` is inferred.
 
     Attributes:
-        max_topics: The truncation. A fit warns if it is too small.
+        max_topics: The truncation. By default short trial runs find one with room to spare, which a fit's
+            `model` then has. A fit warns if it is too small.
         gamma: The concentration of the shared weights. A larger one expects more topics.
-        eta: The concentration of a topic, for each word.
+        eta: The concentration of a topic, for each word: one number, one for each word, or "learn" to infer
+            one for all. A smaller one gives more and narrower topics.
     """
 
-    max_topics: int = 100
+    max_topics: int | None = None
     gamma: float = 1.0
-    eta: float | Sequence[float] = 0.05
+    eta: float | Sequence[float] | Literal["learn"] = "learn"
 
     program = staticmethod(hdp)
     fit_type: ClassVar = HDPFit
     streamed_fit_type: ClassVar = StreamedHDPFit
 
     def __post_init__(self) -> None:
-        require_count("max_topics", self.max_topics, most=MOST_TOPICS)
+        if self.max_topics is not None:
+            require_count("max_topics", self.max_topics, most=MOST_TOPICS)
         require_between("gamma", self.gamma, 1e-3, 1e6, inclusive=True)
-        settle_concentrations(self, "eta")
+        settle_concentrations(self, "eta", learnable=True)
 
     def arguments(self, corpus: Corpus, training: Corpus) -> dict[str, Any]:
+        room, learns_eta = self._room(training), self.eta == "learn"
         return {
             "length": corpus.lengths,
-            "gamma": np.full(self.max_topics, self.gamma / self.max_topics),
-            "eta": spread("eta", self.eta, len(corpus.vocabulary), "words"),
+            "gamma": np.full(room, self.gamma / room),
+            "eta": spread("eta", 1.0 if learns_eta else self.eta, len(corpus.vocabulary), "words"),
+            "learns_eta": learns_eta,
         }
 
     def fit(self, corpus: Corpus | DiskCorpus, method: str | Method | None = None, **options: Any) -> HDPFit:
-        fit = super().fit(corpus, method, **options)
+        # What is wrong with the call is found before the trial runs.
+        check_options(**options)
+        if not isinstance(corpus, DiskCorpus):
+            require_tokens(corpus)
+        method = method if method is None else as_method(method)
+        with as_trial_for(method or self.default_method, TRIAL, **options):
+            sized = replace(self, max_topics=self._room(corpus, options.get("progress", True)))
+        fit = TopicModel.fit(sized, corpus, method, **options)
         if note := fit.truncation_note:
             warnings.warn(note, stacklevel=2)
         return fit
+
+    def _room(self, corpus: Corpus | DiskCorpus, progress: bool = False) -> int:
+        """The truncation. The trials have one seed, so it depends on the model and the corpus alone."""
+        if self.max_topics is not None or not corpus.n_tokens:
+            return self.max_topics or FIRST_ROOM
+        found = _rooms.setdefault(corpus, {})
+        if self not in found:
+            documents = corpus.sample(MOST_TRIAL_ENTRIES) if isinstance(corpus, DiskCorpus) else corpus
+            found[self] = self._search_for_room(documents, progress)
+        return found[self]
+
+    def _search_for_room(self, corpus: Corpus, progress: bool) -> int:
+        room = FIRST_ROOM
+        while room < min(MOST_TOPICS, corpus.n_tokens):
+            try:
+                trial = TopicModel.fit(
+                    replace(self, max_topics=room), corpus, TRIAL, chains=1, seed=0, progress=progress
+                )
+            except Interrupted:
+                raise KeyboardInterrupt from None  # A trial's draws are not the fit that was asked for.
+            if len(trial.topics_in_use()) <= MOST_FULL * room:
+                break
+            room = min(MOST_TOPICS, room * (4 if room == FIRST_ROOM else 2))
+        return room

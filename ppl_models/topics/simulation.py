@@ -51,7 +51,7 @@ def simulate_corpus(
         require_between("mean_length", mean_length, 0)
         check_size(n_tokens=n_docs * float(mean_length))
         given["mean_length"] = np.asarray(float(mean_length))
-    n_topics = getattr(model, "n_topics", getattr(model, "max_topics", 1))
+    n_topics = getattr(model, "n_topics", None) or getattr(model, "max_topics", None) or 1
     require_room("Topics times documents and words", n_topics, n_docs + len(words), advice="Simulate fewer.")
     blank = Corpus.from_counts(sparse.csr_array((n_docs, len(words))), words, metadata=metadata)
     arguments = model.arguments(blank, blank)
