@@ -26,7 +26,7 @@ SUBJECTS = {
     "Data": "Corpus Tokenizer DiskCorpus read_table write_table",
     "Models of text": """topics.model:TopicModel LDA HDP PLSA AuthorTopic MixtureOfUnigrams Unigram LSA
         topics.simulation:Simulation""",
-    "Fits": """load fit:Fit topics.fit:TopicFit topics.lda:LDAFit topics.hdp:HDPFit topics.plsa:PLSAFit
+    "Fits": """load fit:Fit topics.fit:TopicFit topics.lda_fit:LDAFit topics.hdp:HDPFit topics.plsa:PLSAFit
         topics.author_topic:AuthorTopicFit streaming.fit:StreamedFit topics.lsa:LSAFit
         topics.held_out:Perplexity""",
     "Classification": """classify.naive_bayes:ClassModel NaiveBayes GaussianMixture classify.fit:ClassifierFit

@@ -44,6 +44,10 @@ def topic_page(fit: TopicFit) -> Html:
     columns: dict[str, Any] = {"topic": first.index.tolist()}
     if "label" in first:
         columns["label"] = first["label"].fillna("").tolist()
+    if "anchored" in first:
+        columns["seeds"] = (
+            first["anchored"].map({True: "anchored", False: "not anchored"}).fillna("").tolist()
+        )
     columns["share of tokens"] = _bars(first["share"].to_numpy(), coloured=True)
     if first["stability"].notna().all():
         columns["stability"] = [f"{value:.2f}" for value in first["stability"]]
@@ -61,8 +65,9 @@ def classifier_page(fit: ClassifierFit) -> Html:
         tables = fit.tables
         for name in numeric[:N_COLUMNS]:
             first = tables[name].head(MOST_ROWS)
-            cells = [" ± ".join(f"{value:.3g}" for value in row) for row in first.to_numpy()]
-            columns[f"{name} ({' ± '.join(map(str, first.columns))})"] = cells
+            joined = (" ± " if "mean" in first else ", ").join
+            cells = [joined(map(_rounded, row)) for row in first.to_numpy(object)]
+            columns[f"{name} ({joined(first.columns)})"] = cells
     if len(numeric) < len(features) and 2 <= n_classes <= MOST_COMPARED_CLASSES:
         columns["most telling"] = [listed(row, 30) for row in fit.most_telling(5).to_numpy()[:MOST_ROWS]]
     more = f"The first {N_COLUMNS} of {len(numeric):,} numeric columns." * (len(numeric) > N_COLUMNS)
@@ -72,6 +77,11 @@ def classifier_page(fit: ClassifierFit) -> Html:
     run = line(element("strong", "exact"), ": the posterior in closed form")
     settings = folded("Options of the model", options(fit.model))
     return card(type(fit.model).__name__, fit._subject(), run, *parts, settings)
+
+
+def _rounded(value: Any) -> str:
+    """A number, a time or a duration."""
+    return f"{value:.3g}" if isinstance(value, float) else str(value.round("s"))
 
 
 def network_page(fit: NetworkFit) -> Html:

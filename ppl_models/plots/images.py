@@ -107,7 +107,7 @@ def _patch_topics(fit: TopicFit, image: Any) -> list[int]:
             return own["topic"].tolist()
     require_true(fit.model, fit.corpus, "this plot", "token_weights")
     shares = np.tile(fit.transform(image).to_numpy(), (len(words), 1))
-    return fit.model.token_weights(shares, fit.topics.to_numpy()[:, words].T).argmax(axis=1).tolist()
+    return fit.model.token_weights(shares, fit._means()["topic_words"][:, words].T).argmax(axis=1).tolist()
 
 
 def _require_same_words(fit: TopicFit, pictures: VisualWords) -> None:

@@ -23,7 +23,8 @@ def top_words(fit: TopicFit, n: int = 8, *, topics: Numbers = None, level: float
     require_between("level", level, 0, 1)
     table, shares, top = fit.topics, fit.summary(1)["share"], fit._top_word_ids(n)
     numbers, note = choose(topics, len(table), 20)
-    draws = fit.idata["posterior"].dataset["topic_words"].values[fit.idata.attrs["best_chain"]]
+    draws = fit._topic_draws()
+    has_spread = bool(np.any(draws[0] != draws[-1]))
     labels = {topic: [brief(word) for word in table.columns[top[topic]]] for topic in numbers}
     widest = max(text_width(label, 10) for own in labels.values() for label in own)
     figure, grid = panels(
@@ -32,19 +33,20 @@ def top_words(fit: TopicFit, n: int = 8, *, topics: Numbers = None, level: float
     for axes, topic in zip(grid, numbers, strict=True):
         words, ranks = top[topic], np.arange(top.shape[1])
         axes.barh(ranks, table.to_numpy()[topic, words], 0.72, color=tint(topic_colour(topic), 0.8))
-        if len(draws) > 1:
+        if has_spread:
             ends = np.quantile(draws[:, topic, words], [(1 - level) / 2, (1 + level) / 2], axis=0)
             axes.hlines(ranks, *ends, color=ink(), linewidth=1.2)
         axes.set_yticks(ranks, labels[topic])
         axes.set_ylim(len(ranks) - 0.4, -0.6)
-        axes.set_title(f"Topic {topic} ({shares[topic]:.1%})", fontsize=10.5, loc="left")
+        adrift = ", not anchored" * (topic in fit._not_anchored)
+        axes.set_title(f"Topic {topic} ({shares[topic]:.1%}{adrift})", fontsize=10.5, loc="left")
         axes.xaxis.set_major_locator(MaxNLocator(2, steps=[1, 2, 5, 10]))
         axes.tick_params("y", length=0, labelsize=10)
         axes.tick_params("x", labelsize=8)
         axes.spines[["top", "right"]].set_visible(False)
     lines = (
         f"Lines are {100 * level:g}% credible intervals from {len(draws):,} draws."
-        if len(draws) > 1
+        if has_spread
         else "One stored value, so no intervals."
     )
     figure.suptitle("Top words, and each topic's share of the tokens")
@@ -58,7 +60,8 @@ def stability(fit: TopicFit, *, topics: Numbers = None) -> Figure:
     On the right are the top words of the least similar match. The default is the first 40 topics.
     """
     require_topic_fit(fit)
-    means, best = fit.idata["posterior_mean"].dataset["topic_words"].values, fit.idata.attrs["best_chain"]
+    chains, best = range(fit.idata["posterior"].sizes["chain"]), fit.idata.attrs["best_chain"]
+    means = np.array([fit._topics(chain) for chain in chains], np.float32)
     numbers, note = choose(topics, means.shape[1], 40)
     shown, rows = means[:, numbers].astype(float), np.arange(len(numbers))
     shown /= np.linalg.norm(shown, axis=2, keepdims=True)

@@ -47,7 +47,7 @@ class TopicFit(Fit):
     @property
     def topics(self) -> pd.DataFrame:
         """Topics by words. Rows sum to one."""
-        return pd.DataFrame(self._means()["topic_words"], self._numbers, self.corpus.vocabulary, copy=False)
+        return pd.DataFrame(self._topics(), self._numbers, self.corpus.vocabulary, copy=False)
 
     @property
     def doc_topics(self) -> pd.DataFrame:
@@ -63,7 +63,7 @@ class TopicFit(Fit):
         """Each topic's share of the tokens, stability across chains (1 is the same in all) and top words."""
         columns = {
             "share": self._token_shares(),
-            "stability": stability(self.idata, "topic").values,
+            "stability": self._stability(),
             "words": [" ".join(map(str, words)) for words in self.top_words(n_words).to_numpy()],
         }
         return pd.DataFrame(columns, self._numbers)
@@ -200,6 +200,22 @@ class TopicFit(Fit):
             means[name] /= means[name].sum(axis=1, keepdims=True)
         return means
 
+    def _topics(self, chain: int | None = None) -> np.ndarray:
+        """A chain's topics as every table and plot shows them."""
+        return self._means(chain)["topic_words"]
+
+    def _topic_draws(self) -> np.ndarray:
+        """The best chain's draws of those topics."""
+        return self.idata["posterior"].dataset["topic_words"].values[self.idata.attrs["best_chain"]]
+
+    @property
+    def _not_anchored(self) -> list[int]:
+        """The seeded topics that are not about their seeds."""
+        return []
+
+    def _stability(self) -> np.ndarray:
+        return stability(self.idata, "topic").values
+
     def _shares(self) -> np.ndarray:
         require_true(self.model, self.corpus, "doc_topics", "shares")
         return self.model.shares(self.corpus, self._means())
@@ -235,7 +251,7 @@ class TopicFit(Fit):
 
     def _top_word_ids(self, n: int) -> np.ndarray:
         require_count("n", n)
-        topics = self._means()["topic_words"]
+        topics = self._topics()
         n = min(n, topics.shape[1])
         top = np.sort(np.argpartition(-topics, n - 1, axis=1)[:, :n], axis=1)
         return np.take_along_axis(top, np.argsort(-np.take_along_axis(topics, top, 1), kind="stable"), 1)

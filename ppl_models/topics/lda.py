@@ -9,12 +9,9 @@ import pandas as pd
 
 from inference.checks import require_between, require_choice, require_count, require_room
 from inference.families import ZERO
-from inference.left_to_right import document_log_likelihood
 from ppl_models.corpus import Corpus
 from ppl_models.streaming import DiskCorpus
-from ppl_models.streaming.fit import StreamedFit
-from ppl_models.topics.fit import TopicFit
-from ppl_models.topics.held_out import known_words
+from ppl_models.topics.lda_fit import LDAFit, StreamedLDAFit
 from ppl_models.topics.model import MOST_TOPICS, TopicModel
 from ppl_models.topics.priors import (
     as_seed_words,
@@ -62,40 +59,6 @@ def extended_lda(
     with ppl.plate("token", len(doc)):
         z = ppl.sample("z", dist.Categorical(doc_topics[doc]), infer={"enumerate": "parallel"})
         ppl.sample("w", dist.Categorical(topic_words[z]), obs=word)
-
-
-class LDAFit(TopicFit):
-    """The fit of `LDA`. With `labels`, `summary` says which label owns each topic."""
-
-    model: "LDA"
-
-    def summary(self, n_words: int = 8) -> pd.DataFrame:
-        summary = super().summary(n_words)
-        if self.model.labels is not None:
-            summary.insert(
-                0, "label", pd.Series(distinct_names(self.corpus, self.model.labels, "label"), dtype=object)
-            )
-        return summary
-
-    def document_log_likelihood(
-        self, documents: Any, particles: int = 100, seed: int | None = 0
-    ) -> pd.Series:
-        """log P(words given the length, alpha and the topics) for new documents, their shares integrated out.
-
-        The estimate of P is unbiased, and more `particles` steady it. Unknown words are left out.
-        """
-        require_count("particles", particles, most=10**6)
-        (corpus, n_unknown), means = known_words(self._training, documents), self._means()
-        prior, rng = self.model.share_prior(corpus, self._training, means), np.random.default_rng(seed)
-        values = pd.Series(
-            document_log_likelihood(corpus.counts, means["topic_words"], prior, particles, rng), corpus.ids
-        )
-        values.attrs["unknown_tokens"] = n_unknown
-        return values.rename("log_likelihood")
-
-
-class StreamedLDAFit(StreamedFit, LDAFit):
-    model: "LDA"
 
 
 @dataclass(frozen=True)
