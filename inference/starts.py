@@ -5,7 +5,7 @@ Unlabelled data that start at random outvote a few labels, and Gaussians that st
 
 import numpy as np
 
-from inference.families import DIRICHLET
+from inference.families import DIRICHLET, KNOWN
 from inference.normal import NORMAL
 from inference.structure import Arrays, Draw, Structure
 from inference.summing.enumeration import MOST_CELLS, Enumeration
@@ -72,7 +72,19 @@ def _seeded_naturals(sums: Enumeration, rng: np.random.Generator) -> Arrays:
         fits = [fit_with(element, value) for element in candidates]
         best = np.argmax([each.sum() for each in fits])
         seeds[candidates[best]], fit = value, fits[best]
+    if label.table.family is KNOWN and np.ptp(label.table.prior):
+        seeds = _matched_to_weights(sums, seeds, rng)
     return _naturals_given(sums, seeds)
+
+
+def _matched_to_weights(sums: Enumeration, seeds: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The seeds renumbered, so that the larger clusters have the larger of the weights that are given."""
+    label = sums.structure.hidden[0]
+    drawn = sums.draw_hidden(at_naturals(_naturals_given(sums, seeds)), rng)[label.name]
+    sizes, weights = np.bincount(drawn, minlength=label.n_values), label.table.prior.ravel()
+    free, renumbered = np.setdiff1d(np.arange(label.n_values), _known(label)), np.arange(label.n_values)
+    renumbered[free[np.argsort(sizes[free])]] = free[np.argsort(weights[free])]
+    return np.append(renumbered, -1)[seeds]
 
 
 def _naturals_given(sums: Enumeration, seeds: np.ndarray) -> Arrays:

@@ -29,7 +29,8 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
     Args:
         features: "table" takes the columns of a DataFrame or an array by their values, unless `kinds` says
             otherwise. "multinomial" and "bernoulli" take word counts, sparse or dense.
-        kinds, class_prior, value_prior, word_prior, gaussian_prior, class_weights: `NaiveBayes`'s.
+        kinds, class_prior, value_prior, word_prior, gaussian_prior, class_weights, skip_redundant: As for
+            `NaiveBayes`.
         rule: "bayes", "map" or "gibbs".
     """
 
@@ -43,12 +44,14 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         word_prior: float = NaiveBayes.word_prior,
         gaussian_prior: Any = None,
         class_weights: Any = None,
+        skip_redundant: bool = NaiveBayes.skip_redundant,
         rule: str = "bayes",
         random_state: Any = None,
     ) -> None:
         self.features, self.kinds, self.rule, self.random_state = features, kinds, rule, random_state
         self.class_prior, self.value_prior, self.word_prior = class_prior, value_prior, word_prior
         self.gaussian_prior, self.class_weights = gaussian_prior, class_weights
+        self.skip_redundant = skip_redundant
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn the tables from rows that all have labels."""
@@ -62,7 +65,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         self.classes_, codes = np.unique(y, return_inverse=True)
         text: Any = "multinomial" if self.features == "table" else self.features
         priors = self.class_prior, self.value_prior, self.word_prior, self.gaussian_prior, self.class_weights
-        model = NaiveBayes(None, self.kinds or {}, text, *priors)
+        model = NaiveBayes(None, self.kinds or {}, text, *priors, self.skip_redundant)
         self.fit_ = model.fit(rows, pd.Categorical.from_codes(codes, pd.Index(self.classes_.tolist())))
         self._columns = getattr(rows, "columns", None)
         self.seed_ = _seed(self.random_state)

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ppl_models.classify.features import Discrete, Measured
+from ppl_models.classify.categories import Discrete
+from ppl_models.classify.features import Measured
 from ppl_models.classify.units import Unit
 
 HALFWAY = 0.499_999

@@ -28,6 +28,8 @@ MARGIN = 3.0
 """The log odds by which a choice must win over a plainer one: about 20 to 1."""
 WORST_LOSS = 10.0
 """No one held-out row costs more than this in log probability, so that an outlier does not decide."""
+COMMON = 0.1
+"""The share of rows that makes one value too common for any smooth shape."""
 EM_STEPS = 12
 
 
@@ -127,14 +129,25 @@ class Tally:
         return float(-self.sizes @ np.log(steps[data]) - naming)
 
 
+def left_out_scores(feature: Feature, data: Any, label: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Rows by classes: each cell's log predictive given all the other rows, from the `counts` of them all."""
+    posterior = feature.prior + counts
+    scores = feature.log_predictive(data, posterior)
+    own = feature.log_left_out(data, label, posterior)
+    scores[np.arange(len(label)), label] = np.where(np.isfinite(own), own, scores.min(axis=1))
+    return scores
+
+
+def log_chances(scores: np.ndarray, label: np.ndarray) -> np.ndarray:
+    """The log probability that each row's scores give to its label."""
+    odds = scores - scores[np.arange(len(label)), label, None]
+    return -np.log(np.einsum("nk->n", np.exp(np.minimum(odds, WORST_LOSS, out=odds), out=odds)))
+
+
 def held_out(feature: Feature, data: Any, label: np.ndarray, counts: np.ndarray, repeats: Any = None) -> Any:
-    """Each row's log P(class given its cell and all the other rows), from the `counts` of them all."""
-    posterior, sizes = feature.prior + counts, np.bincount(label, repeats, len(counts))
-    scores = feature.log_predictive(data, posterior) + np.log(sizes + 1)
-    own = feature.log_left_out(data, label, posterior) + np.log(sizes[label])
-    scores[np.arange(len(label)), label] = own
-    with np.errstate(invalid="ignore"):
-        return -np.log(np.exp(np.fmin(scores - own[:, None], WORST_LOSS)).sum(axis=1))
+    """Each row's log P(class given its cell and all the other rows). A row may stand for some `repeats`."""
+    sizes = np.bincount(label, repeats, len(counts))
+    return log_chances(left_out_scores(feature, data, label, counts) + np.log(sizes + 1), label)
 
 
 def choose(
@@ -211,21 +224,29 @@ def _best(candidates: Sequence[Measured], tally: Tally) -> Measured:
     if len(candidates) == 1 or (len(tally.distinct) == 2 and len(tally.values) > 3):
         # Two cells can say all that there is to say of two values.
         return candidates[-1]
-    shapes = [each for each in candidates if _has_shape(each, tally)] or candidates
-    first = max(shapes, key=lambda each: tally.evidence(each) - MARGIN * isinstance(each, LogNormal))
+    shapes = [each for each in candidates if not isinstance(each, Binned)]
+    bins = [each for each in candidates if isinstance(each, Binned) and _has_shape(each, tally)]
+    # Codes are merged only at the word of the labels.
+    shapes += [each for each in bins if each.form != "binned"] or bins
+    with np.errstate(over="ignore", invalid="ignore"):
+        evidences = [
+            tally.evidence(each) - MARGIN * isinstance(each, LogNormal) for each in shapes or candidates
+        ]
+    first = (shapes or candidates)[np.argmax(np.nan_to_num(evidences, nan=-np.inf))]
     if not tally.labelled.any():
         return first
-    return max(candidates, key=lambda each: tally.held_out(each) + MARGIN * (each is first))
+    # The more rivals there are, the likelier that one wins by luck.
+    lead = MARGIN + np.log(len(candidates))
+    return max(candidates, key=lambda each: tally.held_out(each) + lead * (each is first))
 
 
-def _has_shape(feature: Measured, tally: Tally) -> bool:
-    """Whether it may be chosen for its evidence alone.
+def _has_shape(bins: Binned, tally: Tally) -> bool:
+    """Whether these bins may be chosen for their evidence alone.
 
     Bins fit any values, but forget their order, which is what carries a few labels to other rows. So they
-    stand only if they are few, and hold a value that is common by itself, as a code or a zero amount is.
+    stand only if they are few, and are codes or set apart a common value, such as an amount of zero.
     """
-    if not isinstance(feature, Binned):
-        return True
-    n_rows, alone = len(tally.values), feature.lows == feature.highs
-    sizes = tally.sizes[tally.distinct.searchsorted(feature.lows[alone])]
-    return len(alone) ** 2 <= 2 * n_rows and bool((sizes > 1).any())
+    n_rows, alone = len(tally.values), bins.lows == bins.highs
+    sizes = tally.sizes[tally.distinct.searchsorted(bins.lows[alone])]
+    least = 2 if alone.all() else max(2, COMMON * n_rows)
+    return len(alone) ** 2 <= 2 * n_rows and bool((sizes >= least).any())

@@ -11,18 +11,11 @@ import numpy as np
 import pandas as pd
 
 from ppl_models.classify.bins import Binned
+from ppl_models.classify.categories import Boolean, Categorical, factorize
 from ppl_models.classify.choice import Sample, choose, held_out
-from ppl_models.classify.features import (
-    Boolean,
-    Categorical,
-    Column,
-    Count,
-    Gaussian,
-    LogNormal,
-    Measured,
-    factorize,
-)
+from ppl_models.classify.features import Column, Count, Gaussian, LogNormal, Measured, Scalar
 from ppl_models.classify.priors import GaussianPrior
+from ppl_models.classify.redundancy import mark_redundant
 from ppl_models.classify.rows import MOST_WITHOUT_REPEATS, Rows, in_order, never_repeats, require_table
 from ppl_models.classify.units import Unit, unit_of, written_unit
 from ppl_models.classify.words import Text
@@ -48,6 +41,7 @@ class Columns:
     value_prior: float
     word_prior: float
     gaussian_prior: GaussianPrior | Mapping[Any, GaussianPrior]
+    skip_redundant: bool
 
     def read(self, table: pd.DataFrame, label: np.ndarray, n_classes: int) -> Rows:
         """Choose each column's feature. One that is empty, or one number throughout, is left out."""
@@ -58,11 +52,16 @@ class Columns:
                 raise ValueError(f"{option} names {stray}, but the columns are {table.columns.tolist()}.")
         if not table.shape[1]:
             raise ValueError("The table has no columns to learn from.")
-        sample, pairs = (
-            Sample.of(label, n_classes),
-            zip(table.items(), _site_names(table.columns), strict=True),
-        )
-        return _rows([self._read(column, site, sample) for (_, column), site in pairs], table.index)
+        sample, kinds = Sample.of(label, n_classes), {**self.kinds, **dict.fromkeys(priors, "gaussian")}
+        for name, dtype in table.dtypes.items():
+            if isinstance(dtype, pd.CategoricalDtype):
+                kinds.setdefault(name, "categorical")
+        pairs = zip(table.items(), _site_names(table.columns), strict=True)
+        coded = [self._read(column, site, kinds.get(name), sample) for (name, column), site in pairs]
+        rows = _rows(coded, table.index)
+        if self.skip_redundant:
+            mark_redundant(rows, sample, kinds)
+        return rows
 
     def restore(self, table: pd.DataFrame, saved: Saved) -> Rows:
         """With the features that `saved_features` described."""
@@ -79,14 +78,13 @@ class Columns:
                 else _MEASURED[each["type"]](name, site, Unit(**each["unit"]), **each["settings"])
             )
             coded.append((feature, feature.encode(column)[0]))
+        features: list[Any] = [each and each[0] for each in coded]
+        for feature, each in zip(features, saved, strict=True):
+            if each and "stands_in_for" in each:
+                feature.stands_in_for = features[each["stands_in_for"]]
         return _rows(coded, table.index)
 
-    def _read(self, column: pd.Series, site: str, sample: Sample) -> Coded | None:
-        kind = self.kinds.get(column.name)
-        if isinstance(self.gaussian_prior, Mapping) and column.name in self.gaussian_prior:
-            kind = "gaussian"
-        if kind is None and isinstance(column.dtype, pd.CategoricalDtype):
-            kind = "categorical"
+    def _read(self, column: pd.Series, site: str, kind: str | None, sample: Sample) -> Coded | None:
         if kind is None and pd.api.types.infer_dtype(column) == "boolean":
             kind = "boolean"
         if kind in ("categorical", "boolean"):
@@ -108,7 +106,7 @@ class Columns:
             unit = Unit(kind)
         numbers = unit.numbers(column)
         if kind is None and unit.name == "number" and _counts_rows(numbers):
-            raise _identifier(name, "numbers the rows", "a measurement", "gaussian")
+            raise _identifier(name, "numbers the rows")
         if isinstance(prior, Mapping):
             prior = prior.get(name, GaussianPrior())
         form = kind if kind in FORMS else None
@@ -127,7 +125,7 @@ class Columns:
         if text and np.sum(np.bincount(codes + 1)[1:] == 1) >= LEAST_NOVELTY * np.sum(codes >= 0):
             return text
         if never_repeats(codes, distinct):
-            raise _identifier(column.name, "has a different value in every row", "prose", "text")
+            raise _identifier(column.name, "has a different value in every row")
         categories = self._categories(column, site, codes, distinct, "categorical")
         known = (sample.label >= 0) & (codes[sample.rows] >= 0)
         if not (text and categories and known.any()):
@@ -162,6 +160,8 @@ def saved_features(rows: Rows, names: pd.Index) -> Saved:
     saved: dict[Any, dict[str, Any]] = {}
     for feature in rows.features:
         each = saved[feature.name] = {"type": type(feature).__name__}
+        if isinstance(feature, Scalar) and feature.stands_in_for:
+            each["stands_in_for"] = names.get_loc(feature.stands_in_for.name)
         if isinstance(feature, Measured):
             each |= {"unit": asdict(feature.unit), "settings": feature.settings()}
         elif isinstance(feature, Text):
@@ -182,10 +182,10 @@ def _counts_rows(numbers: np.ndarray) -> bool:
     )
 
 
-def _identifier(name: Any, sign: str, otherwise: str, kind: str) -> ValueError:
+def _identifier(name: Any, sign: str) -> ValueError:
     return ValueError(
-        f"The column {name!r} {sign}, like an identifier. Drop it or make it the index. If it is "
-        f"{otherwise}, use kinds={{{name!r}: {kind!r}}}."
+        f"The column {name!r} {sign}, like an identifier. Drop it or make it the index. If it is a "
+        f"measurement, use kinds={{{name!r}: 'gaussian'}}."
     )
 
 

@@ -1,4 +1,4 @@
-"""The kinds of column. Each knows its story in the program, and what its table says about new cells.
+"""Features, and those of numbers. Each knows its story in the program, and what its table says of new cells.
 
 Arrays of tables have the classes first. Scores are rows by classes, less terms that all classes share.
 """
@@ -13,12 +13,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from inference.families import DIRICHLET, GAMMA, SMALLEST, Family
+from inference.families import GAMMA, SMALLEST, Family
 from inference.normal import LOG_ROOT_TWO_PI, NORMAL
 from inference.structure import Arrays
 from ppl_models.classify import programs
 from ppl_models.classify.units import Unit
-from ppl_models.tables import states
 
 MOST_COUNT = 2**31 - 1
 FURTHEST = 1e100
@@ -91,52 +90,18 @@ class Column(Feature):
         """The cells as numbers, and how many held a value that the model does not know."""
 
 
-class Discrete(Column):
-    """Cells are coded by their place in `values`, and a gap as -1."""
+class Scalar(Column):
+    """A column whose cells are coded as one number each."""
 
-    family, story = DIRICHLET, staticmethod(programs.categorical)
+    gap: ClassVar[float]
+    stands_in_for: Scalar | None = None
+    """If it is redundant: the column that a new row must lack for this one to count."""
 
-    def arguments(self, data: np.ndarray) -> tuple[Any, Any, Any]:
-        row = np.flatnonzero(data >= 0)
-        return row, data[row].astype(np.int32), self.prior
-
-    def counts(self, data: np.ndarray, label: np.ndarray, n_classes: int, weights: Any = None) -> np.ndarray:
-        width = len(self.prior) + 1
-        with_gaps = np.bincount(label * width + 1 + data, weights, n_classes * width)
-        return with_gaps.reshape(n_classes, width)[:, 1:].astype(float)
-
-    def log_likelihood(self, data: np.ndarray, table: np.ndarray) -> np.ndarray:
-        return np.vstack([np.log(table.T), np.zeros(len(table))]).take(data, axis=0)
-
-    def log_left_out(self, data: np.ndarray, label: np.ndarray, posterior: np.ndarray) -> np.ndarray:
-        return np.log((posterior[label, data] - 1) / (posterior.sum(axis=1)[label] - 1))
+    def is_gap(self, data: np.ndarray) -> np.ndarray:
+        return np.isnan(data) if np.isnan(self.gap) else data == self.gap
 
 
-class Categorical(Discrete):
-    kind = "categorical"
-    values: pd.Index
-
-    def __init__(self, name: Any, site: str, values: pd.Index, concentration: float) -> None:
-        super().__init__(name, site)
-        self.values, self.prior = values, np.full(len(values), float(concentration))
-
-    def encode(self, column: pd.Series) -> tuple[np.ndarray, int]:
-        return self.recode(*factorize(column))
-
-    def recode(self, codes: np.ndarray, distinct: pd.Index) -> tuple[np.ndarray, int]:
-        found = list(map(states.Matcher(self.values.tolist()).code, distinct.tolist()))
-        places = np.array([-1 if place is None else place for place in (*found, None)])
-        recoded = places.astype(np.min_scalar_type(-len(self.values) - 1))[codes]
-        if None not in found:
-            return recoded, 0
-        return recoded, int(np.array([*(place is None for place in found), False])[codes].sum())
-
-
-class Boolean(Categorical):
-    kind = "boolean"
-
-
-class Measured(Column):
+class Measured(Scalar):
     """A column of numbers, times or durations. Every value has a place in it, whether seen before or not."""
 
     form: str
@@ -166,8 +131,9 @@ class Measured(Column):
 
 
 class Number(Measured):
-    """Cells are floats, and a gap is NaN."""
+    """Cells are floats."""
 
+    gap = np.nan
     parameters: tuple[float, ...]
 
     def arguments(self, data: np.ndarray) -> tuple[Any, Any, Any]:
@@ -311,11 +277,3 @@ class LogNormal(Gaussian):
         return pd.DataFrame(
             {"median": self.unit.points(median), "sd of log": self.scale * table[:, 1] ** 0.5}
         )
-
-
-def factorize(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
-    """Each cell's place among the declared categories or else the distinct values, with -1 for a gap."""
-    codes, distinct = states.factorize(column)
-    if isinstance(column.dtype, pd.CategoricalDtype) and len(distinct) == len(column.cat.categories):
-        return codes, column.cat.categories
-    return codes, pd.Index(distinct, tupleize_cols=False)

@@ -14,6 +14,7 @@ from scipy import special
 from inference.checks import require_between, require_choice, require_count, require_room
 from inference.methods import EM, Exact, Method
 from ppl_models.classify import storage
+from ppl_models.classify.features import Scalar
 from ppl_models.classify.rows import Rows, as_labels, joined, joined_column, read_like
 from ppl_models.classify.rules import RULES, Point, Posterior, Tables, draw_labels, log_joint, scores_by
 from ppl_models.classify.training import Training
@@ -159,6 +160,12 @@ class ClassifierFit(Fit):
         """How each column is modelled. One that is empty, or one number throughout, is not."""
         return {feature.name: feature.kind for feature in self.training.rows.features}
 
+    @property
+    def redundant(self) -> dict[Any, Any]:
+        """The columns that predictions leave out, each with the one that a row must lack for it to count."""
+        columns = (each for each in self.training.rows.features if isinstance(each, Scalar))
+        return {each.name: each.stands_in_for.name for each in columns if each.stands_in_for}
+
     def update(self, features: Any, labels: Any = None) -> Any:
         """The fit to the old rows and these, by the same method.
 
@@ -184,7 +191,7 @@ class ClassifierFit(Fit):
             if self._has_draws
             else xr.DataTree(xr.Dataset(attrs={"model": type(self.model).__name__}))
         )
-        save(tree, self._saved_groups(), path)
+        save(tree, self._saved_groups(), path, self.model)
 
     @property
     def _has_draws(self) -> bool:

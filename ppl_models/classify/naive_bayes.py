@@ -103,6 +103,8 @@ class NaiveBayes(ClassModel):
         gaussian_prior: A `GaussianPrior` for every Gaussian column, or a dict of them by column, which
             makes those columns Gaussian.
         class_weights: The classes' probabilities, by class or in their order, to be fixed and not learnt.
+        skip_redundant: Whether predictions leave out the undeclared columns that held-out labels show to do
+            harm, as those do that repeat others.
 
     >>> x = pd.DataFrame({"x": pd.Categorical([0, 0, 1, 1], categories=[0, 1, 2])})
     >>> NaiveBayes().fit(x, list("AAAB")).predict_proba({"x": 2}).round(4).values.tolist()
@@ -117,6 +119,7 @@ class NaiveBayes(ClassModel):
     word_prior: float = 0.1
     gaussian_prior: GaussianPrior | Mapping[Any, GaussianPrior] | None = field(default=None, hash=False)
     class_weights: Mapping[Any, float] | Sequence[float] | None = field(default=None, hash=False)
+    skip_redundant: bool = True
 
     def __post_init__(self) -> None:
         if self.n_classes is not None:
@@ -127,6 +130,7 @@ class NaiveBayes(ClassModel):
         for name, kind in self.kinds.items():
             require_choice(f"The kind of {name!r}", kind, KINDS)
         require_choice("text", self.text, ("multinomial", "bernoulli"))
+        require_choice("skip_redundant", self.skip_redundant, (True, False))
         for name in ("class_prior", "value_prior", "word_prior"):
             require_between(name, getattr(self, name), LEAST_PRIOR, MOST_PRIOR, inclusive=True)
         object.__setattr__(self, "gaussian_prior", checked_gaussian_prior(self.gaussian_prior, self.kinds))
@@ -148,9 +152,8 @@ class NaiveBayes(ClassModel):
             return Training(features, given, self._documents(features), *rest)
         if self.text != "multinomial":
             raise ValueError("`text` is for a Corpus. For a table, use boolean columns.")
-        columns = Columns(
-            self.kinds, self.value_prior, self.word_prior, self.gaussian_prior or GaussianPrior()
-        )
+        prior = self.gaussian_prior or GaussianPrior()
+        columns = Columns(self.kinds, self.value_prior, self.word_prior, prior, self.skip_redundant)
         rows = (
             columns.read(features, label, len(classes)) if saved is None else columns.restore(features, saved)
         )

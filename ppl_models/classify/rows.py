@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ppl_models.classify.features import Column, Feature, factorize
+from ppl_models.classify.categories import factorize
+from ppl_models.classify.features import Column, Feature, Scalar
 from ppl_models.corpus import Corpus
 from ppl_models.corpus.labels import check_same_rows
 from ppl_models.tables.states import Matcher
@@ -60,7 +61,11 @@ def read_like(training: pd.DataFrame | Corpus | None, features: tuple[Feature, .
             f"Values that were never seen or declared are treated as missing. Cells by column: {cells}.",
             stacklevel=4,
         )
-    return Rows(features, tuple(data for data, _ in coded.values()), new.index, unknown)
+    data = {name: each for name, (each, _) in coded.items()}
+    for each in features:
+        if isinstance(each, Scalar) and (other := each.stands_in_for):
+            data[each.name][~other.is_gap(data[other.name])] = each.gap
+    return Rows(features, tuple(data.values()), new.index, unknown)
 
 
 def read_labels(column: pd.Series | None, n_rows: int, n_classes: int | None) -> tuple[pd.Index, np.ndarray]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from inference.families import DIRICHLET, KNOWN, Family
 from inference.structure import Arrays
-from ppl_models.classify.features import Categorical
+from ppl_models.classify.categories import Categorical
 from ppl_models.classify.rows import Rows
 from ppl_models.classify.rules import Tables, counts_given
 from ppl_models.corpus import Corpus

@@ -113,12 +113,17 @@ def _holding(column: pd.Series) -> str | None:
 
 def _date_formats(text: str) -> list[str]:
     """Those with a year and a month, set apart from each other: a run of digits may be any code."""
+    if text.isdigit():
+        return []
+    if re.fullmatch(r"\d\d?/\d\d?/\d\d", text):
+        return ["%m/%d/%y", "%d/%m/%y"]
     with warnings.catch_warnings(action="ignore"):
         guesses = [guess_datetime_format(text, dayfirst) for dayfirst in (False, True)]
     formats = [each for each in guesses if each and "%Y" in each and re.search("%[mbB]", each)]
-    if text.isdigit():
-        return []
-    return ["ISO8601"] if any(each.startswith("%Y-%m") for each in formats) else formats
+    if any(each.startswith("%Y-%m") for each in formats):
+        return ["ISO8601"]
+    # "May" is both a month's name and its abbreviation.
+    return list(dict.fromkeys([*formats, *(each.replace("%B", "%b") for each in formats)]))
 
 
 def _is_zoned(column: pd.Series, format: str | None) -> bool:

@@ -13,7 +13,8 @@ from inference.families import DIRICHLET, SMALLEST
 from inference.lanes import BLOCK, load, load_some, pad_rows, store
 from inference.structure import Arrays
 from ppl_models.classify import programs
-from ppl_models.classify.features import Column, Feature, factorize
+from ppl_models.classify.categories import factorize
+from ppl_models.classify.features import Column, Feature
 from ppl_models.corpus import Corpus, Tokenizer
 
 MOST_PRESENCES = 2**24

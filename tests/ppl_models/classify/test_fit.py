@@ -20,7 +20,7 @@ def test_a_declared_category_has_its_prior_and_an_unknown_one_is_missing():
     assert found.attrs["unknown"] == {"x": 1}
 
 
-def test_columns_are_typed_by_dtype_unless_declared():
+def test_columns_are_typed_by_their_values_unless_declared():
     assert list(FIT.kinds.values()) == ["categorical", "boolean", "count", "gaussian"]
     assert zoo.NaiveBayes(kinds={"seeds": "categorical"}).fit(TABLE, Y).kinds["seeds"] == "categorical"
 

@@ -6,11 +6,12 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special
+from scipy import special, stats
 from sklearn import naive_bayes as peers
 
 import ppl_models as zoo
 from inference.gibbs.group import GroupPattern
+from inference.problem import Problem
 from ppl_models.classify.rules import log_predictive
 from tests.exact import MOST_ERRORS, assert_agrees, errors
 from tests.ppl_models.classify.helpers import documents, first_labels, mixed_table
@@ -57,8 +58,9 @@ def test_the_closed_form_is_the_programs(model, make):
         np.testing.assert_allclose(ours, by_site[site].posterior(structure.settled_counts))
 
     evidence = []
-    for last in training.classes:
-        other = model.structure(features, [*y[:-1], last])
+    for last in range(len(training.classes)):
+        relabelled = replace(training, label=np.append(training.label[:-1], last))
+        other = Problem(model.program, relabelled.arguments()).structure
         evidence.append(other.collapsed_log_density(other.tables, other.with_settled({})))
     # The priors are scaled to all the rows, so the last one is taken out of the counts alone.
     posterior = replace(training, rows=training.rows[np.arange(12)]).posterior_given(training.label[:12])
@@ -113,6 +115,34 @@ def test_the_draws_behind_intervals_average_to_the_optimal_rule(case, n_labels):
     drawn, weights = fit._belief.drawn_probabilities(rows, 3000, rng)
     terms = (3000 * weights[..., None] * drawn)[rng.permutation(3000)]
     assert_agrees(terms[None], fit.predict_proba(features[6:]).to_numpy())
+
+
+@pytest.mark.parametrize("method", [zoo.Gibbs(20, 200, 1), zoo.SVI(draws=200)])
+def test_long_documents_do_not_hang_on_one_draw_of_the_missing_labels(method):
+    corpus, y = documents(30, n_words=200, length=3)
+    new = zoo.Corpus.from_counts(np.random.default_rng(0).multinomial(3000, np.full(200, 1 / 200), 4))
+    fit = zoo.NaiveBayes(word_prior=0.5).fit(corpus, first_labels(y, 6), method, chains=1, seed=0)
+    drawn, weights = fit._belief.drawn_probabilities(fit._read(new), 1000, np.random.default_rng(0))
+    assert (1 / np.sum(weights**2, axis=0)).min() > 50
+    np.testing.assert_allclose(np.einsum("dn,dnk->nk", weights, drawn), fit.predict_proba(new), atol=0.05)
+
+
+@pytest.mark.parametrize("n_labels", [200, 40, 0])
+@pytest.mark.parametrize("method", [zoo.Gibbs(30, 30, 1), "svi", "em"])
+def test_tables_predictions_and_intervals_tell_one_story(method, n_labels):
+    table, y = mixed_table(200)
+    labels = first_labels(y, n_labels) if n_labels else None
+    fit = zoo.NaiveBayes(2).fit(table, labels, method, chains=2, seed=0)
+    row, (colour, ripe, seeds, size) = table[:1], fit.tables.values()
+    joint = fit.class_weights * colour[row["colour"][0]] * ripe[row["ripe"][0]]
+    joint *= stats.poisson.pmf(row["seeds"][0], seeds["rate"]) * stats.norm.pdf(
+        row["size"][0], *size.T.values
+    )
+    np.testing.assert_allclose(fit.predict_proba(row, "map").iloc[0], joint / joint.sum(), rtol=1e-5)
+    if method != "em":
+        ends, rows = fit.intervals(table[:20], prob=0.99), table[:20]
+        for found in (fit.predict_proba(rows), fit.predict_proba(rows, "map")):
+            assert ((ends["low"] <= found) & (found <= ends["high"])).all(axis=None)
 
 
 @pytest.mark.parametrize("method", [zoo.Gibbs(20, 20, 1), "svi", "em"])
