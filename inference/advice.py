@@ -1,6 +1,11 @@
 """What a method's options say of the length of its run, and how to shorten it."""
 
+from contextlib import AbstractContextManager
+from typing import Any
+
+from inference.compiled import CORES
 from inference.methods import Method
+from inference.progress import Part, listener
 
 SHORTENING = ("warmup", "draws", "thin", "max_epochs")
 FASTER = {
@@ -16,6 +21,15 @@ def advice_for(method: Method) -> str:
     options = [f"{name} (now {getattr(method, name):,})" for name in SHORTENING if hasattr(method, name)]
     lower = f"To shorten it, lower {', '.join([*options, 'chains'])}, or use less data or more cores."
     return f"{lower} {FASTER.get(method.name, '')}".strip()
+
+
+def as_trial_for(
+    method: Method, trial: Method, chains: int = 4, workers: int | None = None, **_: Any
+) -> AbstractContextManager[None]:
+    """In this block, one chain of `trial` also forecasts the run by the same method that is to follow it."""
+    rounds = max(1, chains / min(workers or CORES, CORES)) * steps_of(method) / steps_of(trial)
+    whole = listener(f"{method.name} x{chains}", advice_for(method))
+    return Part(whole, rounds if type(method) is type(trial) else 0).listening()
 
 
 def steps_of(method: Method) -> int:

@@ -7,13 +7,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
 from contextlib import closing
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 import cloudpickle
 
-from inference.progress import LOGGER, MEASURED_SECONDS, Announcer, Forecast, Stopwatch, enclosing
+from inference.progress import LOGGER, MEASURED_SECONDS, Announcer, Forecast, Part, Stopwatch
 
 
 def run_jobs[S, J, R](
@@ -68,23 +67,6 @@ class _Timing(NamedTuple):
     worked: float
 
 
-@dataclass(frozen=True)
-class _Part:
-    """Turns a job's forecasts into those of its batch, wherever it runs."""
-
-    announcer: Announcer | None
-    spent: float
-    later_rounds: int
-    """Of jobs like this one."""
-    other_seconds: float
-    is_partial: bool
-
-    def hear(self, forecast: Forecast) -> None:
-        left = forecast.left + self.later_rounds * (forecast.spent + forecast.left) + self.other_seconds
-        if self.announcer:
-            self.announcer.hear(Forecast(self.spent + forecast.spent, left, forecast.bound, self.is_partial))
-
-
 class _Batch:
     """Forecasts the jobs that are left from those of their kinds that are done."""
 
@@ -94,15 +76,14 @@ class _Batch:
         self._seconds: dict[Hashable, list[float]] = defaultdict(list)
         self._begun: set[Hashable] = set()
 
-    def part(self, place: int) -> _Part:
+    def part(self, place: int) -> Part:
         """Of like jobs that are handed out together, one speaks for all."""
         kind = self._kinds[place]
         announcer = None if kind in self._begun else self._announcer
         self._begun.add(kind)
         others = self._left - Counter({kind: self._left[kind]})
-        return _Part(
-            announcer, self._watch.elapsed, (self._left[kind] - 1) // self._workers, *self._cost(others)
-        )
+        later_rounds = (self._left[kind] - 1) // self._workers
+        return Part(announcer, later_rounds, self._watch.elapsed, *self._cost(others))
 
     def note(self, place: int, timing: _Timing) -> None:
         kind = self._kinds[place]
@@ -128,14 +109,10 @@ class _Batch:
         return seconds / self._workers, not all(latest.values())
 
 
-def _timed(work: Callable[[Any, Any], Any], shared: Any, task: tuple[Any, _Part]) -> tuple[Any, _Timing]:
+def _timed(work: Callable[[Any, Any], Any], shared: Any, task: tuple[Any, Part]) -> tuple[Any, _Timing]:
     (job, part), watch = task, Stopwatch()
-    outer = enclosing.set(part)
-    try:
-        with watch.running():
-            return work(shared, job), _Timing(watch.elapsed, watch.worked)
-    finally:
-        enclosing.reset(outer)
+    with part.listening(), watch.running():
+        return work(shared, job), _Timing(watch.elapsed, watch.worked)
 
 
 def require_executor(executor: Any) -> None:

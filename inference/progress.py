@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from time import monotonic
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -42,8 +43,37 @@ class Listener(Protocol):
     def hear(self, forecast: Forecast) -> None: ...
 
 
-enclosing: ContextVar[Listener | None] = ContextVar("enclosing", default=None)
+_enclosing: ContextVar[Listener | None] = ContextVar("enclosing", default=None)
 """The larger work that a job is part of, which speaks for it."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """Turns the forecasts of one run into those of the work that it is part of, wherever it runs."""
+
+    whole: Listener | None
+    later_rounds: float
+    """How many times this run's length comes after it."""
+    spent: float = 0.0
+    other_seconds: float = 0.0
+    is_partial: bool = False
+
+    def hear(self, forecast: Forecast) -> None:
+        left = forecast.left + self.later_rounds * (forecast.spent + forecast.left) + self.other_seconds
+        if self.whole:
+            self.whole.hear(Forecast(self.spent + forecast.spent, left, forecast.bound, self.is_partial))
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        outer = _enclosing.set(self)
+        try:
+            yield
+        finally:
+            _enclosing.reset(outer)
+
+
+def listener(label: str | None, advice: str) -> Listener:
+    return _enclosing.get() or Announcer(label, advice)
 
 
 class Announcer:
@@ -163,7 +193,7 @@ def progress_bar(
         steps: How many like steps follow one another, for a forecast while a long one adds fractions of 0.
     """
     watch = Stopwatch()
-    pace = _Pace(watch, enclosing.get() or Announcer(label, advice), bound, steps)
+    pace = _Pace(watch, listener(label, advice), bound, steps)
     with plain_bar(label, bound) as draw, watch.running():
 
         def advance(fraction: float, is_timed: bool = True) -> None:

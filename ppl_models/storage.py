@@ -90,7 +90,7 @@ def load(path: str | PathLike[str], *, model: Any = None, tokenizer: Tokenizer |
     tree = _read(path)
     description = json.loads(tree.attrs.pop(CLASS_KEY, "null"))
     base = _our_model(description["base"] if description else tree.attrs["model"])
-    kind = model if isinstance(model, type) or model is None else type(model)
+    kind: Any = model if isinstance(model, type) or model is None else type(model)
     if kind and not (issubclass(kind, base or object) and hasattr(kind, "restore")):
         raise TypeError(f"{path} holds a fit of {tree.attrs['model']}, and model is a {kind.__name__}.")
     with giving_back(tokenizer):
@@ -116,14 +116,15 @@ def _our_model(name: str) -> Any:
 
 
 def _restore_subclass(tree: xr.DataTree, description: subclasses.Description, base: Any, given: Any) -> Any:
-    if not is_dataclass(base):
-        # Such a model, a network, is itself in the tree. Only what the subclass adds is taken from here.
+    if issubclass(base, ppl_models.BayesNet):
+        # A network is itself in the tree. Only what the subclass adds is taken from here.
         fit = base.restore(tree)
         own = vars(fit.model)
         state = {name: value for name, value in description["state"].items() if name not in own}
         unsaved = [name for name in description["unsaved"] if name not in own]
         model = _model(description | {"state": state, "unsaved": unsaved}, base, given)
-        fit.model.__class__, fit.idata.attrs["model"] = type(model), type(model).__name__
+        object.__setattr__(fit.model, "__class__", type(model))
+        fit.idata.attrs["model"] = type(model).__name__
         own.update(vars(model) | own)
         return fit
     model = _model(description, base, given)

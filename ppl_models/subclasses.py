@@ -101,7 +101,8 @@ def rebuilt(description: Description, base: type, kind: type | None = None) -> I
 
 
 def _namesakes(description: Description, kind: type) -> Iterator[type]:
-    for each in reversed(kind.__subclasses__()):
+    children: list[type] = kind.__subclasses__()
+    for each in reversed(children):
         yield from _namesakes(description, each)
         # A script's class has another module's name when the script is imported.
         modules = {each.__module__, description["module"]}
@@ -156,11 +157,12 @@ def _stand_in_class(text: str, base: type, remedy: str) -> type:
         family = next((kind for kind in _family(inherited) if kind.__name__ == each["base"]), inherited)
         members[name] = _stand_in_class(json.dumps(each), family, remedy)
     members["_description"] = description
-    members["__reduce__"] = lambda self: (_blank, (text, base, remedy), vars(self))
+    members["__reduce__"] = lambda self: (_blank, (text, base, remedy), self.__getstate__())
     return type(description["name"].rpartition(".")[2], (base,), members)
 
 
 def _family(kind: type) -> Iterator[type]:
     yield from filter(is_ours, kind.__mro__)
-    for each in filter(is_ours, kind.__subclasses__()):
+    children: list[type] = kind.__subclasses__()
+    for each in filter(is_ours, children):
         yield from _family(each)

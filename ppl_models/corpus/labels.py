@@ -91,7 +91,8 @@ def label_documents(n_docs: int, ids: Any, metadata: Any, documents: Any = None)
     indexes = [given.index for given in (documents, ids) if isinstance(given, pd.Series | pd.DataFrame)]
     frame = pd.DataFrame(metadata).copy()
     for place in np.flatnonzero(frame.dtypes == "object").tolist():  # A copy shares the lists in its cells.
-        frame.isetitem(place, pd.Series(deepcopy(frame.iloc[:, place].to_numpy()), frame.index, object))
+        cells: Any = pd.Series(deepcopy(frame.iloc[:, place].to_numpy()), frame.index, object)
+        frame.isetitem(place, cells)
     if frame.shape == (0, 0):
         frame = pd.DataFrame(index=range(n_docs))
     if len(frame) != n_docs:

@@ -122,7 +122,7 @@ def _decode_tokenizer(saved: dict[str, Any] | None) -> Tokenizer | None:
         # Of a subclass, format 1 has only the settings.
         if given and _settings(given) | saved != _settings(given):
             raise ValueError("tokenizer differs from the saved one in its settings.")
-        return given or Tokenizer(**saved)
+        return given or Tokenizer.restored(saved)
 
     def is_same(tokenizer: Tokenizer) -> bool:
         return subclasses.is_described(tokenizer, saved) and list(tokenizer(PROBE)) == saved["probe"]

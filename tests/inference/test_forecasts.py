@@ -10,6 +10,7 @@ import pytest
 
 import ppl_models as zoo
 from inference import compile_clock, progress
+from inference.advice import as_trial_for
 from inference.jobs import run_jobs
 from inference.progress import Announcer, progress_bar
 from inference.results.record import Record
@@ -171,6 +172,12 @@ def test_work_of_many_fits_speaks_as_a_whole(subject, caplog):
         }[subject]()
     assert caplog.messages
     assert all(each.startswith(f"{subject} will take") for each in caplog.messages)
+
+
+def test_a_trial_forecasts_the_run_that_follows_it(clock, caplog):
+    with as_trial_for(zoo.Gibbs(), zoo.Gibbs(99, 1, 1), chains=4, workers=1):
+        work(clock, 100, [1] * 4)
+    assert caplog.messages[0].startswith("gibbs x4 will take about 1.7 hours more.")
 
 
 def test_it_reaches_a_pipe_and_is_no_warning():
