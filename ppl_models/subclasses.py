@@ -36,11 +36,11 @@ def owner(kind: type, name: str) -> type:
 def settings_json(model: Any) -> str:
     """A dataclass's fields, for the record. A subclass may have some that JSON can only show."""
     settings = {field.name: getattr(model, field.name) for field in fields(model)}
-    return json.dumps(
-        settings,
-        skipkeys=True,
-        default=lambda value: value.tolist() if hasattr(value, "tolist") else f"<{type(value).__name__}>",
-    )
+    return json.dumps(settings, skipkeys=True, default=shown)
+
+
+def shown(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else f"<{type(value).__name__}>"
 
 
 def describe_class(kind: type) -> Description:

@@ -15,7 +15,9 @@ from ppl_models.classify.priors import GaussianPrior
 from ppl_models.classify.training import Training
 from ppl_models.classify.units import Unit
 from ppl_models.corpus import Corpus
-from ppl_models.corpus.storage import decode, encode_faithfully, from_dataset, to_dataset
+from ppl_models.corpus.storage import encode_faithfully, from_dataset, to_dataset
+from ppl_models.subclasses import shown
+from ppl_models.values import decode_column
 
 GROUPS = "training", "corpus"
 
@@ -42,7 +44,7 @@ def pack(
         record["names"] = encode_faithfully(pd.Series(source.columns), "the column names")
         record["columns"] = [encode_faithfully(column, f"column {name!r}") for name, column in source.items()]
         record["features"] = saved_features(training.rows, source.columns)
-    groups = {"training": xr.Dataset({"record": json.dumps(record, default=np.generic.item)})}
+    groups = {"training": xr.Dataset({"record": json.dumps(record, default=shown)})}
     return groups | ({"corpus": to_dataset(source)} if isinstance(source, Corpus) else {})
 
 
@@ -53,19 +55,19 @@ def unpack(tree: xr.DataTree) -> tuple[dict[str, Any], Any, Any, Saved | None, M
     if "corpus" in tree.children:
         source = from_dataset(tree["corpus"].to_dataset())
     else:
-        source = pd.DataFrame(dict(enumerate(map(decode, record["columns"]))))
-        source.index, source.columns = (pd.Index(decode(record[key])) for key in ("index", "names"))
+        source = pd.DataFrame(dict(enumerate(map(decode_column, record["columns"]))))
+        source.index, source.columns = (pd.Index(decode_column(record[key])) for key in ("index", "names"))
     settings = record["settings"] | ({"kinds": dict(record["kinds"])} if record.get("kinds") else {})
     if settings.get("gaussian_prior"):
         settings["gaussian_prior"] = GaussianPrior(**settings["gaussian_prior"])
     for option, (names, values) in record.get("by_name", {}).items():
         values = [GaussianPrior(**each) if option == "gaussian_prior" else each for each in values]
-        settings[option] = dict(zip(decode(names).tolist(), values, strict=True))
+        settings[option] = dict(zip(decode_column(names).tolist(), values, strict=True))
     saved = record.get("features")
     if saved is None and isinstance(source, pd.DataFrame):
         kinds = dict.fromkeys(source, "gaussian") if "n_components" in settings else settings.get("kinds", {})
         saved = [_format_1_feature(column, kinds.get(name)) for name, column in source.items()]
-    labels = record["labels"] and decode(record["labels"]).array
+    labels = record["labels"] and decode_column(record["labels"]).array
     name, method_options = record["method"]
     # A user's own back end is not in the file, so an update takes the default method.
     method = METHODS[name](**method_options) if name in METHODS else None

@@ -26,10 +26,11 @@ def run(options: Namespace) -> None:
     keywords |= given(options, *RUN, "checkpoint") | ({"method": methods[0]} if methods else {})
     try:
         fit = model.fit(data, **keywords)
-    except zoo.Interrupted as stopped:
-        with _uninterrupted():
-            stopped.fit.save(path := unused_beside(options.out, "interrupted"))
-        say(f"the draws so far are in {path}.")
+    except (zoo.Interrupted, Exception) as ending:
+        if save := getattr(getattr(ending, "fit", None), "save", None):
+            with _uninterrupted():
+                save(path := unused_beside(options.out, "interrupted"))
+            say(f"the draws so far are in {path}.")
         raise
     with _uninterrupted():
         fit.save(options.out)

@@ -27,7 +27,6 @@ PROBE = (
 )
 """A user's tokenizer is known again by what it makes of this."""
 _given: ContextVar[Tokenizer | None] = ContextVar("given", default=None)
-decode = decode_column
 
 
 def to_dataset(corpus: Corpus) -> xr.Dataset:

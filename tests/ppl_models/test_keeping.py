@@ -239,8 +239,9 @@ class FromScratch(TopicModel):
         return {"length": corpus.lengths, "alpha": self.alpha_of(), "eta": np.ones(len(corpus.vocabulary))}
 
 
+@dataclass(frozen=True)
 class Classifier(zoo.NaiveBayes):
-    pass
+    costs: np.ndarray = field(default_factory=lambda: np.eye(2))
 
 
 class Net(zoo.BayesNet):

@@ -134,8 +134,8 @@ def test_any_changed_byte_or_lost_end_is_named_as_damage(disk):
 
 def test_a_newer_foreign_replaced_or_missing_store_is_named_as_such(disk):
     whole = disk.path.read_bytes()
-    newer = store.HEADER.pack(store.MAGIC, 2) + whole[store.HEADER.size :]
-    for content, message in [(newer, "has format 2"), (b"1 0:1", "not a DiskCorpus")]:
+    newer = store.HEADER.pack(store.MAGIC, 99) + whole[store.HEADER.size :]
+    for content, message in [(newer, "has format 99"), (b"1 0:1", "not a DiskCorpus")]:
         disk.path.write_bytes(content)
         with pytest.raises(ValueError, match=message):
             zoo.DiskCorpus(disk.path)
