@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 import ppl_models as zoo
-from ppl_models.classify.features import Categorical
+from ppl_models.classify.categories import Categorical
 from ppl_models.cli import sources
 from ppl_models.cli.options import given, refuse
 from ppl_models.cli.output import deliver

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from functools import cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,7 +27,7 @@ class Cells:
             raise ValueError("It holds no table.")
         lines, widths = sheet.widths.index[:TOP_ROWS], sheet.widths.to_numpy()
         written = sheet.cells(lines[0], {}, nrows=lines[-1] - lines[0] + 1).to_numpy()[: len(lines)]
-        top = np.frompyfunc(cache(cleaned), 1, 1)(written)
+        top: Any = np.frompyfunc(cache(cleaned), 1, 1)(written)
         start = margins.title_length(top, widths, layout.expected) if layout.skip is None else 0
         top, first, lines, width = top[start:], written[start], lines[start:], widths[start]
         # Above row names, R and pandas print a header that is one cell short.
@@ -42,11 +43,11 @@ class Cells:
         self._has_header = header
         self._labels = names or list(top[0] if header else map(str, range(width)))
         needed = np.flatnonzero((top != "").any(axis=0)).max(initial=0) + 1
-        if names and not needed <= len(set(names) - {""}) == len(names) <= width:
+        if names and not needed <= len(set(names) - {""}) == len(names) <= top.shape[1]:
             raise ValueError(f"It needs {needed:,} different names, not {names[:40]}.")
         self.top = self._named(rows.iloc[int(header) :])
 
-    def read(self, chosen: list[str], meanings: Meanings) -> pd.DataFrame:
+    def read(self, chosen: list[Any], meanings: Meanings) -> pd.DataFrame:
         if self.top.empty:
             return meanings.of_text(self.top[chosen], None)
         meanings = meanings._replace(states={**(self._sheet.states or {}), **meanings.states})
@@ -63,7 +64,7 @@ class Cells:
             name for name, own in free.items() if any(map(fraction.fullmatch, own)) and decimal_marks(own)
         }
         gaps = [*{*SURE_GAPS, "NA", *meanings.missing} - meanings.keep]
-        numeric = {at: gaps for at, name in enumerate(self._labels) if name in plain}
+        numeric = {at: gaps for at, name in enumerate(self._labels) if name and name in plain}
         rows = self._sheet.cells(self.top.index[0], numeric, decimal=usual or ".")
         self._require_even(rows)
         rows = self._named(margins.without_repeats(rows, self._first) if self._has_header else rows)
@@ -91,7 +92,7 @@ class Cells:
     def _named(self, rows: pd.DataFrame) -> pd.DataFrame:
         """An empty column with no name is left out. Only the first may lack one: it is the index."""
         labels = dict(enumerate(self._labels))
-        used = [at for at in rows.columns if labels.get(at) or any(map(str.strip, rows[at]))]
+        used = [at for at in range(rows.shape[1]) if labels.get(at) or any(map(str.strip, rows[at]))]
         names = pd.Index([labels.get(at, "") for at in used])
         if "" in names[1:]:
             raise ValueError(

@@ -135,7 +135,7 @@ class Column:
 
     def _refuse_twins(self) -> None:
         """Among states, Yes beside yes is most often a slip. Among messages or codes it means nothing."""
-        words, firsts = dict.fromkeys(self._values), {}
+        words, firsts = dict.fromkeys(self._values), dict[str, str]()
         if len(words) > MOST_STATES or (longest := max(map(len, map(str.split, words)), default=0)) > 3:
             return
         if 2 * len(words) <= len(self._codes) or (longest == 1 and len(words) <= MOST_CODES):
@@ -162,7 +162,7 @@ class Meanings(NamedTuple):
     """The options of `read_table` that say what cells mean."""
 
     text: Collection[str]
-    states: Mapping[str, Sequence[Any]]
+    states: Mapping[Any, Sequence[Any]]
     missing: set[str]
     keep: set[str]
     decimal: str | None

@@ -38,8 +38,9 @@ class Sheet:
             quotes, outline = False, text
         if delimiter == " ":
             outline = re.sub(r"(?<![^\n ]) +", "", outline)
-        self._quoting = csv.QUOTE_NONE if quotes is False else csv.QUOTE_MINIMAL
-        widths, heights = _count(outline, delimiter), _count(outline, "\0")
+        self._quoting: Any = csv.QUOTE_NONE if quotes is False else csv.QUOTE_MINIMAL
+        widths = _count(outline, delimiter)
+        heights = _count(outline, "\0") if "\0" in outline else np.ones_like(widths)
         require_room(len(widths), widths.max())
         self._width, self._outline = widths.max(), outline
         self._lines = first_line + heights.cumsum() - heights
@@ -48,7 +49,7 @@ class Sheet:
         is_filled = (_count(text, blanks, is_left_out=True) > 1)[self._lines - first_line] | (heights > 1)
         self.widths = pd.Series(widths, self._lines)[is_filled]
 
-    def cells(self, line: int, numeric: Mapping[int, list[str]], **options: Any) -> pd.DataFrame:
+    def cells(self, line: int, numeric: Mapping[Any, list[str]], **options: Any) -> pd.DataFrame:
         """The rows from a line on. A `numeric` column is floats if it has only those and its gaps."""
         places = list(range(self._width))
         # pandas misjudges the width of a file that starts with short rows, so it is shown a full one.
@@ -90,7 +91,9 @@ def find_delimiter(sample: str) -> str | None:
     """The one that gives most rows the same number of cells."""
     shares = {each: _evenness(sample, each) for each in DELIMITERS if each in sample}
     best = [each for each, share in shares.items() if 0 < share == max(shares.values())]
-    if "," in best[1:] and not re.search(rf"(?m)^(?=.*[{best[0]}]).*(\D,|,\D)", masked(sample, best[0])):
+    if "," in best[1:] and not re.search(
+        rf"(?m)^(?=.*[{best[0]}]).*(\D,|,.(?<!\d))", masked(sample, best[0])
+    ):
         best.remove(",")  # They are decimal commas.
     if len(best) > 1 and best[0] != "\t":
         raise ValueError(f"Both {best[0]!r} and {best[1]!r} split the rows evenly. Pass delimiter=.")
@@ -129,8 +132,9 @@ def _quoted(text: str, delimiter: str) -> str:
 
 def masked(text: str, delimiter: str) -> str:
     """The text with a control character for each quoted cell, and a NUL for each line break in one."""
-    if '"' not in text:
-        return text
+    outline = re.sub(_quoted(text, delimiter), "\1", text) if '"' in text else text
+    if outline is text or outline.count("\n") == text.count("\n"):  # This spares a call for each cell.
+        return outline
     return re.sub(_quoted(text, delimiter), lambda cell: "\1" + "\0" * cell[0].count("\n"), text)
 
 

@@ -1,8 +1,6 @@
 """A file as a sheet: delimited text, columns set out with spaces, ARFF or a workbook. Parquet needs none."""
 
-import io
 import re
-import statistics
 import warnings
 from collections.abc import Collection, Sequence
 from importlib.util import find_spec
@@ -11,16 +9,15 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from ppl_models.tables.columns import is_number
 from ppl_models.tables.delimited import (
     SEPARATOR,
     Sheet,
     after,
     find_delimiter,
-    masked,
     require_room,
     sheet_of,
 )
+from ppl_models.tables.spaces import spaced_sheet
 from ppl_models.tables.states import tidy
 from ppl_models.text_files import BINARY_FORMATS, open_text, require_file, suffix_of
 
@@ -28,7 +25,7 @@ MOST_CHARACTERS = 2**31
 SAMPLE = 2**20
 """The characters from which the layout is judged."""
 _ARFF_VALUE = re.compile(r"""'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)"|%.*|([^\s,{}%]++)""")
-_ESCAPE = re.compile(r"\\(?:[nrt]|(.))")
+_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 
 
 class Layout(NamedTuple):
@@ -40,6 +37,7 @@ class Layout(NamedTuple):
     names: Sequence[str] | None
     skip: int | None
     expected: Collection[str]
+    may_be_spaced: bool
 
 
 def load(path: Path, encoding: str, sheet: str | int | None, layout: Layout) -> Sheet | pd.DataFrame:
@@ -59,7 +57,8 @@ def load(path: Path, encoding: str, sheet: str | int | None, layout: Layout) -> 
         delimiter = find_delimiter(sample)
         # Commas that all stand between digits may be decimal ones.
         is_open = not delimiter or (delimiter == "," and not re.search(r"\D,|,\D", sample))
-        if is_open and len(layout.names or ()) != 1 and (spaced := _from_spaces(text, 1 + skip)):
+        is_open = is_open or (delimiter == "\t" and bool(re.match(r" *(\S+ {2,}){2}", sample)))
+        if is_open and layout.may_be_spaced and (spaced := spaced_sheet(text, 1 + skip)):
             return spaced
     return Sheet(text, delimiter or SEPARATOR, layout.quotes, 1 + skip)
 
@@ -86,10 +85,11 @@ def _from_arff(text: str, first_line: int) -> Sheet:
     """SciPy's reader takes neither strings nor sparse rows, which Weka writes for documents."""
     states: dict[str, list[str]] = {}
     zeros: dict[str, str] = {}
-    names, rows = [], []
+    names: list[str] = []
+    rows: list[list[str]] = []
     for line in text.split("\n"):
-        found = (each for each in _ARFF_VALUE.finditer(line) if each.lastindex)
-        row = [_ESCAPE.sub(lambda mark: mark[1] or " ", each[each.lastindex or 0]) for each in found]
+        found = (each[each.lastindex] for each in _ARFF_VALUE.finditer(line) if each.lastindex)
+        row = [re.sub(r"\\(.)", lambda mark: _ESCAPES.get(mark[1], mark[1]), each) for each in found]
         if (start := line.lstrip().lower()).startswith("@attribute") and len(row) > 2:
             if "{" in _ARFF_VALUE.sub("", line):
                 states[row[1]] = row[2:]
@@ -99,35 +99,8 @@ def _from_arff(text: str, first_line: int) -> Sheet:
             row = [*(zeros | dict(zip(row[::2], row[1::2], strict=False))).values()]
         require_room(len(rows), len(names))
         rows.append(names if start.startswith("@data") else [] if start[:1] == "@" else row)
+    if not re.search(r"(?im)^[ \t]*@data", text) or re.search(r"(?im)^[ \t]*@end\b", text):
+        raise ValueError("It has no line @data, or it has relational attributes, which are not read.")
     sheet = sheet_of(rows, first_line)
     sheet.states = states
     return sheet
-
-
-def _from_spaces(text: str, first_line: int) -> Sheet | None:
-    """None for one column of names or sentences."""
-    lines = (
-        re.sub(r"(?m)^[-= ]*---[-= ]*$|^# |(?<! ) +$", "", text.replace("\xa0", " "))
-        .replace('\\"', '""')
-        .split("\n")
-    )
-    rows = {at: row for at, line in enumerate(lines) if (row := masked(line, " ").split())}
-    width, first = statistics.mode([*map(len, rows.values())][::-1] or [0]), min(rows, default=0)
-    # Above row names, R and pandas print a header that is one cell short.
-    even = [at for at, row in rows.items() if width in (len(row), len(row) + (lines[at][0] in ' "'))]
-    columns = list(zip(*[rows[at] for at in even[1:] if len(rows[at]) == width], strict=True))
-    has_numbers = any(all(map(is_number, column)) for column in columns)
-    is_aligned = 2 * sum("  " in lines[at].strip() or "\1" in rows[at] for at in rows) > len(rows)
-    if width < 2 or not (has_numbers or is_aligned or any(len(set(own)) < len(own) for own in columns)):
-        return None
-    # A title ends at a blank line or is a comment, or else it lies above names that are above numbers.
-    is_named = has_numbers and len(rows[first]) > 1 and not any(map(is_number, rows[even[0]]))
-    start = even[0] if even[0] - 1 not in rows or text[0] == "#" or is_named else first
-    body = {at: lines[at] for at in rows if at >= start}
-    if len(even) == len(body) or (has_numbers and len(rows[start]) > 1 and not is_aligned):
-        return Sheet("\n".join(lines[start:]), " ", None, first_line + start)
-    aligned = io.StringIO("\n".join(body.values()))
-    cells = pd.read_fwf(aligned, header=None, dtype=str, na_filter=False, infer_nrows=len(body))
-    if not (is_aligned and cells.shape[1] > 1 and all(cells.iloc[0, 1:])):
-        return None
-    return sheet_of(cells.set_axis([*body]).reindex(range(len(lines)), fill_value="").to_numpy(), first_line)

@@ -13,6 +13,7 @@ from ppl_models.tables.cells import Cells
 from ppl_models.tables.columns import Meanings, is_number, spellings_of
 from ppl_models.tables.formats import Layout, load
 from ppl_models.tables.states import tidy
+from ppl_models.text_files import BINARY_FORMATS, suffix_of
 
 type Texts = str | Collection[str]
 
@@ -61,10 +62,12 @@ def read_table(
     path = Path(path).expanduser()
     if delimiter is not None and not re.fullmatch(r'[^"\r\n\0\x80-\U0010ffff]', str(delimiter)):
         raise ValueError(f"delimiter must be one ASCII character, such as ';' or a tab, not {delimiter!r}.")
-    require_choice("decimal", "." if decimal is None else decimal, (".", ","))
     require_count("skip", 0 if skip is None else skip, least=0)
-    if not isinstance(header, bool | None):
-        raise TypeError(f"header must be True or False, not {header!r}. For lines above it, use skip=.")
+    if not (isinstance(header, bool | None) and isinstance(quotes, bool | None)):
+        raise TypeError("header and quotes must be True or False. For lines above the header, use skip=.")
+    if suffix_of(path) in BINARY_FORMATS:  # Its numbers come to us with points.
+        require_choice("decimal", decimal := decimal or ".", (".",))
+    require_choice("decimal", "." if decimal is None else decimal, (".", ","))
     if not isinstance(states, Mapping | None):
         raise TypeError(f"states must map columns to their states, not be a {type(states).__name__}.")
     known = {tidy(str(name)): list(own) for name, own in (states or {}).items()}
@@ -75,7 +78,8 @@ def read_table(
         names, header = _texts("names", names), bool(header)
     # A number in the first row is no sign of a header.
     expected = {name for name in (*asked, *known) if not (is_number(name) or names or header is False)}
-    layout = Layout(delimiter, quotes, header, names, skip, expected)
+    is_one_text = len(names) == 1 if names else bool(text) and header is False
+    layout = Layout(delimiter, quotes, header, names, skip, expected, not is_one_text)
     try:
         found = load(path, encoding, sheet, layout)
         cells = None if isinstance(found, pd.DataFrame) else Cells(found, layout)

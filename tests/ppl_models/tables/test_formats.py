@@ -274,3 +274,26 @@ def test_a_damaged_file_and_a_missing_extra_are_named(read, tmp_path, monkeypatc
     for reader in (zoo.read_table, zoo.Corpus.read):
         with pytest.raises(ImportError, match=rf"ppl-models\[{extra}\]"):
             reader(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("content", "first_row"),
+    [
+        ("first name  age\nAnn Lee     31\nBob Kim     45\n", ["Ann Lee", 31]),
+        ("name   age  city\nAnn Lee  31  Rome\nBo   4  New York\n", ["Ann Lee", 31, "Rome"]),
+        ("sky wind play\nsun weak yes\nrain strong no\n", ["sun", "weak", "yes"]),
+        ('18.5   8   307\t"a ford"\n15.5   4   350\t"a buick"\n', [18.5, 8, 307, "a ford"]),
+    ],
+)
+def test_spaces_as_people_type_them(read, content, first_row):
+    assert read(content).iloc[0].tolist() == first_row
+
+
+def test_text_in_a_workbook_does_not_turn_its_fractions_into_thousands(tmp_path):
+    pd.DataFrame({"x": [1.234, 2.345], "typed": ["0,5", "2,5"]}).to_excel(tmp_path / "a.xlsx", index=False)
+    assert zoo.read_table(tmp_path / "a.xlsx")["x"].tolist() == [1.234, 2.345]
+
+
+def test_an_index_of_fractions(read):
+    table = pd.DataFrame({"a": [1.5, 2.5]}, index=[0.25, 0.75])
+    assert read(table.to_csv()).equals(table)
