@@ -109,6 +109,10 @@ class SVI(Method):
             raise ValueError(
                 "NumPyro's and Pyro's SVI take all the data at each step, so leave batch_size out."
             )
+        if problem.has_structure:
+            from inference.optimisers.mean_field import refuse_learned_priors
+
+            refuse_learned_priors(problem.structure)
         if self.engine == "pyro":
             return _pyro_engine("svi").PyroSVI(problem, self)
         from inference.engines.numpyro_svi import NumPyroSVI

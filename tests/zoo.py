@@ -30,6 +30,7 @@ METHODS = {
 EXACT = {"Gibbs", "NUTS", "Exact"}
 
 NO_HYPERS, NO_ENGINES = {"Laplace", "Exact"}, {"NumPyro's SVI", "Pyro's SVI", "Pyro's NUTS"}
+GUIDES = {"NumPyro's SVI", "Pyro's SVI"}
 TOKENS_ONLY = {"Variational EM", "CVB0"}
 
 # Each model, and the methods that refuse it.
@@ -41,9 +42,9 @@ MODELS = {
     "`LDA`": (zoo.LDA(2, 0.5, 0.5), set()),
     "`LDA`, seed words": (zoo.LDA(2, 0.5, 0.5, seed_words=[["b"]], seed_weight=2), set()),
     "`LDA`, labels": (zoo.LDA(3, 1, 0.5, labels="tag"), NO_ENGINES | {"Laplace"}),
-    "`LDA`, learned priors": (zoo.LDA(2, "learn", "learn"), NO_HYPERS),
+    "`LDA`, learned priors": (zoo.LDA(2, "learn", "learn"), NO_HYPERS | GUIDES),
     "`LDA`, negative binomial": (zoo.LDA(2, 0.5, 0.5, length="negative_binomial"), NO_HYPERS),
-    "`HDP`": (zoo.HDP(3, gamma=3, eta=0.5), NO_HYPERS),
+    "`HDP`": (zoo.HDP(3, gamma=3, eta=0.5), NO_HYPERS | GUIDES),
     "`AuthorTopic`": (zoo.AuthorTopic(2, alpha=0.5, eta=0.5), TOKENS_ONLY),
 }
 

@@ -21,6 +21,19 @@ from inference.summing.summation import summation
 
 MOST_PARAMETERS = 3000
 MOST_STEPS, TOLERANCE = 10_000, 1e-11
+MOST_GAUSSIAN_VARIANCE = 0.25
+
+
+def _without_heavy_tails(deviations: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """Wide deviations become the log of a Gamma with the same mode and curvature, quantile for quantile.
+
+    A Gaussian would let a cell with a concentration of 0.05 grow a thousandfold, and swamp its row.
+    """
+    is_wide = variances > MOST_GAUSSIAN_VARIANCE
+    shape = 1 / variances[is_wide]
+    gammas = special.gammainccinv(shape, special.ndtr(-deviations[is_wide] * np.sqrt(shape)))
+    deviations[is_wide] = np.log(np.maximum(gammas / shape, SMALLEST))
+    return deviations
 
 
 class LaplaceSampler(Climber):
@@ -83,8 +96,19 @@ class LaplaceSampler(Climber):
                 "EM stopped at a saddle of the posterior, where no Gaussian fits. Try another seed."
             )
 
+        # Measured from their row's total, the deviations are those of the cells' logs.
+        factor, first = directions / np.sqrt(curvatures), 0
+        for table, size in zip(self.structure.tables, self._sizes, strict=True):
+            own = factor[first : (first := first + size)]
+            if table.family is DIRICHLET:
+                rows = own.reshape(*table.shape, -1)
+                own[:] = (rows - np.sum(mode[table.name][..., None] * rows, -2, keepdims=True)).reshape(
+                    size, -1
+                )
+        variances = np.sum(factor**2, axis=1)
+
         def draw(noise: np.ndarray) -> Arrays:
-            position = centre + directions @ (noise / np.sqrt(curvatures))
+            position = centre + _without_heavy_tails(factor @ noise, variances)
             return {name: np.maximum(np.exp(log), SMALLEST) for name, log in self._logs(position, np).items()}
 
         for _ in range(n_draws):

@@ -50,6 +50,18 @@ def _updates(structure: Structure, points: frozenset[str]) -> Callable[[np.rando
     return partial(PlainUpdates, summation(structure), points)
 
 
+def refuse_learned_priors(structure: Structure) -> None:
+    """For a Gaussian guide, which cannot follow a sparse Dirichlet, and so finds every prior smooth."""
+    pattern = TokenPattern.find(structure)
+    for table in (pattern.shares, pattern.topics) if pattern else ():
+        if table.rule:
+            raise UnsupportedProgram(
+                min(table.rule.sites),
+                f"a Gaussian guide overstates a learned prior of {table.name!r}, and with it any count of "
+                "topics; leave `engine` out, or use Gibbs",
+            )
+
+
 class MeanField(CountsOptimiser):
     def __init__(
         self,

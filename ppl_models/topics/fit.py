@@ -12,6 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from inference.checks import require_between, require_count, require_room
+from inference.families import NO_PRIOR
 from inference.methods import Method
 from inference.results.agreement import stability
 from inference.structure import Arrays
@@ -194,10 +195,16 @@ class TopicFit(Fit):
 
     def _means(self, chain: int | None = None) -> Arrays:
         """A chain's means, by default the best one's, with float32's rounding out of the rows' sums."""
-        means = self._values("posterior_mean", self.idata.attrs["best_chain"] if chain is None else chain)
+        attrs, traces = self.idata.attrs, self.idata["traces"].dataset
+        chain = attrs["best_chain"] if chain is None else chain
+        means = self._values("posterior_mean", chain)
         require_topics(self.model, self.corpus, means)
         for name in {"topic_words", "doc_topics", "author_topics"} & means.keys():
             means[name] /= means[name].sum(axis=1, keepdims=True)
+        if attrs["method"] == "em" and attrs["objective"] == "log_likelihood":
+            means["prior weight"] = np.array(NO_PRIOR)
+        if "power" in traces:
+            means["tempering power"] = traces["power"].values[chain, -1]
         return means
 
     def _topics(self, chain: int | None = None) -> np.ndarray:

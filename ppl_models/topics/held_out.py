@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from inference.checks import require_count
+from inference.fold_in import fold_in
 from inference.structure import Arrays
 from inference.summing.bags import bag_probabilities
 from ppl_models.corpus import Corpus
@@ -41,6 +42,12 @@ def known_words(training: Corpus, documents: Any) -> tuple[Corpus, int]:
     counts.data[training.counts.sum(axis=0)[counts.indices] == 0] = 0
     known = _with_counts(known, counts)
     return known, corpus.n_tokens - known.n_tokens
+
+
+def fold_in_as_trained(corpus: Corpus, values: Arrays, prior: np.ndarray) -> np.ndarray:
+    """New documents' shares, with the weight that training gave to the prior, and at its temperature."""
+    weight, power = values.get("prior weight", 1.0), float(values.get("tempering power", 1.0))
+    return fold_in(corpus.counts, values["topic_words"], weight * prior, power)
 
 
 class Completion:

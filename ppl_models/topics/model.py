@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from inference.fold_in import fold_in
 from inference.methods import Gibbs, Method
 from inference.problem import Problem
 from inference.structure import Arrays, Structure, UnsupportedProgram
@@ -25,6 +24,7 @@ from ppl_models.fit import infer_into
 from ppl_models.streaming import DiskCorpus
 from ppl_models.streaming.fit import GROUP, StreamedFit, fit_streamed
 from ppl_models.topics.fit import TopicFit
+from ppl_models.topics.held_out import fold_in_as_trained
 from ppl_models.topics.simulation import Simulation, simulate_corpus
 
 MOST_TOPICS = 2**15
@@ -117,7 +117,7 @@ class TopicModel(Displayed, ABC):
 
     def new_shares(self, corpus: Corpus, training: Corpus, values: Arrays) -> np.ndarray:
         """The shares that the next token of each new document would be drawn from."""
-        return fold_in(corpus.counts, values["topic_words"], self.share_prior(corpus, training, values))
+        return fold_in_as_trained(corpus, values, self.share_prior(corpus, training, values))
 
     def share_prior(self, corpus: Corpus, training: Corpus, values: Arrays) -> np.ndarray:
         """The concentrations of new documents' shares, read from the program with a stand-in token."""

@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 
 from inference.checks import require_choice, require_count
-from inference.families import NO_PRIOR
-from inference.fold_in import fold_in
 from inference.methods import EM
 from inference.structure import Arrays
 from ppl_models.corpus import Corpus
 from ppl_models.topics.fit import TopicFit
+from ppl_models.topics.held_out import fold_in_as_trained
 from ppl_models.topics.model import MOST_TOPICS, TopicModel
 
 
@@ -61,14 +60,6 @@ class PLSAFit(TopicFit):
         documents = pd.DataFrame(joint / weights, self.corpus.ids, self._numbers)
         return documents, pd.Series(weights / weights.sum(), self._numbers, name="weight"), self.topics.T
 
-    def _means(self, chain: int | None = None) -> Arrays:
-        means, attrs, traces = super()._means(chain), self.idata.attrs, self.idata["traces"].to_dataset()
-        if attrs["method"] == "em" and attrs["objective"] == "log_likelihood":
-            means["prior"] = np.array(NO_PRIOR)
-        if "power" in traces:
-            means["power"] = traces["power"].values[attrs["best_chain"] if chain is None else chain, -1]
-        return means
-
 
 @dataclass(frozen=True)
 class PLSA(TopicModel):
@@ -101,5 +92,4 @@ class PLSA(TopicModel):
         return joint / joint.sum(axis=1, keepdims=True)
 
     def new_shares(self, corpus: Corpus, training: Corpus, values: Arrays) -> np.ndarray:
-        prior = np.full(self.n_topics, values.get("prior", 1.0))
-        return fold_in(corpus.counts, values["topic_words"], prior, float(values.get("power", 1.0)))
+        return fold_in_as_trained(corpus, values, np.ones(self.n_topics))

@@ -34,7 +34,7 @@ CASES = {
         lambda rng: {"alpha": rng.exponential(0.1, 2), "eta": np.array(rng.exponential(0.05))},
     ),
     "HDP": (
-        lambda: zoo.HDP(3, gamma=2.1).structure(CORPUS),
+        lambda: zoo.HDP(3, gamma=2.1, eta=0.05).structure(CORPUS),
         lambda rng: {"alpha": np.array(rng.exponential(5)), "topic_weights": rng.dirichlet(np.full(3, 0.7))},
     ),
     "slice": (
