@@ -128,7 +128,8 @@ def _restore_subclass(tree: xr.DataTree, description: subclasses.Description, ba
         own.update(vars(model) | own)
         return fit
     model = _model(description, base, given)
-    return base.restore.__func__(_Made(model), tree)
+    lacking = set() if model is given else subclasses.field_names(base) - description["state"].keys()
+    return base.restore.__func__(_Made(model, lacking), tree)
 
 
 def _model(description: subclasses.Description, base: type, given: Any) -> Any:
@@ -143,10 +144,11 @@ def _model(description: subclasses.Description, base: type, given: Any) -> Any:
 class _Made:
     """Takes a model's class's place in `restore`, and gives that model where the class would make one."""
 
-    def __init__(self, model: Any) -> None:
-        self._model = model
+    def __init__(self, model: Any, lacking: set[str]) -> None:
+        self._model, self._lacking = model, lacking
 
-    def __call__(self, *_: Any, **__: Any) -> Any:
+    def __call__(self, **settings: Any) -> Any:
+        vars(self._model).update({name: settings[name] for name in self._lacking & settings.keys()})
         return self._model
 
     def __getattr__(self, name: str) -> Any:

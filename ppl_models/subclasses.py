@@ -33,6 +33,10 @@ def owner(kind: type, name: str) -> type:
     return next(each for each in kind.__mro__ if name in vars(each))
 
 
+def field_names(kind: type) -> set[str]:
+    return {field.name for field in fields(kind)} if is_dataclass(kind) else set()
+
+
 def settings_json(model: Any) -> str:
     """A dataclass's fields, for the record. A subclass may have some that JSON can only show."""
     settings = {field.name: getattr(model, field.name) for field in fields(model)}
@@ -47,7 +51,7 @@ def describe_class(kind: type) -> Description:
     if "_description" in vars(kind):
         return dict(vars(kind)["_description"])
     base = our_base(kind)
-    settings = {field.name for field in fields(kind)} if is_dataclass(kind) else set()
+    settings = field_names(kind)
     changed = {
         name: getattr(kind, name)
         for name in dir(base)
@@ -74,7 +78,8 @@ def describe(instance: Any) -> Description:
         try:
             state[name] = encode_value(value)
         except TypeError:
-            unsaved += [name] * (value is not usual)
+            # A family stores its own settings.
+            unsaved += [name] * (value is not usual and name not in field_names(our_base(kind)))
     # A stand-in's class has the whole description that it was made from.
     return {"state": state, "unsaved": unsaved} | describe_class(kind)
 
@@ -117,7 +122,7 @@ def _constructed(kind: type, state: dict[str, Any], unsaved: list[str]) -> Any:
     named = {
         each.name: each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
     }
-    settings = {field.name for field in fields(kind)} if is_dataclass(kind) else set()
+    settings = field_names(kind)
     if not named.keys() <= (state.keys() | settings) - set(unsaved):
         return None
     try:

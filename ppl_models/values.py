@@ -5,6 +5,7 @@ from base64 import b64decode, b64encode
 from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path, PurePath
 from typing import Any
@@ -50,12 +51,11 @@ def encode_column(column: pd.Series) -> dict[str, Any]:
     if not pd.api.types.is_object_dtype(dtype):
         values = [None if value is pd.NA else value for value in values]
     if isinstance(dtype, pd.ArrowDtype):
-        import pyarrow
-
+        pyarrow = import_module("pyarrow")
         schema = pyarrow.schema([("column", dtype.pyarrow_dtype)]).serialize().to_pybytes()
         return {"arrow": encode_value(schema), "objects": encode_value(values)}
     if isinstance(dtype, pd.SparseDtype):
-        return {"dense": encode_column(column.sparse.to_dense()), "fill": encode_value(dtype.fill_value)}
+        return {"dense": encode_column(pd.Series(np.asarray(column))), "fill": encode_value(dtype.fill_value)}
     pd.api.types.pandas_dtype(str(dtype))  # Raises TypeError for one that its name would not bring back.
     is_plain = set(map(type, values)) <= PLAIN
     return {"dtype": str(dtype)} | ({"values": values} if is_plain else {"objects": encode_value(values)})
@@ -92,8 +92,7 @@ def _arrow_dtype(schema: Any) -> Any:
     """Where Arrow is not installed, the values are Python's."""
     if find_spec("pyarrow") is None:
         return object
-    import pyarrow
-
+    pyarrow = import_module("pyarrow")
     return pd.ArrowDtype(pyarrow.ipc.read_schema(pyarrow.py_buffer(decode_value(schema))).types[0])
 
 

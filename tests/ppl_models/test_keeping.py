@@ -248,10 +248,11 @@ class Net(zoo.BayesNet):
     pass
 
 
+PRIOR = zoo.GaussianPrior(mean=5.0)
 SUBCLASSES = {
     Renamed: lambda: Renamed(2).fit(TINY, GIBBS, **RUN),
     Tilted: lambda: Tilted(2, tilt=np.array([9.0, 2.0])).fit(TINY, GIBBS, **RUN),
-    Classifier: lambda: Classifier().fit(ROWS, LABELS, seed=0),
+    Classifier: lambda: Classifier(gaussian_prior=PRIOR).fit(ROWS, LABELS, seed=0),
     Net: lambda: Net.from_arrays(SPRINKLER.states, SPRINKLER.parents, None).fit(GAPPY, GIBBS, **RUN),
 }
 
@@ -261,7 +262,8 @@ def test_a_subclass_of_a_model_is_found_again(kind, tmp_path):
     fit = SUBCLASSES[kind]()
     assert_kept(fit, tmp_path)
     for code in ({}, {"model": kind}, {"model": fit.model}):
-        assert type(saved_and_loaded(fit, tmp_path, **code).model) is kind
+        model = saved_and_loaded(fit, tmp_path, **code).model
+        assert (type(model), repr(model)) == (kind, repr(fit.model))
 
 
 def test_a_model_that_holds_a_function_is_asked_for(tmp_path):
