@@ -57,7 +57,7 @@ class Cells:
         if self._sheet.states is not None or self._sheet.blank_bare_gaps(self.top.index[0]):
             meanings = meanings._replace(keep=meanings.keep | DOUBTFUL_GAPS)
         free = {name: {*self.top[name]} - GAPS for name in {*chosen} - {*meanings.text, *meanings.states}}
-        usual = meanings.decimal or self._usual_decimal(free.values())
+        usual = meanings.decimal or self._sheet.decimal or self._usual_decimal(free.values())
         # pandas is left the columns with a number that is not whole, and whose mark cannot be for thousands.
         fraction = re.compile(rf"-?[0-9]{{1,9}}[{usual or '.'}](?![0-9]{{3}}$)0{{0,3}}[1-9][0-9]*")
         plain = {

@@ -23,6 +23,8 @@ class Sheet:
 
     states: dict[str, list[str]] | None = None
     """Those of the columns, in a format that declares its columns."""
+    decimal: str | None = None
+    """The mark of its numbers, in a format that has only one."""
 
     def __init__(self, text: str, delimiter: str, quotes: bool | None, first_line: int) -> None:
         self.text, self.delimiter, self._first_line = text, delimiter, first_line

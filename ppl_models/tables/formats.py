@@ -46,9 +46,12 @@ def load(path: Path, encoding: str, sheet: str | int | None, layout: Layout) -> 
         raise ValueError("sheet= is for a workbook.")
     if (format and delimiter) or (format == "parquet" and (skip or layout.names)):
         raise ValueError("It is not text, so it takes no delimiter=, and Parquet takes no skip= or names=.")
+    if format == "parquet":
+        return _read_binary(path, format, None)
     if format:
-        table = _read_binary(path, format, sheet)
-        return table if format == "parquet" else sheet_of(table.to_numpy()[skip:], 1 + skip)
+        cells = sheet_of(_read_binary(path, format, sheet).to_numpy()[skip:], 1 + skip)
+        cells.decimal = "."
+        return cells
     with open_text(path, encoding, MOST_CHARACTERS) as file:
         text = after(file.read().rstrip("\x1a\n") + "\n", skip)  # Some programs end a file with Ctrl-Z.
     if re.match(r"(?i)(?:\s|%.*)*+@relation\b", sample := text[:SAMPLE]) or suffix_of(path) == ".arff":

@@ -65,9 +65,8 @@ def read_table(
     require_count("skip", 0 if skip is None else skip, least=0)
     if not (isinstance(header, bool | None) and isinstance(quotes, bool | None)):
         raise TypeError("header and quotes must be True or False. For lines above the header, use skip=.")
-    if suffix_of(path) in BINARY_FORMATS:  # Its numbers come to us with points.
-        require_choice("decimal", decimal := decimal or ".", (".",))
-    require_choice("decimal", "." if decimal is None else decimal, (".", ","))
+    marks = (".",) if suffix_of(path) in BINARY_FORMATS else (".", ",")
+    require_choice("decimal", "." if decimal is None else decimal, marks)
     if not isinstance(states, Mapping | None):
         raise TypeError(f"states must map columns to their states, not be a {type(states).__name__}.")
     known = {tidy(str(name)): list(own) for name, own in (states or {}).items()}

@@ -291,7 +291,7 @@ def test_spaces_as_people_type_them(read, content, first_row):
 
 def test_text_in_a_workbook_does_not_turn_its_fractions_into_thousands(tmp_path):
     pd.DataFrame({"x": [1.234, 2.345], "typed": ["0,5", "2,5"]}).to_excel(tmp_path / "a.xlsx", index=False)
-    assert zoo.read_table(tmp_path / "a.xlsx")["x"].tolist() == [1.234, 2.345]
+    assert zoo.read_table(tmp_path / "a.xlsx").to_dict("list") == {"x": [1.234, 2.345], "typed": [0.5, 2.5]}
 
 
 def test_an_index_of_fractions(read):
