@@ -15,7 +15,7 @@ import xarray as xr
 from scipy import sparse
 
 from ppl_models.corpus import Corpus, Tokenizer
-from ppl_models.corpus.files import FORMAT_OF_SUFFIX, each_line, format_of, words_in
+from ppl_models.corpus.files import FORMAT_OF_SUFFIX, TABLES, each_line, format_of, words_in
 from ppl_models.corpus.lines import TextFile
 from ppl_models.corpus.storage import from_dataset, giving_back
 from ppl_models.corpus.text import with_stop_words
@@ -90,14 +90,17 @@ class DiskCorpus(Displayed):
     ) -> Self:
         """Convert a file of LDA-C, of UCI counts or with a text on each line, as `Corpus.read` reads it.
 
-        `text_options` are those of `from_texts`. A UCI file must list its documents in order.
+        `text_options` are those of `from_texts`. A UCI file must list its documents in order. A table is read
+        into memory whole, with the options of `Corpus.read`.
         """
         if format not in (None, *FORMATS):
             raise ValueError(f"format must be one of {', '.join(map(repr, FORMATS))}, not {format!r}.")
         if Path(path).expanduser().resolve() == Path(source).expanduser().resolve():
             raise ValueError(f"Writing to {path} would replace the file that is read. Give another path.")
+        chosen = format or FORMAT_OF_SUFFIX.get(suffix_of(Path(source)))
+        if chosen in TABLES:
+            return cls.from_parts(Corpus.read(source, vocabulary, encoding=encoding, **text_options), path)
         file = TextFile(source, encoding)
-        chosen = format or FORMAT_OF_SUFFIX.get(suffix_of(file.path))
         chosen = chosen or format_of(file, has_columns=False, has_words=vocabulary is not None)
         if chosen not in FORMATS:
             raise ValueError(

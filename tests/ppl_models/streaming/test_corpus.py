@@ -145,3 +145,13 @@ def test_a_newer_foreign_replaced_or_missing_store_is_named_as_such(disk):
     disk.path.unlink()
     with pytest.raises(FileNotFoundError, match="is gone"):
         disk[:1]
+
+
+@pytest.mark.parametrize(("suffix", "writer"), [("csv", "csv"), ("xlsx", "excel"), ("parquet", "parquet")])
+def test_a_table_is_converted_as_corpus_reads_it(tmp_path, suffix, writer):
+    table = pd.DataFrame({"id": ["a", "b"], "body": ["the cat sat", "a dog"], "year": [1990, 1991]})
+    getattr(table, f"to_{writer}")(source := tmp_path / f"notes.{suffix}", index=False)
+    options = {"text": "body", "ids": "id", "stop_words": "english"}
+    disk = zoo.DiskCorpus.from_file(source, tmp_path / "c", **options)
+    assert_same(disk, zoo.Corpus.read(source, **options))
+    assert disk.metadata["year"].to_dict() == {"a": 1990, "b": 1991}
