@@ -12,7 +12,6 @@ from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 
 import numpy as np
 
-from inference.problem import Observed, Problem
 from inference.results.record import Record
 from inference.structure import Structure
 
@@ -40,9 +39,6 @@ class Sampler(ABC):
 
         It first yields once it is set up. Later yields are in proportion to time, as forecasts rest on them.
         """
-
-    def observed(self, problem: Problem) -> Observed:
-        return problem.observed
 
 
 def run_chains(

@@ -68,9 +68,8 @@ def code_and_numbers(program: Any) -> Iterator[Any]:
 
 def density_at_random(density: JointDensity) -> Iterator[Any]:
     for seed, spread in enumerate(SPREADS):
-        for sites in density.at(density.random_values(seed, spread)):
-            for name in sorted(sites):
-                yield from (name, _rounded(sites[name]))
+        for name, term in sorted(density.at(density.random_values(seed, spread)).items()):
+            yield from (name, _rounded(term))
 
 
 def _rounded(values: Any) -> np.ndarray:

@@ -4,6 +4,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import jax
@@ -59,15 +60,15 @@ def jax_arrays(data: Mapping[str, Any]) -> dict[str, Any]:
     return {name: jnp.asarray(each) if isinstance(each, np.ndarray) else each for name, each in data.items()}
 
 
-def some_value(site: dict[str, Any]) -> Any:
-    """A value in an unknown's support, for `substitute`."""
+def some_value(site: dict[str, Any], zero: Any) -> Any:
+    """A value in an unknown's support, for `substitute`. Nothing is computed from a traced `zero`."""
     if site["type"] != "sample" or site["is_observed"] or site.get("_control_flow_done"):
         return None
     shape = site["fn"].shape(site["kwargs"]["sample_shape"])
     if site["fn"].is_discrete:
-        return jnp.zeros(shape, int)
+        return jnp.full(shape, zero, int)
     transform = biject_to(site["fn"].support)
-    return transform(jnp.zeros(transform.inverse_shape(shape)))
+    return transform(jnp.full(transform.inverse_shape(shape), zero, float))
 
 
 def closed_over(program: Callable[..., Any], data: Mapping[str, Any]) -> Callable[[], None]:
@@ -78,7 +79,7 @@ def closed_over(program: Callable[..., Any], data: Mapping[str, Any]) -> Callabl
 
     try:
         with using_numpyro():
-            jax.eval_shape(lambda: substitute(seed(model, 0), substitute_fn=some_value)())
+            jax.eval_shape(lambda zero: substitute(seed(model, 0), None, partial(some_value, zero=zero))(), 0)
     except MAY_NEED_VALUES:
         return jax.ensure_compile_time_eval()(model)
     return model

@@ -1,7 +1,8 @@
 """A program with its data: what a method is given."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+import sys
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +10,7 @@ import jax
 import numpy as np
 import numpyro
 
-from inference.density import JointDensity
+from inference.density import JointDensity, Role
 from inference.engines.numpyro_density import NumPyroDensity
 from inference.identity import (
     NUMBERS,
@@ -22,7 +23,7 @@ from inference.identity import (
 from inference.libraries import MAY_NEED_VALUES, calls_pyro, closed_over, whole_plates
 from inference.reading.sites import assemble
 from inference.reading.tracing import Site, trace_sites
-from inference.structure import Structure, UnsupportedProgram
+from inference.structure import Structure, UnsupportedProgram, Variable
 
 type Observed = dict[str, tuple[tuple[str, ...], np.ndarray]]
 """Each observed site's dimensions and values."""
@@ -110,10 +111,16 @@ class Problem:
     def density(self) -> JointDensity:
         if not self.is_pyro:
             return NumPyroDensity(self.numpyro_model)
+        from inference import pyro_state
         from inference.engines.pyro_density import PyroDensity
-        from inference.engines.pyro_model import pyro_model
 
-        return PyroDensity(pyro_model(self))
+        return PyroDensity(pyro_state.closed_over(self.on(sys.modules["pyro"]), self.data))
+
+    def outline(self, roles: Collection[Role], names: Collection[str] | None = None) -> Structure:
+        """The sites of these roles, as the unknowns of a program that is not made of tables and draws."""
+        sites = (site for site in self.density.named(*roles).values() if names is None or site.name in names)
+        others = tuple(Variable(site.name, site.dims, site.shape) for site in sites)
+        return Structure((), (), others=others, density=self.density)
 
     @cached_property
     def digest(self) -> str:
@@ -126,14 +133,21 @@ class Problem:
             yield from data_and_priors(self.structure)
             return
         leaves = [self.data[name] for name in sorted(self.data)]
-        leaves += [] if self.is_pyro else [values for _, values in self.observed.values()]
+        leaves += [values for _, values in self._observed_as_read().values()]
         yield from (each for each in leaves if isinstance(each, NUMBERS))
         yield from code_and_numbers(self.program)
 
     @property
     def observed(self) -> Observed:
+        if (read := self._observed_as_read()) or self.has_structure:
+            return read
+        return {
+            name: (site.dims, np.array(site.data)) for name, site in self.density.named("observed").items()
+        }
+
+    def _observed_as_read(self) -> Observed:
         try:
-            sites = self.sites
+            sites = [] if self.is_pyro else self.sites
         except UnsupportedProgram:
             return {}
         return {

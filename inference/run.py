@@ -85,7 +85,7 @@ def run(
     if ending and not drawn:
         raise ending
     try:
-        tree = build_tree(plan, drawn, sampler.objective, sampler.observed(problem), coords)
+        tree = build_tree(plan, drawn, sampler.objective, problem.observed, coords)
     except Exception as error:
         if ending and not isinstance(ending, KeyboardInterrupt):
             raise ending from None

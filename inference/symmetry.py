@@ -107,34 +107,33 @@ def _is_same(first: np.ndarray, second: np.ndarray) -> bool:
 
 def _of_density(density: JointDensity) -> Iterator[Symmetry]:
     """Any program's. The search starts from a hidden site, or from an axis that a mixture depends on."""
-    hidden = {name: each.n_values for name, each in density.latents.items() if not each.constrain}
-    if not hidden and not density.mixtures:
+    hidden = {name: site.n_values for name, site in density.named("hidden").items()}
+    mixtures = {name: site.n_components for name, site in density.sites.items() if site.n_components}
+    if not hidden and not mixtures:
         return
-    values, elsewhere = density.random_values(0), density.random_values(1)
-    terms, derived = density.at(values)
-
-    def differing(at: Arrays, expected: Arrays) -> list[str]:
-        new_terms, new_derived = density.at(at)
-        return [n for n in terms if not _is_same(terms[n].sum(), np.sum(new_terms.get(n, np.nan)))] + [
-            n for n in expected if not _is_same(expected[n], new_derived.get(n, np.array(np.nan)))
-        ]
-
-    unknowns: dict[str, set[str]] = {name: {name} for name in (*terms, *derived)}
-    for name, value in values.items():
-        other = (value + 1) % hidden[name] if name in hidden else elsewhere[name]
-        for term in differing(values | {name: other}, {}):
-            unknowns[term].add(name)
+    values, inputs = density.random_values(0), density.inputs
+    terms = density.at(values)
+    derived = {name: terms.pop(name) for name in density.named("deterministic")}
+    derived = {name: value for name, value in derived.items() if not inputs[name] & hidden.keys()}
 
     def changed(moves: frozenset[Move], order: np.ndarray) -> dict[str, frozenset[str]]:
-        names = differing(_moved(values, moves, order), _moved(derived, moves, order))
-        return {name: frozenset(unknowns[name]) for name in names}
+        new = density.at(_moved(values, moves, order))
+        names = [name for name, term in terms.items() if not _is_same(term.sum(), new[name].sum())]
+        stale = [
+            name for name, value in _moved(derived, moves, order).items() if not _is_same(value, new[name])
+        ]
+        return {name: inputs[name] | {name} for name in names} | {name: frozenset([name]) for name in stale}
 
-    picking = [name for name in hidden if any(name in used - {term} for term, used in unknowns.items())]
-    starts = [((name, VALUES), hidden[name]) for name in picking] + [
+    starts = [
+        ((name, VALUES), size)
+        for name, size in hidden.items()
+        if any(name in each for each in inputs.values())
+    ]
+    starts += [
         (move, size)
-        for site, size in density.mixtures.items()
+        for site, size in mixtures.items()
         for move in _axes(values, size)
-        if move[0] in unknowns[site] - {site}
+        if move[0] in inputs[site]
     ]
     chances = [name for name, x in (values | derived).items() if np.all((x > 0) & (x < 1))]
     done: set[Move] = set()

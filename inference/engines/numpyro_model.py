@@ -1,12 +1,11 @@
 """A problem as a NumPyro model of no arguments."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import jax.numpy as jnp
-import numpy as np
 import numpyro
 from numpyro import handlers
 from numpyro.primitives import Messenger
@@ -14,8 +13,6 @@ from numpyro.primitives import Messenger
 from inference.engines.shared import Finished, as_stored, continuous_sites
 from inference.likelihood import log_likelihood, naturals_of
 from inference.problem import Problem
-from inference.reading.tracing import dim_names, plates_by_axis
-from inference.structure import Structure, Variable
 from inference.summing.summation import summation
 
 
@@ -27,6 +24,13 @@ def enumerated(problem: Problem) -> Callable[[], Any]:
         return {"enumerate": "parallel"} if hidden else {}
 
     return handlers.infer_config(problem.numpyro_model, mark)
+
+
+def free_of_hidden(problem: Problem) -> list[str]:
+    """The sites that have one value when the hidden draws are summed out."""
+    density = problem.density
+    hidden = density.named("hidden").keys()
+    return [name for name in density.sites if not (hidden and hidden & density.inputs[name])]
 
 
 class _UpToLastContinuous(Messenger):
@@ -62,16 +66,3 @@ def summed_out(problem: Problem, stop: threading.Event) -> Callable[[], None]:
         numpyro.factor("draws summed out", likelihood(naturals_of(structure.tables, logs)))
 
     return model
-
-
-def variables_of(problem: Problem, trace: Mapping[str, Any], values: Mapping[str, Any]) -> Structure:
-    """The unknowns of a program that has no tables and draws, with their plates as dimensions."""
-
-    def variable(name: str, shape: tuple[int, ...]) -> Variable:
-        site = trace.get(name, {})
-        n_batch_axes = len(shape) - site["fn"].event_dim if site.get("type") == "sample" else 0
-        plates = plates_by_axis(site["cond_indep_stack"], n_batch_axes) if n_batch_axes else {}
-        return Variable(name, dim_names(name, plates, len(shape)), shape)
-
-    others = tuple(variable(name, np.shape(value)) for name, value in values.items())
-    return Structure((), (), others=others, density=problem.density)

@@ -14,7 +14,7 @@ from numpyro.infer.autoguide import AutoNormal
 from numpyro.infer.util import log_density
 
 from inference.devices import placement_for
-from inference.engines.numpyro_model import enumerated, summed_out, variables_of
+from inference.engines.numpyro_model import enumerated, free_of_hidden, summed_out
 from inference.engines.shared import STEPS_PER_EPOCH, GuideOptimiser, learning_rate
 from inference.libraries import using_numpyro
 from inference.methods import SVI
@@ -32,6 +32,11 @@ class NumPyroSVI(Climber):
 
     def __init__(self, problem: Problem, options: SVI) -> None:
         self.options, self.on_device = options, placement_for(problem)
+        super().__init__(
+            problem.structure
+            if problem.has_structure
+            else problem.outline(["unknown", "param", "deterministic"], free_of_hidden(problem))
+        )
         # A step is short, so nothing need cut into one.
         model = summed_out(problem, threading.Event()) if problem.has_structure else enumerated(problem)
         with using_numpyro(), self.on_device():
@@ -49,23 +54,19 @@ class NumPyroSVI(Climber):
                 model, guide, numpyro.optim.Adam(partial(learning_rate, decay=options.decay)), loss
             )
             first = svi.init(key)
-            self.has_labels = bool(hidden or (not problem.has_structure and problem.density.mixtures))
+            layouts = () if problem.has_structure else problem.density.sites.values()
+            self.has_labels = any(site.n_values or site.n_components for site in layouts)
             # Labels that start alike stay alike, at a saddle of the ELBO.
             spread = 1.0 if self.has_labels else 0.1
 
             def sample(state: Any, key: Any) -> Any:
                 parameters = svi.constrain_fn(state[1])
                 drawn = handlers.seed(handlers.substitute(guide, parameters), key)()
-                if problem.has_structure or hidden:
+                if problem.has_structure:
                     return drawn
-                sites = handlers.trace(
-                    handlers.seed(handlers.substitute(model, parameters | drawn), key)
-                ).get_trace()
-                return drawn | {
-                    name: site["value"]
-                    for name, site in sites.items()
-                    if site["type"] in ("deterministic", "param")
-                }
+                given = handlers.substitute(handlers.seed(problem.numpyro_model, key), parameters | drawn)
+                sites = handlers.trace(given).get_trace()
+                return {each.name: sites[each.name]["value"] for each in self.structure.others}
 
             def begin(key: Any) -> Any:
                 """Each restart moves the guide's centre its own way."""
@@ -89,11 +90,6 @@ class NumPyroSVI(Climber):
             state = self.begin(key)
             self.update = jax.jit(update).lower(state).compile()
             self.sample = jax.jit(sample).lower(state, key).compile()
-            super().__init__(
-                problem.structure
-                if problem.has_structure
-                else variables_of(problem, trace, self.sample(state, key))
-            )
 
     def start(self, rng: np.random.Generator) -> Optimiser:
         return _Restart(self, rng)

@@ -9,13 +9,14 @@ import torch
 from pyro.infer import mcmc
 
 from inference.chains import Chain
-from inference.engines.pyro_model import Globals, PyroSampler
+from inference.engines.pyro_model import PyroSampler
 from inference.engines.shared import as_stored
 from inference.estimates import Estimates, with_values
 from inference.interruption import Stopped
 from inference.markov import markov_chain
 from inference.methods import NUTS
 from inference.problem import Problem
+from inference.pyro_state import Globals
 from inference.results.record import Record
 from inference.structure import Arrays
 

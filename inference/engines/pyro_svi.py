@@ -8,16 +8,17 @@ import torch
 from pyro import infer, poutine
 from pyro.infer.autoguide import AutoNormal, init_to_uniform
 
-from inference.engines.pyro_model import Globals, PyroSampler
+from inference.engines.pyro_model import PyroSampler
 from inference.engines.shared import GuideOptimiser, learning_rate
 from inference.methods import SVI
 from inference.optimisers.loop import Climber, Optimiser
 from inference.problem import Problem
+from inference.pyro_state import Globals
 from inference.structure import Arrays
 
 
 class PyroSVI(PyroSampler, Climber):
-    objective = "elbo"
+    objective, returns = "elbo", ("unknown", "param")
 
     def __init__(self, problem: Problem, options: SVI) -> None:
         super().__init__(problem)
@@ -30,7 +31,8 @@ class PyroSVI(PyroSampler, Climber):
 class _Restart(GuideOptimiser):
     def __init__(self, sampler: PyroSVI, rng: np.random.Generator) -> None:
         super().__init__(sampler.structure)
-        self._globals = Globals(rng)
+        self._globals, density = Globals(rng), sampler.structure.density
+        self._params = density.named("param") if density else {}
         rate = partial(learning_rate, decay=sampler.options.decay)
         self._schedule = pyro.optim.LambdaLR(
             {"optimizer": torch.optim.Adam, "optim_args": {"lr": 1.0}, "lr_lambda": rate}
@@ -48,4 +50,5 @@ class _Restart(GuideOptimiser):
 
     def sample(self) -> Arrays:
         with self._globals.use(), torch.no_grad():
-            return {name: value.numpy() for name, value in self._guide().items()}
+            values = self._guide() | {name: pyro.param(name) for name in self._params}
+            return {name: value.detach().numpy() for name, value in values.items()}

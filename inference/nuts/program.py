@@ -7,7 +7,7 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 from numpyro.infer.util import initialize_model
 
-from inference.engines.numpyro_model import enumerated, variables_of
+from inference.engines.numpyro_model import enumerated, free_of_hidden
 from inference.libraries import using_numpyro
 from inference.problem import Problem
 
@@ -19,7 +19,7 @@ class ProgramTarget:
         with using_numpyro():
             self._model = initialize_model(jax.random.key(0), enumerated(problem))
             self._valid, self._unflatten = ravel_pytree(self._model.param_info.z)
-            self.structure = variables_of(problem, self._model.model_trace, self.values(self._valid))
+            self.structure = problem.outline(["unknown", "deterministic"], free_of_hidden(problem))
             self._potential = jax.jit(self.potential).lower(self._valid).compile()
 
     def start(self, rng: np.random.Generator) -> np.ndarray:
@@ -32,4 +32,5 @@ class ProgramTarget:
         return self._model.potential_fn(self._unflatten(position))
 
     def values(self, position: Any) -> dict[str, Any]:
-        return self._model.postprocess_fn(self._unflatten(position))
+        values = self._model.postprocess_fn(self._unflatten(position))
+        return {each.name: values[each.name].reshape(each.shape) for each in self.structure.others}

@@ -17,6 +17,7 @@ from numpyro import distributions as dist
 from numpyro import handlers
 from numpyro.primitives import Messenger
 
+from inference.density import dim_names, plates_by_axis
 from inference.libraries import jax_arrays, using_numpyro, whole_plates
 from inference.reading.expressions import Expression, expressions, known, latent
 from inference.structure import UnsupportedProgram
@@ -63,14 +64,6 @@ class Site:
     @property
     def dims(self) -> tuple[str, ...]:
         return dim_names(self.name, self.plates, len(self.shape) + len(self.event_shape))
-
-
-def dim_names(site: str, plates: Mapping[int, str], n_axes: int) -> tuple[str, ...]:
-    return tuple(plates.get(axis, f"{site}_dim_{axis}") for axis in range(n_axes))
-
-
-def plates_by_axis(frames: Any, n_batch_axes: int) -> dict[int, str]:
-    return {n_batch_axes + frame.dim: frame.name for frame in frames if frame.dim is not None}
 
 
 def trace_sites(

@@ -132,7 +132,7 @@ def matched_sites(
 ) -> Arrays:
     """`sites` under the numbering that makes `means` most like `reference`. They may have leading axes."""
     if structure.density:
-        shared = (Variable(name, (), means[name].shape) for name in means if name in reference)
+        shared = (each for each in structure.others if each.name in means.keys() & reference.keys())
         structure = replace(structure, others=tuple(shared))
     sites, unknowns = dict(sites), {each.name: each for each in structure.unknowns}
     means = {name: np.array(each) for name, each in as_tables(structure.unknowns, means).items()}

@@ -122,7 +122,7 @@ class Subject(ABC):
     @cached_property
     def outline(self) -> Structure:
         """What labels are matched by, for any program."""
-        return self.structure or Structure((), (), density=self.problem().density)
+        return self.structure or self.problem().outline(["unknown", "param", "deterministic"])
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("structure", "outline")}

@@ -12,7 +12,6 @@ from scipy import integrate, stats
 import ppl_models as zoo
 from inference.problem import Problem
 from inference.results.labels import exchangeable_labels
-from inference.structure import Structure
 from inference.symmetry import VALUES, symmetries
 from tests.programs import read_structure
 
@@ -22,7 +21,7 @@ POINTS = np.concatenate([RNG.normal(-3, 1, 100), RNG.normal(4, 1, 100)])
 
 def found(program, **data):
     problem = Problem(program, data)
-    structure = problem.structure if problem.has_structure else Structure((), (), density=problem.density)
+    structure = problem.structure if problem.has_structure else problem.outline(["unknown"])
     return [(sorted(each.moves), each.kinds.tolist()) for each in symmetries(structure)]
 
 
