@@ -1,7 +1,7 @@
 """Queries on belief networks, beside the fastest of pyAgrum's engines and thread counts.
 
-Both sides keep their compiled engine, meet each set of evidence for the first time, and hand back every
-node's posterior. The evidence is a sixth of the nodes of a sampled row.
+Both sides keep their compiled engine, meet each set of evidence for the first time, and read every
+node's posterior as a NumPy array. The evidence is a sixth of the nodes of a sampled row.
 """
 
 import inspect
@@ -18,6 +18,7 @@ import numpy as np
 import pyagrum
 
 from benchmarks.harness import CORES, Bench, print_header, print_row, timed
+from ppl_models.network.answers import Marginals
 from ppl_models.network.net import BayesNet
 
 ENGINES = ("LazyPropagation", "ShaferShenoyInference")
@@ -59,7 +60,7 @@ def peer_queries(path: str, engine: str, threads: int, cases: list, most_bytes: 
         inference.setEvidence(evidence)
         inference.makeInference()
         for node in nodes:
-            inference.posterior(node)
+            inference.posterior(node).as_nparray()
         seconds.append(time.perf_counter() - began)
     return seconds
 
@@ -103,26 +104,30 @@ def peer_best(path: Path, cases: list[dict[str, str]]) -> tuple[float, float] | 
     return (min(run[0] for run in solved), min(median(run[1:]) for run in solved)) if solved else None
 
 
+def our_queries(path: Path, cases: list[dict[str, str]], read: Callable[[Marginals], Any]) -> list[float]:
+    net = BayesNet.read(path)
+    return [timed(lambda own: read(net.query(evidence=own)), evidence)[0] for evidence in cases]
+
+
 def all_marginals(paths: list[Path]) -> list[list[dict[str, str]]]:
-    print_header(
-        "All marginals", "Nodes", "pyAgrum, ms", "Ours, ms", "Ratio", "First query: pyAgrum, ms", "Ours, ms"
-    )
+    later = "pyAgrum, ms", "Ours, ms", "Ratio", "Ours as Series, ms"
+    print_header("All marginals", "Nodes", *later, "First query: pyAgrum, ms", "Ours, ms")
     BayesNet.read(paths[0]).query()
     ratios, asked = [], []
     for path in paths:
         net = BayesNet.read(path)
         slow = path.stem in ("barley", "diabetes", "munin2", "water", "pigs")
         asked.append(cases := evidence_sets(net, 4 if path.stem in HARD else 10 if slow else 22))
-        net = BayesNet.read(path)
-        first, *rest = (timed(net.query, evidence=evidence)[0] for evidence in cases)
+        first, *rest = our_queries(path, cases, lambda answer: answer.arrays)
         ours, our_first = f"{median(rest) * 1e3:.3f}", f"{first * 1e3:.1f}"
+        labelled = f"{median(our_queries(path, cases, dict)[1:]) * 1e3:.3f}"
         if peer := peer_best(path, cases):
             ratios.append(peer[1] / median(rest))
-            cells = f"{peer[1] * 1e3:.3f}", ours, f"{ratios[-1]:.1f}x", f"{peer[0] * 1e3:.1f}", our_first
+            cells = f"{peer[1] * 1e3:.3f}", ours, f"{ratios[-1]:.1f}x", labelled, f"{peer[0] * 1e3:.1f}"
         else:
-            cells = f"over {PEER_SECONDS} s or {PEER_BYTES / 1e9:.0f} GB", ours, "", "", our_first
-        print_row(path.stem, len(net.nodes), *cells)
-    print_row("Geometric mean", "", "", "", f"{geometric_mean(ratios):.1f}x", "", "")
+            cells = f"over {PEER_SECONDS} s or {PEER_BYTES / 1e9:.0f} GB", ours, "", labelled, ""
+        print_row(path.stem, len(net.nodes), *cells, our_first)
+    print_row("Geometric mean", "", "", "", f"{geometric_mean(ratios):.1f}x", "", "", "")
     return asked
 
 

@@ -1,14 +1,19 @@
 """Answers to queries, labelled with the names of nodes and states."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from inference.junction.forward import Estimate
-from ppl_models.network.series import series
 from ppl_models.network.tables import States
+
+
+class _Unlabelled(tuple[np.ndarray, "Labels"]):
+    """A node's numbers, and what will label them. Making a Series takes longer than a node's inference."""
+
+    __slots__ = ()
 
 
 class Marginals(dict[str, Any]):
@@ -19,6 +24,57 @@ class Marginals(dict[str, Any]):
     standard_errors: dict[str, pd.Series] | None = None
     """Monte Carlo standard errors in the same shape, or None if the answer is exact."""
     effective_draws: float | None = None
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Each node's numbers without labels, which is the quickest way to read many nodes."""
+        return {
+            node: own[0] if type(own) is _Unlabelled else np.asarray(own) for node, own in dict.items(self)
+        }
+
+    def __getitem__(self, node: str) -> Any:
+        own = super().__getitem__(node)
+        if type(own) is _Unlabelled:
+            own = self[node] = pd.Series(own[0], own[1].index([node]), name=node, copy=False)
+        return own
+
+    def __iter__(self) -> Iterator[str]:
+        """With this overridden, `dict(answer)`, `**answer`, `copy` and `|` read through `__getitem__`."""
+        return super().__iter__()
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+    def __eq__(self, other: object) -> bool:
+        return dict(self) == (dict(other) if isinstance(other, Marginals) else other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def get(self, node: str, default: Any = None) -> Any:
+        return dict.get(self._labelled([node]), node, default)
+
+    def items(self) -> Any:
+        return dict.items(self._labelled(self))
+
+    def values(self) -> Any:
+        return dict.values(self._labelled(self))
+
+    def pop(self, node: str, *default: Any) -> Any:
+        return dict.pop(self._labelled([node]), node, *default)
+
+    def popitem(self) -> tuple[str, Any]:
+        return dict.popitem(self._labelled(self))
+
+    def setdefault(self, node: str, default: Any = None) -> Any:
+        return dict.setdefault(self._labelled([node]), node, default)
+
+    def _labelled(self, nodes: Iterable[str]) -> dict[str, Any]:
+        """A dict's own methods do not read through `__getitem__`, so this goes before them."""
+        for node in nodes:
+            if node in self:
+                self.__getitem__(node)
+        return self
 
 
 class Explanation(NamedTuple):
@@ -65,7 +121,7 @@ class Labels:
         for node in nodes:
             begin, end = end, end + len(self.states[node])
             if rows is None:
-                answer[node] = series(values[begin:end], self._index(node).view(), node)
+                answer[node] = _Unlabelled((values[begin:end], self))
             else:
                 answer[node] = pd.DataFrame(values[begin:end].T, rows, self.index([node]), copy=False)
         return answer

@@ -18,8 +18,8 @@ import pandas as pd
 from inference.atomic import replacing
 from inference.junction.families import GAP
 from ppl_models.display.style import shortened
+from ppl_models.layout.placing import MARGIN, Point, lay_out
 from ppl_models.network.evidence import Codebook, Evidence, items
-from ppl_models.network.layout import MARGIN, Point, lay_out
 from ppl_models.network.net import BayesNet
 
 MOST_BARS, MOST_LETTERS = 8, 26
@@ -75,11 +75,11 @@ def draw_network(net: BayesNet, evidence: Evidence, do: Mapping[str, Any] | None
     if isinstance(evidence, pd.DataFrame):
         raise TypeError("A picture takes one mapping of evidence, not a DataFrame.")
     evidence, do = dict(items("evidence", evidence)), dict(items("do", do))
-    posteriors: Mapping[str, Any] = {}
+    posteriors: Mapping[str, np.ndarray] = {}
     note = ""
     if net.has_tables or evidence or do:
         try:
-            posteriors = net.query(evidence=evidence, do=do)
+            posteriors = net.query(evidence=evidence, do=do).arrays
         except MemoryError:
             note = "Too large for exact bars"
     headings = _headings(net, evidence, do)
@@ -95,8 +95,8 @@ def draw_network(net: BayesNet, evidence: Evidence, do: Mapping[str, Any] | None
         f'viewBox="0 0 {width} {height}" style="max-width:100%;height:auto" role="img" '
         f'aria-label="A belief network of {len(boxes)} nodes" font-family="Helvetica,Arial,sans-serif" '
         f'font-size="{_STATE_SIZE}" fill="{_INK}">',
-        *(_edge(route, child in do) for route, (_, child) in zip(layout.routes, net.edges, strict=True)),
-        *(part for box in boxes for part in _box_parts(box, layout.corners[box.node])),
+        *(_edge(route, child in do) for (_, child), route in layout.routes.items()),
+        *(part for box in boxes for part in _box_parts(box, layout.rooms[box.node][:2])),
         *([_text(MARGIN, height - MARGIN, note, f'fill="{_LINE}" font-size="{_NAME_SIZE}"')] if note else []),
         "</svg>",
     ]
@@ -116,11 +116,11 @@ def _headings(net: BayesNet, evidence: Mapping[str, Any], do: Mapping[str, Any])
     return headings
 
 
-def _bars(net: BayesNet, node: str, posteriors: Mapping[str, Any]) -> list[tuple[str, float]]:
+def _bars(net: BayesNet, node: str, posteriors: Mapping[str, np.ndarray]) -> list[tuple[str, float]]:
     """The most probable states in their own order, and one bar for the rest."""
     if not posteriors:
         return []
-    states, probabilities = [str(state) for state in net.states[node]], posteriors[node].to_numpy()
+    states, probabilities = [str(state) for state in net.states[node]], posteriors[node]
     if len(states) <= MOST_BARS:
         return list(zip(states, probabilities.tolist(), strict=True))
     shown, rest = np.split(np.argsort(-probabilities, kind="stable"), [MOST_BARS - 1])

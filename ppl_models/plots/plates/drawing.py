@@ -10,14 +10,14 @@ from matplotlib.patches import Ellipse, FancyArrowPatch, FancyBboxPatch, Polygon
 from matplotlib.path import Path as Outline
 
 from ppl_models.display.style import BLUE, GREY, shortened
+from ppl_models.layout.layers import Path, around
+from ppl_models.layout.placing import lay_out
 from ppl_models.plots.canvas import blank_page, ink, literal, paper, text_width, tint
 from ppl_models.plots.plates.graph import Node, read_graph
-from ppl_models.plots.plates.placing import Path, edge_ends, place, plate_members
-from ppl_models.plots.plates.routing import crosses, route
 from ppl_models.plots.plates.subjects import problem_of
 
 _NAME_SIZE, _FAMILY_SIZE, _LABEL_SIZE, _MOST_LETTERS = 11, 8, 9.5, 24
-_HEIGHT, _GAP, _PAD, _LABEL, _MARGIN = 0.66, 0.36, 0.13, 0.2, 0.15
+_HEIGHT, _LABEL_HEIGHT, _CLEARANCE, _PIXEL = 0.66, 0.16, 0.03, 0.01
 _SHADE = 0.5
 
 
@@ -32,25 +32,62 @@ def plate(subject: Any, *data: Any) -> Figure:
     """
     problem, has_sizes = problem_of(subject, data)
     nodes, sizes = read_graph(problem)
-    members = plate_members(nodes)
+    paths = sorted({path for node in nodes for path in around(node.plates)})
     labels = {
-        path: shortened(path[-1], _MOST_LETTERS) + f" ({sizes[path[-1]]})" * has_sizes for path in members
+        path: shortened(path[-1], _MOST_LETTERS) + f" ({sizes[path[-1]]})" * has_sizes for path in paths
     }
-    extents = np.array([_extent(node) for node in nodes])
-    cells, edges = place(nodes), edge_ends(nodes)
-    widths = {path: _least_width(labels[path], cells[own], cells[edges]) for path, own in members.items()}
-    centres, frames, page = _measure(cells, extents, members, widths)
-    figure, axes = blank_page(*page)
-    written = [_draw_plate(axes, path, frames[path], labels[path], centres[edges]) for path in members]
-    obstacles = np.vstack([np.hstack([centres - extents / 2, centres + extents / 2]), *written])
-    for parent, child in edges:
-        points = route(centres[parent], centres[child], np.delete(obstacles, [parent, child], axis=0))
+    extents = {node.name: np.array(_extent(node)) for node in nodes}
+    turned = _turned(nodes)
+    edges = [(parent, node.name) for node in nodes for parent in node.parents]
+    before: dict[str, list[str]] = {node.name: [] for node in nodes}
+    for edge in edges:
+        left, right = edge[::-1] if edge[0] in turned else edge
+        before[right].append(left)
+    # A layout runs down the page and a diagram across it, so x and y change places.
+    layout = lay_out(
+        before,
+        {name: (height / _PIXEL, (width + _CLEARANCE) / _PIXEL) for name, (width, height) in extents.items()},
+        {node.name: node.plates for node in nodes},
+        {path: (_LABEL_HEIGHT / _PIXEL, text_width(labels[path], _LABEL_SIZE) / _PIXEL) for path in paths},
+    )
+    figure, axes = blank_page(layout.height * _PIXEL, layout.width * _PIXEL)
+    written = [_draw_plate(axes, path, _inches(layout.frames[path]), labels[path]) for path in paths]
+    centres = {name: _inches(room).mean(axis=0) for name, room in layout.rooms.items()}
+    boxes = {name: centres[name] + np.outer([-1, 1], extents[name] / 2 + _CLEARANCE) for name in centres}
+    for edge in edges:
+        parent, child = edge
+        route = layout.routes[child, parent][:0:-1] if parent in turned else layout.routes[edge][1:]
+        obstacles = np.reshape([*written, *(boxes[name] for name in boxes if name not in edge)], (-1, 2, 2))
+        points = _taut(np.vstack([centres[parent], _inches(route), centres[child]]), obstacles)
         points[0] = _on_rim(points[0], points[1], extents[parent])
         points[-1] = _on_rim(points[-1], points[-2], extents[child])
-        _draw_edge(axes, points, f"{nodes[parent].name} -> {nodes[child].name}")
-    for node, centre, extent in zip(nodes, centres, extents, strict=True):
-        _draw_node(axes, node, centre, extent)
+        _draw_edge(axes, points, f"{parent} -> {child}")
+    for node in nodes:
+        _draw_node(axes, node, centres[node.name], extents[node.name])
     return figure
+
+
+def _turned(nodes: list[Node]) -> set[str]:
+    """The nodes that point leftwards, as LDA's topics do: they feed only the far end of another plate."""
+    outer = {node.name: node.plates[:1] for node in nodes}
+    turned: set[str] = set()
+    for node in reversed(nodes):
+        children = [child for child in nodes if node.name in child.parents]
+        if children and all(
+            child.name in turned
+            or (
+                outer[node.name] != outer[child.name] in map(outer.get, child.parents)
+                and not any(child.name in other.parents for other in nodes)
+            )
+            for child in children
+        ):
+            turned.add(node.name)
+    return turned
+
+
+def _inches(pixels: Any) -> np.ndarray:
+    """A layout's points, or a rectangle's two corners, on the page."""
+    return np.reshape(pixels, (-1, 2))[:, ::-1] * _PIXEL
 
 
 def _extent(node: Node) -> tuple[float, float]:
@@ -62,47 +99,9 @@ def _extent(node: Node) -> tuple[float, float]:
     ), _HEIGHT
 
 
-def _least_width(label: str, cells: np.ndarray, edges: np.ndarray) -> float:
-    """What a plate's last column needs for its label to fit, beside any edge that runs straight down."""
-    width, (column, row) = text_width(label, _LABEL_SIZE), cells.max(axis=0)
-    across, down = edges[..., 0], edges[..., 1]
-    is_crossed = (across == column).all(axis=1) & (down.min(axis=1) <= row) & (row < down.max(axis=1))
-    if is_crossed.any():
-        return 2 * width + 0.14
-    return width - _HEIGHT if cells[:, 0].min() < column else width
-
-
-def _measure(
-    cells: np.ndarray, extents: np.ndarray, members: dict[Path, np.ndarray], widths: dict[Path, float]
-) -> tuple[np.ndarray, dict[Path, np.ndarray], np.ndarray]:
-    """The nodes' centres, the plates' boxes and the page's size, with room for the plates' sides."""
-    spans = {
-        path: np.array([cells[own].min(axis=0), cells[own].max(axis=0)]) for path, own in members.items()
-    }
-    centres, page, frames = np.empty(cells.shape), np.empty(2), {path: np.empty(4) for path in members}
-    for axis, closing in enumerate([_PAD, _PAD + _LABEL]):
-        thickness, before, after = np.zeros((3, cells[:, axis].max() + 1))
-        np.maximum.at(thickness, cells[:, axis], extents[:, axis])
-        pads: dict[Path, np.ndarray] = {}
-        for path in reversed(members):
-            first, last = ends = spans[path][:, axis]
-            inner = [pad * (spans[own][:, axis] == ends) for own, pad in pads.items() if own[:-1] == path]
-            pads[path] = np.max([(0, 0), *inner], axis=0) + np.array([_PAD, closing])
-            before[first], after[last] = max(before[first], pads[path][0]), max(after[last], pads[path][1])
-            if axis == 0:
-                thickness[last] = max(thickness[last], widths[path])
-        reach = _MARGIN + np.cumsum(before + thickness + after + _GAP) - _GAP
-        high = reach - after
-        centres[:, axis], page[axis] = (high - thickness / 2)[cells[:, axis]], reach[-1] + _MARGIN
-        for path, (opening, closed) in pads.items():
-            first, last = spans[path][:, axis]
-            frames[path][[axis, axis + 2]] = high[first] - thickness[first] - opening, high[last] + closed
-    return centres, frames, page
-
-
-def _draw_plate(axes: Axes, path: Path, frame: np.ndarray, label: str, edges: np.ndarray) -> np.ndarray:
-    """Returns the box of its label, which is in the bottom corner that fewer edges cross."""
-    left, top, right, bottom = frame
+def _draw_plate(axes: Axes, path: Path, frame: np.ndarray, label: str) -> np.ndarray:
+    """Returns the corners of its label."""
+    (left, top), (right, bottom) = frame
     style: dict[str, Any] = {
         "facecolor": tint(BLUE, min(0.06 * len(path), 0.3)),
         "edgecolor": GREY,
@@ -110,14 +109,21 @@ def _draw_plate(axes: Axes, path: Path, frame: np.ndarray, label: str, edges: np
     }
     shape = "round,pad=0,rounding_size=0.08"
     axes.add_patch(FancyBboxPatch((left, top), right - left, bottom - top, shape, gid=path[-1], **style))
-    width = text_width(label, _LABEL_SIZE)
-    boxes = [
-        np.array([x, bottom - 0.2, x + width, bottom - 0.06]) for x in (right - 0.08 - width, left + 0.08)
-    ]
-    box = min(boxes, key=lambda box: crosses(edges[:, 0], edges[:, 1], box[None]).sum())
-    style = {"ha": "center", "fontsize": _LABEL_SIZE, "color": tint(ink(), 0.75)}
-    axes.text(box[0] + width / 2, bottom - 0.09, literal(label), gid="plate", **style)
-    return box
+    style = {"ha": "right", "fontsize": _LABEL_SIZE, "color": tint(ink(), 0.75)}
+    axes.text(right - 0.1, bottom - 0.08, literal(label), gid="plate", **style)
+    return frame[1] - [(0.14 + text_width(label, _LABEL_SIZE), 0.22), (0.1, 0.05)]
+
+
+def _taut(points: np.ndarray, obstacles: np.ndarray) -> np.ndarray:
+    """Go straight to the furthest point that no obstacle hides, and so on from there."""
+    stops = [0]
+    while (here := stops[-1]) < len(points) - 1:
+        steps = points[here + 1 :, None, None] - points[here]
+        times = (obstacles - points[here]) / np.where(steps == 0, 1e-12, steps)
+        enters, leaves = times.min(axis=2).max(axis=2), times.max(axis=2).min(axis=2)
+        is_hidden = (np.maximum(enters, 0) < np.minimum(leaves, 1)).any(axis=1)
+        stops.append(here + 1 + int(np.flatnonzero(~is_hidden).max(initial=0)))
+    return points[stops]
 
 
 def _on_rim(centre: np.ndarray, towards: np.ndarray, extent: np.ndarray) -> np.ndarray:

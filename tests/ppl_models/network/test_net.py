@@ -1,3 +1,4 @@
+import copy
 import pickle
 import subprocess
 import sys
@@ -10,7 +11,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from ppl_models.datasets.networks import asia, burglar_alarm, sprinkler
 from ppl_models.network.net import BayesNet
-from ppl_models.network.series import constructed, quickest, series
 
 EDGE, STATES = [("a", "b")], ["x", "y"]
 
@@ -97,25 +97,41 @@ def test_neither_a_network_nor_its_answers_can_change_it():
     assert (again.index.name, again["yes"]) == ("cloudy", pytest.approx(0.5))
 
 
-def test_a_quickly_made_series_is_an_ordinary_one():
-    assert series is not constructed, "This pandas has other private parts, so queries are slower."
-    values, index = np.array([0.2, 0.8]), pd.Index(STATES, name="a")
-    for use in (
-        lambda made: pickle.loads(pickle.dumps(made)),
-        lambda made: (made + made[::-1]).rename("b").sort_values(ascending=False),
-        lambda made: pd.concat([made, made], axis=1).iloc[:, 1],
-        lambda made: made.reindex(["y", "z"]),
-    ):
-        pd.testing.assert_series_equal(use(series(values, index, "a")), use(constructed(values, index, "a")))
-    grown, other = series(values.copy(), index, "a"), series(values, index, "a")
-    part = grown[:1]
-    grown["x"], grown["z"] = 0.5, 1
-    assert (grown.tolist(), part.tolist(), other.tolist()) == ([0.5, 0.8, 1], [0.2], [0.2, 0.8])
+READINGS = {
+    "item": lambda answer: answer["wet"],
+    "get": lambda answer: answer.get("wet"),
+    "pop": lambda answer: answer.pop("wet"),
+    "popitem": lambda answer: answer.popitem()[1],
+    "setdefault": lambda answer: answer.setdefault("wet"),
+    "values": lambda answer: next(reversed(answer.values())),
+    "items": lambda answer: dict(answer.items())["wet"],
+    "dict": lambda answer: dict(answer)["wet"],
+    "unpacked": lambda answer: {**answer}["wet"],
+    "union": lambda answer: ({} | answer)["wet"],
+    "copy": lambda answer: answer.copy()["wet"],
+    "deepcopy": lambda answer: copy.deepcopy(answer)["wet"],
+    "pickle": lambda answer: pickle.loads(pickle.dumps(answer))["wet"],
+    "frame": lambda answer: pd.DataFrame(answer)["wet"].rename_axis("wet"),
+    "concat": lambda answer: pd.concat(answer, axis=1)["wet"].rename_axis("wet"),
+}
 
 
-def test_a_pandas_with_other_private_parts_gets_the_constructor(monkeypatch):
-    monkeypatch.setattr(pd.Series, "_from_mgr", None)
-    assert quickest() is constructed
+@pytest.mark.parametrize("way", READINGS)
+def test_every_way_to_read_a_dict_gives_a_series(way):
+    expected = pd.Series([0.6471, 0.3529], pd.Index(["yes", "no"], name="wet"), name="wet")
+    pd.testing.assert_series_equal(READINGS[way](sprinkler().query(["rain", "wet"])), expected)
+
+
+def test_an_answer_prints_and_compares_as_a_dict_and_its_arrays_follow_it():
+    net = sprinkler()
+    assert repr(net.query("wet")) == repr({"wet": net.query("wet")["wet"]})
+    answer = net.query(evidence={"wet": "yes"})
+    assert answer == copy.copy(answer) != net.query("wet")
+    assert pickle.loads(pickle.dumps(answer)).log_evidence == answer.log_evidence
+    answer = net.query()
+    answer["rain"].iloc[0] = 7
+    assert_allclose([answer.arrays["rain"], answer.arrays["wet"]], [[7, 0.5], [0.6471, 0.3529]])
+    assert net.query(evidence=pd.DataFrame({"wet": ["yes"] * 3})).arrays["rain"].shape == (3, 2)
 
 
 def test_nodes_with_equal_states_keep_their_own_names_and_types():

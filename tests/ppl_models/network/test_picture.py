@@ -1,11 +1,10 @@
-from itertools import combinations, pairwise
+from itertools import combinations
 from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from ppl_models.network.layout import lay_out
 from ppl_models.network.net import BayesNet
 
 RAIN = BayesNet(
@@ -102,23 +101,3 @@ def test_a_picture_is_shown_and_saved(tmp_path):
     assert (tmp_path / "rain.svg").read_text() == RAIN._repr_svg_()
     with pytest.raises(ValueError, match=r"must end in \.svg"):
         RAIN.draw().save(tmp_path / "rain.png")
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_boxes_do_not_overlap_and_edges_go_down_between_them(seed):
-    rng, nodes = np.random.default_rng(seed), [f"n{index}" for index in range(15)]
-    parents = {node: tuple(p for p in nodes[:rank] if rng.random() < 0.2) for rank, node in enumerate(nodes)}
-    sizes = {node: rng.integers(20, 150, 2) for node in nodes}
-    layout = lay_out(parents, sizes)
-    spans = {node: (np.array(corner), corner + sizes[node]) for node, corner in layout.corners.items()}
-    assert all((low > 0).all() and (high < layout[:2]).all() for low, high in spans.values())
-    for (low, high), (other_low, other_high) in combinations(spans.values(), 2):
-        assert (high < other_low).any() or (other_high < low).any()
-    edges = [(parent, node) for node in nodes for parent in parents[node]]
-    for edge, route in zip(edges, layout.routes, strict=True):
-        assert all(upper[1] <= lower[1] for upper, lower in pairwise(route))
-        points = np.array(route)
-        touched = {
-            node for node, (low, high) in spans.items() if ((low <= points) & (points <= high)).all(1).any()
-        }
-        assert touched == set(edge)

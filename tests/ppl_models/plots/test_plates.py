@@ -6,9 +6,7 @@ import pytest
 from matplotlib.patches import Ellipse, FancyArrowPatch, FancyBboxPatch
 
 import ppl_models as zoo
-from ppl_models.plots.plates import placing
 from ppl_models.plots.plates.graph import read_graph
-from ppl_models.plots.plates.routing import crosses, route
 from ppl_models.plots.plates.subjects import problem_of
 from tests.ppl_models.plots.helpers import AWKWARD, fitted, legible_texts, overlap
 from tests.programs import PROGRAMS
@@ -121,9 +119,7 @@ SUBJECTS = {
 
 
 @pytest.mark.parametrize("name", SUBJECTS)
-def test_plates_hold_just_their_nodes_and_no_edge_goes_through_a_node(name, monkeypatch):
-    # A short search leaves a tangle, which must be as correct as a tidy layout.
-    monkeypatch.setattr(placing, "_STEPS_PER_NODE", 30)
+def test_plates_hold_just_their_nodes_and_no_edge_goes_through_a_node(name):
     subject = SUBJECTS[name]()
     figure, nodes = zoo.plots.plate(subject), nodes_of(subject)
     assert set(nodes) <= set(legible_texts(figure))
@@ -151,12 +147,11 @@ def test_sizes_are_shown_only_where_they_are_real():
     assert {"topic", "doc", "token"} <= set(legible_texts(zoo.plots.plate(zoo.Unigram())))
 
 
-def test_a_route_goes_round_a_wall():
-    wall = np.array([[1.0, row, 2, row + 1] for row in range(-15, 15)])
-    points = route(np.zeros(2), np.array([3.0, 0]), wall)
-    assert points[[0, -1]].tolist() == [[0, 0], [3, 0]]
-    assert abs(points[:, 1]).max() > 15
-    assert not crosses(points[:-1], points[1:], wall).any()
+def test_lda_lies_in_one_row_with_the_topics_beyond_the_words():
+    centres = {each.get_gid(): each.center for each in zoo.plots.plate(zoo.LDA(5)).findobj(Ellipse)}
+    across, down = np.transpose([centres[name] for name in ("doc_topics", "z", "w", "topic_words")])
+    assert (np.diff(across) > 0).all()
+    assert np.ptp(down) < 1e-6
 
 
 def test_what_has_no_diagram_is_refused():
