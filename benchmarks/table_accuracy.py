@@ -21,6 +21,7 @@ TUNED_ON = {
     "Pima.te": ("MASS", "type"),
     "fgl": ("MASS", "type"),
     "birthwt": ("MASS", "low", "bwt"),
+    "crabs": ("MASS", "sex", "index"),
     "Default": ("ISLR", "default"),
     "OJ": ("ISLR", "Purchase"),
     "College": ("ISLR", "Private"),

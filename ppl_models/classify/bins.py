@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from ppl_models.classify.categories import Discrete
 from ppl_models.classify.features import Measured
@@ -24,8 +24,8 @@ class Binned(Discrete, Measured):
         name: Any,
         site: str,
         unit: Unit,
-        lows: Sequence[float],
-        highs: Sequence[float],
+        lows: ArrayLike,
+        highs: ArrayLike,
         concentration: float,
     ) -> None:
         super().__init__(name, site, unit)

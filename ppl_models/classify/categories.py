@@ -47,7 +47,7 @@ class Categorical(Discrete):
     def recode(self, codes: np.ndarray, distinct: pd.Index) -> tuple[np.ndarray, int]:
         found = list(map(states.Matcher(self.values.tolist()).code, distinct.tolist()))
         places = np.array([-1 if place is None else place for place in (*found, None)])
-        recoded = places.astype(np.min_scalar_type(-len(self.values) - 1))[codes]
+        recoded = places.astype(np.min_scalar_type(-len(self.values) - 1)).take(codes)
         if None not in found:
             return recoded, 0
         return recoded, int(np.array([*(place is None for place in found), False])[codes].sum())

@@ -138,10 +138,10 @@ def left_out_scores(feature: Feature, data: Any, label: np.ndarray, counts: np.n
     return scores
 
 
-def log_chances(scores: np.ndarray, label: np.ndarray) -> np.ndarray:
+def log_chances(scores: np.ndarray, label: np.ndarray, worst: float = WORST_LOSS) -> np.ndarray:
     """The log probability that each row's scores give to its label."""
     odds = scores - scores[np.arange(len(label)), label, None]
-    return -np.log(np.einsum("nk->n", np.exp(np.minimum(odds, WORST_LOSS, out=odds), out=odds)))
+    return -np.log(np.einsum("nk->n", np.exp(np.minimum(odds, worst, out=odds), out=odds)))
 
 
 def held_out(feature: Feature, data: Any, label: np.ndarray, counts: np.ndarray, repeats: Any = None) -> Any:
@@ -232,7 +232,7 @@ def _best(candidates: Sequence[Measured], tally: Tally) -> Measured:
         evidences = [
             tally.evidence(each) - MARGIN * isinstance(each, LogNormal) for each in shapes or candidates
         ]
-    first = (shapes or candidates)[np.argmax(np.nan_to_num(evidences, nan=-np.inf))]
+    first = (shapes or candidates)[int(np.nan_to_num(evidences, nan=-np.inf).argmax())]
     if not tally.labelled.any():
         return first
     # The more rivals there are, the likelier that one wins by luck.

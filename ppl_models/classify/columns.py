@@ -65,24 +65,23 @@ class Columns:
 
     def restore(self, table: pd.DataFrame, saved: Saved) -> Rows:
         """With the features that `saved_features` described."""
-        coded: list[Coded | None] = []
-        for (name, column), site, each in zip(table.items(), _site_names(table.columns), saved, strict=True):
-            if each is None or each["type"] in ("Categorical", "Boolean"):
-                coded.append(
-                    each and self._categories(column, site, *factorize(column), each["type"].lower())
-                )
-                continue
-            feature: Column = (
-                Text(name, site, pd.Index(each["words"]), self.word_prior)
-                if each["type"] == "Text"
-                else _MEASURED[each["type"]](name, site, Unit(**each["unit"]), **each["settings"])
-            )
-            coded.append((feature, feature.encode(column)[0]))
+        columns = zip(table.items(), _site_names(table.columns), saved, strict=True)
+        coded = [self._restore(column, site, each) if each else None for (_, column), site, each in columns]
         features: list[Any] = [each and each[0] for each in coded]
         for feature, each in zip(features, saved, strict=True):
             if each and "stands_in_for" in each:
                 feature.stands_in_for = features[each["stands_in_for"]]
         return _rows(coded, table.index)
+
+    def _restore(self, column: pd.Series, site: str, saved: dict[str, Any]) -> Coded | None:
+        if saved["type"] in ("Categorical", "Boolean"):
+            return self._categories(column, site, *factorize(column), saved["type"].lower())
+        feature: Column = (
+            Text(column.name, site, pd.Index(saved["words"]), self.word_prior)
+            if saved["type"] == "Text"
+            else _MEASURED[saved["type"]](column.name, site, Unit(**saved["unit"]), **saved["settings"])
+        )
+        return feature, feature.encode(column)[0]
 
     def _read(self, column: pd.Series, site: str, kind: str | None, sample: Sample) -> Coded | None:
         if kind is None and pd.api.types.infer_dtype(column) == "boolean":
@@ -111,7 +110,7 @@ class Columns:
             prior = prior.get(name, GaussianPrior())
         form = kind if kind in FORMS else None
         feature = choose(name, site, unit, numbers, sample, form, self.value_prior, prior)
-        return feature and (feature, feature.code(numbers))
+        return (feature, feature.code(numbers)) if feature else None
 
     def _words(
         self, column: pd.Series, site: str, codes: np.ndarray, distinct: pd.Index, sample: Sample

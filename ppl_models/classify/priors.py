@@ -88,7 +88,7 @@ def weights_of(classes: pd.Index, weights: Any) -> np.ndarray | None:
     if weights is None:
         return None
     is_named = isinstance(weights, Mapping)
-    places = list(map(Matcher(weights).find, classes) if is_named else range(len(classes)))
+    places: list[Any] = list(map(Matcher(weights).find, classes) if is_named else range(len(classes)))
     if len(weights) != len(classes) or None in places:
         raise ValueError(f"class_weights is {weights}, but the classes are {classes.tolist()}.")
     ordered = np.array(list(weights.values()) if is_named else weights)[places]

@@ -10,11 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from ppl_models.classify.choice import MARGIN, Sample, left_out_scores, log_chances
+from ppl_models.classify.choice import Sample, left_out_scores, log_chances
 from ppl_models.classify.features import Scalar
 from ppl_models.classify.rows import Rows
 
 PASSES = 2
+MARGIN = 2.0
+"""What leaving a column out must gain, in the log probability of all the held-out labels."""
+WORST_LOSS = 5.0
+"""For one row. Columns that repeat each other still help, so a few sure mistakes must not decide."""
 
 
 def mark_redundant(rows: Rows, sample: Sample, declared: Collection[Any]) -> None:
@@ -39,17 +43,17 @@ def mark_redundant(rows: Rows, sample: Sample, declared: Collection[Any]) -> Non
         alone[i] = log_chances(prior + scores, label) - log_chances(
             np.broadcast_to(prior, scores.shape), label
         )
-    is_used, fit = np.ones(len(columns), bool), log_chances(total, label).sum()
+    is_used, fit = np.ones(len(columns), bool), log_chances(total, label, WORST_LOSS).sum()
     for _ in range(PASSES):
         # The weakest go first, so that the best of several alike is the one to stay.
         for i in sorted(optional, key=lambda i: (alone[i].sum(), -i)):
             other = total - scores_of(i) if is_used[i] else total + scores_of(i)
-            gain = log_chances(other, label).sum() - fit
+            gain = log_chances(other, label, WORST_LOSS).sum() - fit
             if (gain > MARGIN and is_used.sum() > 1) if is_used[i] else gain > -MARGIN:
                 is_used[i], total, fit = not is_used[i], other, fit + gain
         if is_used.all():
             return
     used, unused = np.flatnonzero(is_used), np.flatnonzero(~is_used)
     alone /= np.linalg.norm(alone, axis=1, keepdims=True) + 1e-9
-    for i, nearest in zip(unused, (alone[unused] @ alone[used].T).argmax(axis=1), strict=True):
-        columns[i][0].stands_in_for = columns[used[nearest]][0]
+    for spare, nearest in zip(unused, (alone[unused] @ alone[used].T).argmax(axis=1), strict=True):
+        columns[spare][0].stands_in_for = columns[used[nearest]][0]

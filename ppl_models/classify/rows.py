@@ -34,8 +34,13 @@ class Rows:
     def __len__(self) -> int:
         return len(self.index)
 
-    def __getitem__(self, rows: np.ndarray) -> Rows:
+    def __getitem__(self, rows: np.ndarray | slice) -> Rows:
         return replace(self, data=tuple(each[rows] for each in self.data), index=self.index[rows])
+
+    @property
+    def has_words(self) -> bool:
+        """Their tables are large, and laid out afresh for each batch of rows."""
+        return any(map(sparse.issparse, self.data))
 
     def items(self) -> list[tuple[Feature, Any]]:
         return list(zip(self.features, self.data, strict=True))

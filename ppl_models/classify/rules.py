@@ -24,6 +24,7 @@ MOST_GIBBS_DRAWS = 200
 """Up to this many rows, the Gibbs rule draws tables afresh for each. More rows share them."""
 MOST_WEIGHT = 5.0
 """Of a component, over that of the one which nine tenths fall below."""
+ROWS_IN_CACHE = 2**14
 MOST_SCORES = 2**22
 """Components times rows times classes that are held at once."""
 
@@ -73,11 +74,13 @@ class Posterior:
         return [family.mode(cells) for family, cells in zip(self.families, mean, strict=True)]
 
     def optimal(self, rows: Rows) -> np.ndarray:
-        if len(self.components) == 1 or not len(rows):
-            return log_predictive(rows, self.components[0])
-        size = len(self.components) * len(rows) * len(self.components[0][0])
-        parts = np.array_split(np.arange(len(rows)), min(len(rows), 1 + size // MOST_SCORES))
-        return np.concatenate([self._mixed(rows[part]) for part in parts])
+        n_scores = len(self.components) * len(self.components[0][0])
+        step = min(ROWS_IN_CACHE, 1 + MOST_SCORES // n_scores)
+        if len(rows) <= step or (len(self.components) == 1 and rows.has_words):
+            return self._mixed(rows)
+        return np.concatenate(
+            [self._mixed(rows[first : first + step]) for first in range(0, len(rows), step)]
+        )
 
     def draws(self, n_draws: int, rng: np.random.Generator) -> Iterator[Tables]:
         return (self._draw(self.components[i], rng) for i in rng.integers(len(self.components), size=n_draws))
@@ -104,6 +107,8 @@ class Posterior:
         return np.array(drawn), weights / weights.sum(axis=0)
 
     def _mixed(self, rows: Rows) -> np.ndarray:
+        if len(self.components) == 1 or not len(rows):
+            return log_predictive(rows, self.components[0])
         scores = np.array([log_predictive(rows, each) for each in self.components])
         totals = special.logsumexp(scores, axis=2, keepdims=True)
         return special.logsumexp(scores - totals, axis=0, b=_weights(totals))

@@ -19,7 +19,7 @@ class Copy:
 
     def __init__(self, table: pd.DataFrame, rows: Rows) -> None:
         coded = {
-            feature.name: pd.Categorical.from_codes(data, dtype=pd.CategoricalDtype(feature.values))
+            feature.name: pd.Categorical.from_codes(data, feature.values, validate=False)
             for feature, data in rows.items()
             if type(feature) is Categorical and isinstance(table[feature.name].dtype, pd.StringDtype)
         }

@@ -52,6 +52,13 @@ def test_units_names_and_constant_columns_change_nothing(table):
     np.testing.assert_allclose(found, FIT.predict_proba(TABLE), rtol=1e-6)
 
 
+@pytest.mark.parametrize("n_labels", [40, 20])
+def test_a_rows_answer_does_not_depend_on_how_many_come_with_it(n_labels):
+    fit = zoo.NaiveBayes().fit(TABLE, first_labels(Y, n_labels), zoo.Gibbs(5, 5, 1), chains=1, seed=0)
+    many = fit.predict_proba(pd.concat([TABLE] * 500))
+    np.testing.assert_allclose(many, np.tile(fit.predict_proba(TABLE), (500, 1)))
+
+
 def test_awkward_names_run_as_a_program():
     table = TABLE.set_axis(["class", "label", "x", "x_mean"], axis=1)
     assert len(zoo.NaiveBayes().structure(table, Y).tables) == 5

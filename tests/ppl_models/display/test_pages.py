@@ -83,7 +83,7 @@ def test_a_disk_corpus_shows_what_it_would_in_memory_and_says_when_its_file_is_g
 
 
 def test_columns_whose_long_names_differ_in_the_middle_are_all_shown():
-    table = pd.DataFrame({f"the measurement of day {day} in the hospital": [1.0, 2, 3, 5] for day in (1, 2)})
+    table = pd.DataFrame({f"the measurement of day {day} in the hospital": [1.5, 2, 3, 5] for day in (1, 2)})
     headings = rows(zoo.NaiveBayes().fit(table, list("aabb")))[0]
     assert headings[3:] == [f"{name} (mean ± sd)" for name in table]
 
