@@ -87,6 +87,8 @@ def _with_documents(structure: Structure, pattern: TokenPattern, bags: sparse.cs
         pattern.choice: replace(pattern.choice, table=shares, size=len(doc), picks=(Column("doc", doc),)),
         pattern.emission: replace(pattern.emission, size=len(doc), observed=word),
     }
+    if not pattern.learns_priors:
+        return Structure((shares, pattern.topics), tuple(draws.values()))
     return replace(
         structure,
         tables=tuple(shares if table is pattern.shares else table for table in structure.tables),

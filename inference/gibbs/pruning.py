@@ -48,7 +48,8 @@ class _Best(NamedTuple):
 class Pruning:
     """Deletes the smallest topics, and goes back unless the evidence has gained a few sweeps later.
 
-    It tries up to a third of them at a time, and half as many after each failure.
+    It tries up to a third of them at a time, and half as many after each failure. A failure is
+    followed by a control, with no deletion. What the sweeps alone gain there, the next deletion must beat.
     """
 
     def __init__(self, kernel: TokenKernel, warmup: int) -> None:
@@ -57,7 +58,7 @@ class Pruning:
         sweeps = (last - first) // (N_TRIALS + 1)
         self._verdicts = [first + 1 + sweeps * trial for trial in range(1, N_TRIALS + 2) if sweeps]
         self._best: _Best | None = None
-        self._n_deleted = self._pattern.n_topics
+        self._n_deleted, self._is_control, self._drift = self._pattern.n_topics, True, 0.0
 
     def step(self, warmth: float, values: Arrays, rng: np.random.Generator) -> Arrays | None:
         """Before each sweep. If it moves the kernel, it gives the hyperparameters of the state it took."""
@@ -66,16 +67,20 @@ class Pruning:
             return None
         topic, tables = self._kernel.hidden()[pattern.choice.name], (pattern.shares, pattern.topics)
         tried = _Best(evidence_bound(pattern, topic, *(table.at(values) for table in tables)), topic, values)
-        best = self._best
-        if best is None or (tried.bound > best.bound and len(self._in_use(tried)) < len(self._in_use(best))):
+        best, was_control, self._is_control = self._best or tried, self._is_control, False
+        if was_control:
+            best, self._drift = tried, max(tried.bound - best.bound, 0)
+        elif tried.bound - best.bound > self._drift and len(self._in_use(tried)) < len(self._in_use(best)):
             best = tried
         else:
-            self._n_deleted //= 2
+            self._n_deleted, self._is_control = self._n_deleted // 2, True
         used = self._in_use(best)
         most = max((len(used) - FEW_TOPICS) // 3, 1) if len(used) > 1 and number < self._verdicts[-1] else 0
         self._n_deleted = min(self._n_deleted, most)
         self._best = best if self._n_deleted else None
-        self._kernel.move_to(_confined_to(used[: len(used) - self._n_deleted], pattern, best.topic, rng))
+        kept = used[: len(used) - self._n_deleted]
+        is_deleting = self._n_deleted and not self._is_control
+        self._kernel.move_to(_confined_to(kept, pattern, best.topic, rng) if is_deleting else best.topic)
         return best.values
 
     def snapshot(self) -> Arrays:
@@ -83,6 +88,7 @@ class Pruning:
             return {}
         bound, topic, values = self._best
         own = {"bound": np.array(bound), "topic": topic, "n_deleted": np.array(self._n_deleted)}
+        own |= {"is_control": np.array(self._is_control), "drift": np.array(self._drift)}
         return own | under("hyper", values)
 
     def restore(self, saved: Arrays) -> None:
@@ -93,6 +99,7 @@ class Pruning:
             raise ValueError(f"The saved state of {self._pattern.choice.name!r} is damaged.")
         values = {name: np.asarray(value) for name, value in part_of(saved, "hyper").items()}
         self._best, self._n_deleted = _Best(float(saved["bound"]), topic, values), int(saved["n_deleted"])
+        self._is_control, self._drift = bool(saved["is_control"]), float(saved["drift"])
 
     def _in_use(self, state: _Best) -> np.ndarray:
         """The largest first."""

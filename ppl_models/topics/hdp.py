@@ -1,5 +1,6 @@
 """The hierarchical Dirichlet process (Teh et al. 2006), truncated by its finite symmetric approximation."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -26,8 +27,8 @@ if TYPE_CHECKING:
     from inference.results.diagnosis import Diagnosis
 
 FIRST_ROOM = 100
-MOST_FULL = 0.8
-"""A truncation leaves room if a trial run uses no more of it than this."""
+MOST_FULL = 0.9
+"""A trial run that uses more of its truncation than this does not show how much is needed."""
 TRIAL = Gibbs(warmup=300, draws=1, thin=1)
 MOST_TRIAL_ENTRIES = 2**20
 
@@ -156,6 +157,7 @@ class HDP(TopicModel):
         return found[self]
 
     def _search_for_room(self, corpus: Corpus, progress: bool) -> int:
+        """Twice what the first trial that is not full uses, since a longer run can use more."""
         room = FIRST_ROOM
         while room < min(MOST_TOPICS, corpus.n_tokens):
             try:
@@ -164,7 +166,7 @@ class HDP(TopicModel):
                 )
             except Interrupted:
                 raise KeyboardInterrupt from None  # A trial's draws are not the fit that was asked for.
-            if len(trial.topics_in_use()) <= MOST_FULL * room:
-                break
+            if (used := len(trial.topics_in_use())) <= MOST_FULL * room:
+                return min(MOST_TOPICS, FIRST_ROOM * math.ceil(2 * used / FIRST_ROOM))
             room = min(MOST_TOPICS, room * (4 if room == FIRST_ROOM else 2))
         return room

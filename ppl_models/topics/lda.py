@@ -74,7 +74,7 @@ class LDA(TopicModel):
         eta: The concentration of a topic, for each word: one number, one for each word of the vocabulary in
             its order, or "learn" to infer one for all.
         seed_words: Words for each of the first topics, or a dict of them by topic number.
-        seed_weight: The pseudo-count that a seed word has in its topic.
+        seed_weight: The pseudo-count that a seed word has in its topic. Tables and plots leave it out.
         labels: A metadata column with a label, or a list of them, for each document. The labels, sorted, own
             the first topics, and the rest are open to all. A document with no label may use any topic.
         length: "poisson", or "negative_binomial" with a `dispersion` that is inferred.

@@ -92,8 +92,8 @@ def test_hdp_finds_the_room_that_it_needs(monkeypatch, tmp_path):
     corpus = ten_topics()[:500]
     with warnings.catch_warnings(action="error"):
         fit = zoo.HDP().fit(corpus, GIBBS, **ONE)
-    assert fit.model.max_topics == 16
-    assert zoo.HDP().structure(corpus).tables[-1].shape == (500, 16)
+    assert 16 <= fit.model.max_topics <= 26
+    assert zoo.HDP().structure(corpus).tables[-1].shape == (500, fit.model.max_topics)
     assert 8 <= len(fit.topics_in_use()) <= 12
     fit.save(tmp_path / "fit.nc")
     assert zoo.load(tmp_path / "fit.nc").extend(1).model == fit.model
