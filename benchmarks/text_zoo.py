@@ -48,7 +48,7 @@ def their_hdp(split: Split, initial_k: int, seed: int) -> Outcome:
 def our_hdp(split: Split, sweeps: int, seed: int) -> Outcome:
     with warnings.catch_warnings(action="ignore"):
         seconds, fit = timed(
-            zoo.HDP(eta=ETA).fit, split.train, zoo.Gibbs(sweeps - 1, 1, 1), chains=1, seed=seed
+            zoo.HDP(100, eta=ETA).fit, split.train, zoo.Gibbs(sweeps - 1, 1, 1), chains=1, seed=seed
         )
     return Outcome(seconds, split.score(fit.topics.loc[fit.topics_in_use().index]))
 

@@ -174,7 +174,7 @@ class EM(Method):
 class VariationalEM(Method):
     """Mean field for each document's shares, and point estimates of the rest (Blei et al. 2003).
 
-    With `LDA(alpha="learn")` it is LDA as first published. The attributes are as for `EM` and `SVI`.
+    The attributes are as for `EM` and `SVI`.
     """
 
     name: ClassVar[str] = "variational_em"
