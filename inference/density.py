@@ -40,6 +40,8 @@ class SiteLayout:
     """Of a site whose distribution is a mixture."""
     bijection: Bijection | None = None
     data: np.ndarray | None = None
+    """What it observes, unless that depends on unknowns."""
+    is_improper: bool = False
 
     @property
     def dims(self) -> tuple[str, ...]:

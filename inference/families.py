@@ -88,6 +88,20 @@ class Family(ABC):
         """The log probability of draws with these counts, the table integrated out."""
         return float(np.sum(self.log_normaliser(prior + counts) - self.log_normaliser(prior)))
 
+    def log_predictive(
+        self, posterior: np.ndarray, unit: np.ndarray, row: np.ndarray, value: np.ndarray, n_units: int
+    ) -> np.ndarray:
+        """The log evidence of each unit's draws alone, less their constants. Rows are numbered flat."""
+        rows = posterior.reshape(-1, posterior.shape[-1])
+        pairs, pair = np.unique(unit.astype(int) * len(rows) + row, return_inverse=True)
+        before = rows[pairs % len(rows)]
+        after = before.astype(float)
+        for cell, amount in self.cells(value):
+            np.add.at(after, (pair, cell), amount)
+        return np.bincount(
+            pairs // len(rows), self.log_normaliser(after) - self.log_normaliser(before), n_units
+        )
+
 
 class Dirichlet(Family):
     """Rows of probabilities, with a cell for each category."""
@@ -113,6 +127,21 @@ class Dirichlet(Family):
     def log_evidence(self, prior: np.ndarray, counts: np.ndarray) -> float:
         totals = np.einsum("...c->...", counts, dtype=np.float64)
         return log_rising(compact(prior), counts) - log_rising(row_priors(prior), totals)
+
+    def log_predictive(
+        self, posterior: np.ndarray, unit: np.ndarray, row: np.ndarray, value: np.ndarray, n_units: int
+    ) -> np.ndarray:
+        """Only the cells that a unit uses are visited."""
+
+        def log_risings(starts: np.ndarray, place: np.ndarray) -> np.ndarray:
+            pairs, counts = np.unique(unit.astype(int) * len(starts) + place, return_counts=True)
+            start = starts[pairs % len(starts)]
+            return np.bincount(
+                pairs // len(starts), special.gammaln(start + counts) - special.gammaln(start), n_units
+            )
+
+        cell = row.astype(int) * posterior.shape[-1] + value
+        return log_risings(posterior.ravel(), cell) - log_risings(posterior.sum(axis=-1).ravel(), row)
 
     def log_density(self, prior: np.ndarray, table: np.ndarray) -> float:
         return float(special.xlogy(prior - 1, table).sum() - self.log_normaliser(prior).sum())
@@ -186,6 +215,11 @@ class Known(Dirichlet):
 
     def log_evidence(self, prior: np.ndarray, counts: np.ndarray) -> float:
         return float(np.sum(counts * np.log(prior))) if counts.any() else 0.0
+
+    def log_predictive(
+        self, posterior: np.ndarray, unit: np.ndarray, row: np.ndarray, value: np.ndarray, n_units: int
+    ) -> np.ndarray:
+        return np.bincount(unit, np.log(posterior.reshape(-1, posterior.shape[-1])[row, value]), n_units)
 
 
 DIRICHLET = Dirichlet()

@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property
 from typing import Any
@@ -21,6 +22,8 @@ from inference.identity import (
     links_and_rules,
 )
 from inference.libraries import MAY_NEED_VALUES, calls_pyro, closed_over, whole_plates
+from inference.reading.draws import mask_of
+from inference.reading.expressions import data_behind
 from inference.reading.sites import assemble
 from inference.reading.tracing import Site, trace_sites
 from inference.structure import Structure, UnsupportedProgram, Variable
@@ -49,6 +52,11 @@ class Problem:
         return {
             k: v for k, v in vars(self).items() if not isinstance(getattr(kind, k, None), cached_property)
         }
+
+    def with_own_data(self) -> "Problem":
+        """With copies of the arrays, which a later edit of the user's then leaves alone."""
+        arrays = {name: each.copy() for name, each in self.data.items() if isinstance(each, np.ndarray)}
+        return Problem(self.program, self.data | arrays)
 
     def on(self, library: Any) -> Callable[..., Any]:
         """The program as a function of its data alone."""
@@ -123,10 +131,59 @@ class Problem:
         return Structure((), (), others=others, density=self.density)
 
     @cached_property
+    def inputs(self) -> dict[str, frozenset[str]]:
+        """The unknowns that each site depends on directly."""
+        if not self.has_structure:
+            return self.density.inputs
+        # What `obs_mask` merges stands for its hidden part.
+        hidden = {site.name.removesuffix("_unobserved"): site.name for site in self.sites if site.masks}
+        hidden = {stem: name for stem, name in hidden.items() if name.endswith("_unobserved")}
+        read = {site.name: frozenset(hidden.get(each, each) for each in site.inputs) for site in self.sites}
+        return dict.fromkeys(self.density.sites, frozenset[str]()) | read
+
+    @cached_property
+    def observed_arguments(self) -> list[str]:
+        """Those that the observed values are made from, and that no distribution reads."""
+        if self._is_read:
+            values = data_behind([site.value for site in self.sites if site.is_observed])
+            parameters = data_behind([each for site in self.sites for each in site.parameters.values()])
+            behind = [data_behind([site.value]) for site in self.sites if site.is_observed]
+            if names := [name for name in values if [name] in behind or name not in parameters]:
+                return names
+        observed = [values.ravel() for _, values in self.observed.values()]
+        given = {name: np.ravel(each) for name, each in self.data.items() if isinstance(each, NUMBERS)}
+        return [
+            name for name in given if any(np.array_equal(given[name], y, equal_nan=True) for y in observed)
+        ]
+
+    @cached_property
+    def sole_arguments(self) -> dict[str, str]:
+        """For each site that observes an argument whose values are read nowhere else, that argument."""
+        sites = self.sites if self._is_read else []
+        uses = Counter(name for site in sites for name in site.arguments_read)
+        return {
+            site.data_name: name
+            for site in sites
+            if site.is_observed and site.value.operation == "data" and uses[name := str(site.value.name)] == 1
+            if self.data[name].shape == site.shape + site.event_shape
+        }
+
+    @cached_property
+    def _is_read(self) -> bool:
+        try:
+            return not self.is_pyro and bool(self.sites)
+        except UnsupportedProgram:
+            return False
+
+    @cached_property
     def digest(self) -> str:
         """What tells whether a saved state belongs to this problem."""
         rest = links_and_rules(self.structure) if self.has_structure else density_at_random(self.density)
         return f"{checksum(self._defining_parts())}-{checksum(rest)}"
+
+    def has_density(self, digest: str) -> bool:
+        """Whether a digest is of this density. Unlike the whole digest, that outlasts Python's versions."""
+        return digest == self.digest if self.has_structure else digest.endswith(self.digest.partition("-")[2])
 
     def _defining_parts(self) -> Iterator[Any]:
         if self.has_structure:
@@ -141,21 +198,37 @@ class Problem:
     def observed(self) -> Observed:
         if (read := self._observed_as_read()) or self.has_structure:
             return read
-        return {
-            name: (site.dims, np.array(site.data)) for name, site in self.density.named("observed").items()
+        sites = self.density.named("observed").values()
+        return {site.name: (site.dims, np.array(site.data)) for site in sites if site.data is not None}
+
+    @property
+    def seen(self) -> dict[str, np.ndarray]:
+        """For each observed site that has gaps, the elements that are not gaps."""
+        masks = {
+            site.data_name: mask_of(site)
+            for site in (self.sites if self._is_read else ())
+            if site.is_observed
         }
+        return {name: mask for name, mask in masks.items() if mask is not None and not mask.all()}
+
+    @cached_property
+    def data_types(self) -> dict[str, type]:
+        """What holds any value of each observed site. Counts have no bound, and a vague prior draws large ones."""
+        types: dict[str, type] = dict.fromkeys(self.observed, np.float64)
+        for site in self.sites if self._is_read else ():
+            if site.is_observed and site.support.is_discrete:
+                types[site.data_name] = (
+                    np.int32 if site.distribution.has_enumerate_support is True else np.int64
+                )  # type: ignore[attr-defined]
+        return types
 
     def _observed_as_read(self) -> Observed:
-        try:
-            sites = [] if self.is_pyro else self.sites
-        except UnsupportedProgram:
-            return {}
         return {
             site.data_name: (
                 site.dims,
                 np.broadcast_to(site.value.constant.copy(), site.shape + site.event_shape),
             )
-            for site in sites
+            for site in (self.sites if self._is_read else ())
             if site.is_observed
             and not site.value.sites
             and site.distribution is not numpyro.distributions.Unit

@@ -4,16 +4,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-import jax
 import numpy as np
-from numpyro import handlers
 
 from inference.checks import LEAST_PRIOR
-from inference.engines.numpyro_model import enumerated
 from inference.families import DIRICHLET, ZERO
-from inference.libraries import using_numpyro
+from inference.prediction.forward import unknown_sites
+from inference.prediction.from_density import DensityConditional
 from inference.problem import Problem
-from inference.replication import in_site_shapes, observed_sites, unknown_sites
+from inference.results.draws import evenly
 from inference.site_values import as_tables
 from inference.structure import Arrays, Hidden, Structure, UnsupportedProgram, Variable
 from inference.summing.summation import summation
@@ -35,19 +33,14 @@ def label_free(problem: Problem, values: Arrays) -> Arrays:
         labels, found = _label_dims(problem.structure), {}
         with suppress(UnsupportedProgram):  # A sum too large to take leaves the entries.
             found["log likelihood"] = _summed_log_likelihood(problem.structure, values)
-    elif any(site.support.is_discrete and not site.is_observed for site in problem.sites):
-        # Any axis might be numbered by the hidden values.
-        labels = {dim for each in unknown.values() for dim in each.dims}
-        found = {"log density": _enumerated_log_density(problem, values)}
     else:
-        labels, found = set(), {"log likelihood": _program_log_likelihood(problem, values)}
+        # Any axis might be numbered by the hidden values.
+        is_labelled = problem.density.named("hidden")
+        labels, found = {dim for each in unknown.values() for dim in each.dims if is_labelled}, {}
+        with suppress(UnsupportedProgram):
+            found["log likelihood"] = _program_log_likelihood(problem, values)
     entries = [entry for name, each in unknown.items() for entry in _entries(each, labels, values[name])]
     return found | dict(entries[i] for i in evenly(len(entries), min(len(entries), MOST_ENTRIES)))
-
-
-def evenly(size: int, count: int) -> np.ndarray:
-    """`count` places among `size`, evenly spaced. They repeat only if they must."""
-    return (2 * np.arange(count) + 1) * size // (2 * count)
 
 
 def _entries(variable: Variable, labels: set[str], values: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
@@ -105,23 +98,5 @@ def _summed_log_likelihood(structure: Structure, values: Arrays) -> np.ndarray:
 
 
 def _program_log_likelihood(problem: Problem, values: Arrays) -> np.ndarray:
-    def at(value: Arrays) -> Any:
-        model = handlers.substitute(enumerated(problem), in_site_shapes(problem, value))
-        trace = handlers.trace(model).get_trace()
-        messages = (trace[site.name] for site in observed_sites(problem).values())
-        return sum(message["fn"].log_prob(message["value"]).sum() for message in messages)
-
-    with using_numpyro():
-        return np.asarray(jax.vmap(at)(values))
-
-
-def _enumerated_log_density(problem: Problem, values: Arrays) -> np.ndarray:
-    from numpyro.contrib import funsor
-
-    def at(value: Arrays) -> Any:
-        n_batch_axes = max(len(site.shape) for site in problem.sites)
-        model = funsor.enum(enumerated(problem), first_available_dim=-n_batch_axes - 1)
-        return funsor.log_density(model, (), {}, in_site_shapes(problem, value))[0]
-
-    with using_numpyro():
-        return np.asarray(jax.vmap(at)(values))
+    conditional, points = DensityConditional(problem.density), zip(*values.values(), strict=True)
+    return np.array([conditional.log_likelihood(dict(zip(values, p, strict=True))).sum() for p in points])

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
 
-from inference.quantities import evenly
+from inference.results.draws import evenly
 
 KEPT_BITS = 18
 """Of float32's 24. Values that differ by rounding alone are ties."""

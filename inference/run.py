@@ -90,6 +90,8 @@ def run(
         if ending and not isinstance(ending, KeyboardInterrupt):
             raise ending from None
         raise with_fit(error, _bare_tree(plan, drawn))  # noqa: B904
+    if "n_steps" in (statistics := tree["sample_stats"]) and (depth := getattr(method, "max_tree_depth", 0)):
+        statistics["reached_max_treedepth"] = statistics["n_steps"] >= 2**depth - 1
     tree.attrs |= {
         "method": method.name,
         "options": options,

@@ -131,8 +131,39 @@ class Hidden:
         value = f"{self.draw}[{self.via}]" if self.via else self.draw
         return f"lookup[{self.key}, {value}]" if self.key else value
 
+    def through(self, elements: np.ndarray) -> Hidden:
+        """The same pick, by way of a column."""
+        return replace(self, via=Column("element", elements))
+
     def row(self, value: np.ndarray, key: Any) -> np.ndarray:
         return value if self.lookup is None else self.lookup[key, value]
+
+
+@dataclass(frozen=True, eq=False)
+class Elements:
+    """Where a draw's elements lie in its site. A mask leaves some places out, and counts repeat them."""
+
+    shape: tuple[int, ...] = ()
+    plates: Mapping[int, str] = field(default_factory=dict)
+    index: tuple[np.ndarray, ...] | None = None
+    """None if there is one element at every place, in order."""
+    log_orders: np.ndarray | float = 0.0
+    """Each element's share of the log of the number of orders that its counts leave open."""
+
+    def taken(self, values: np.ndarray) -> np.ndarray:
+        """From an array whose first axes are the site's, to one whose first is the elements'."""
+        if self.index:
+            return values[self.index]
+        each = values.reshape(-1, *values.shape[len(self.shape) :])
+        return each if self.index is None else each.repeat(np.size(self.log_orders), axis=0)
+
+    def placed(self, values: np.ndarray, elsewhere: float = -1) -> np.ndarray:
+        """The inverse of `taken`."""
+        if self.index is None:
+            return values.reshape(self.shape + values.shape[1:])
+        whole = np.full(self.shape + values.shape[1:], elsewhere, values.dtype)
+        whole[self.index] = values
+        return whole
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,6 +178,7 @@ class Draw:
     observed: np.ndarray | None
     clamped: np.ndarray | None = None
     """For a hidden draw that is observed in part, its values, with -1 for the gaps."""
+    elements: Elements = Elements()
 
     @property
     def n_values(self) -> int:

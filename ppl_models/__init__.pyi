@@ -23,6 +23,7 @@ from .methods import Laplace as Laplace
 from .methods import VariationalEM as VariationalEM
 from .network.net import BayesNet as BayesNet
 from .network.search import score_structure as score_structure
+from .own.model import Model as Model
 from .programs import diagnose as diagnose
 from .programs import explain as explain
 from .programs import infer as infer

@@ -6,6 +6,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
@@ -15,7 +16,11 @@ import xarray as xr
 from inference.checks import require_count
 from inference.interruption import Interrupted, with_fit
 from inference.methods import METHODS, Method
-from inference.results.tree import group_variables
+from inference.prediction.groups import log_likelihood
+from inference.prediction.posterior import FittedProgram
+from inference.problem import Problem
+from inference.results.draws import Draws
+from inference.results.tree import group_variables, labelled
 from inference.structure import Arrays
 from ppl_models import storage
 from ppl_models.display import Displayed
@@ -23,6 +28,9 @@ from ppl_models.programs import diagnose, infer
 
 if TYPE_CHECKING:
     from inference.results.diagnosis import Diagnosis
+
+MOST_DRAWS = 1000
+"""Behind a hidden site's probabilities."""
 
 
 class Fit(Displayed, ABC):
@@ -32,6 +40,13 @@ class Fit(Displayed, ABC):
         self.model, self.idata = model, idata
         idata.attrs["model"] = type(model).__name__
 
+    def __getstate__(self) -> dict[str, Any]:
+        """What was computed from the rest is computed again."""
+        kind = type(self)
+        return {
+            k: v for k, v in vars(self).items() if not isinstance(getattr(kind, k, None), cached_property)
+        }
+
     def __repr__(self) -> str:
         sizes, attrs = self.idata["posterior"].sizes, self.idata.attrs
         run = f"{attrs['method']}: {sizes['chain']} x {sizes['draw']:,} draws in {attrs['seconds']:.1f} s"
@@ -40,6 +55,45 @@ class Fit(Displayed, ABC):
     def diagnose(self) -> Diagnosis:
         """Whether the run can be trusted, in a few sentences and the figures behind them."""
         return diagnose(self.idata)
+
+    @cached_property
+    def problem(self) -> Problem:
+        """The model's program on the training data."""
+        return Problem(self.model.program, self._arguments())
+
+    @cached_property
+    def draws(self) -> Draws:
+        """The draws and means by site, and the chains that summaries use."""
+        return Draws(self.idata)
+
+    def hidden(self, name: str, *, seed: int | None = 0) -> xr.DataArray:
+        """The posterior probabilities of a discrete site that was not observed, with its values on the last axis."""
+        fitted = self._fitted
+        probabilities = fitted.hidden(name, MOST_DRAWS, np.random.default_rng(seed))
+        dims = *fitted.dims_of_hidden(name), fitted.values_dim(name)
+        dims = dims if len(set(dims)) == len(dims) else (*dims[:-1], f"{name}_value")
+        return labelled({name: (dims, probabilities)}, self._coords)[name]
+
+    def draw_hidden(self, name: str, *, seed: int | None = 0, memory: float = 1e9) -> xr.DataArray:
+        """A joint draw of a hidden site for each stored draw. With one seed, the draws of all sites belong together."""
+        fitted, rng = self._fitted, np.random.default_rng(seed)
+        dims, dtype = (
+            fitted.dims_of_hidden(name),
+            np.min_scalar_type(-max(fitted.hidden_site(name).n_values, 2**15)),
+        )
+        drawn = fitted.for_each_draw(
+            lambda values: {name: np.asarray(fitted.completed(values, rng)[name], dtype)},
+            rng,
+            memory,
+            with_shared=True,
+        )
+        return labelled({name: (("chain", "draw", *dims), drawn[name])}, self._coords)[name]
+
+    def log_likelihood(self, memory: float = 1e9) -> xr.Dataset | xr.DataArray:
+        """Each unit's log likelihood under each stored draw, added to `idata` for `arviz.loo`."""
+        variables = log_likelihood(self._fitted, np.random.default_rng(self.idata.attrs["seed"]), memory)
+        self.idata["log_likelihood"] = group = labelled(variables, self._coords)
+        return group
 
     def extend(self, draws: int, **options: Any) -> Self:
         """The fit that asking for `draws` more in each chain would have given. This one stays as it is.
@@ -73,6 +127,15 @@ class Fit(Displayed, ABC):
     @abstractmethod
     def _saved_groups(self) -> dict[str, xr.Dataset]:
         """What the model's `restore` needs beside `idata`."""
+
+    @cached_property
+    def _fitted(self) -> FittedProgram:
+        return FittedProgram(self.problem, self.draws)
+
+    @property
+    def _coords(self) -> dict[str, Any]:
+        groups = (self.idata[group].coords for group in ("observed_data", "posterior") if group in self.idata)
+        return {str(dim): each[dim] for each in groups for dim in each if dim not in ("chain", "draw")}
 
     def _values(self, group: str, *index: int) -> Arrays:
         """Every variable of a group, at a chain and perhaps a draw."""

@@ -101,6 +101,8 @@ def load(path: str | PathLike[str], *, model: Any = None, tokenizer: Tokenizer |
                 f"{path} holds a fit of {tree.attrs['model']!r}, which is not a model of this ppl-models. "
                 "If it is a class of yours, pass it as model=."
             )
+        if issubclass(kind, ppl_models.Model):
+            return kind.restore(tree, None if isinstance(model, type) else model)
         fit = kind.restore(tree)
     if is_dataclass(model) and not isinstance(model, type) and model != getattr(fit, "model", model):
         raise ValueError(f"model is {model!r}, and {path} holds a fit of {fit.model!r}.")

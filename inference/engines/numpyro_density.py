@@ -36,7 +36,11 @@ class NumPyroDensity(JointDensity):
             )
 
         with using_numpyro():
-            supports, data = jax.jit(describe)(0)
+            compiled = jax.jit(describe)
+            (supports, data), (_, moved) = compiled(0), compiled(1)
+        data = {
+            name: each for name, each in data.items() if np.array_equal(each, moved[name], equal_nan=True)
+        }
         self.sites = {
             name: replace(
                 each,
@@ -107,6 +111,7 @@ def _layout(site: dict[str, Any]) -> SiteLayout:
         base.event_dim,
         _n_values(base) if role == "hidden" else 0,
         getattr(base, "mixture_size", 0),
+        is_improper=isinstance(base, dist.ImproperUniform),
     )
 
 

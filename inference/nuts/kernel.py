@@ -64,7 +64,7 @@ def _compile(form: _Form) -> tuple[Any, Any]:
     )
 
     def with_report(numbers: Any, state: Any) -> Iteration:
-        return Iteration(state, _statistics(state, max_tree_depth), form.values(numbers[1], state.z))
+        return Iteration(state, _statistics(state), form.values(numbers[1], state.z))
 
     def begin(numbers: Any, position: Any, key: Any) -> Iteration:
         settings = {"target_accept_prob": target_accept, "max_tree_depth": max_tree_depth}
@@ -102,7 +102,7 @@ def _lift(function: Callable[[Any], Any], position: Any) -> tuple[Callable[[Any,
     return lambda numbers, position: jax.tree.unflatten(tree, run(*numbers, position)), numbers
 
 
-def _statistics(state: Any, max_tree_depth: int) -> dict[str, Any]:
+def _statistics(state: Any) -> dict[str, Any]:
     """Under the names that ArviZ knows."""
     return {
         "lp": -state.potential_energy,
@@ -110,7 +110,6 @@ def _statistics(state: Any, max_tree_depth: int) -> dict[str, Any]:
         "diverging": state.diverging,
         "n_steps": state.num_steps,
         "tree_depth": 64 - jax.lax.clz(state.num_steps),
-        "reached_max_treedepth": state.num_steps >= 2**max_tree_depth - 1,
         "acceptance_rate": state.accept_prob,
         "step_size": state.adapt_state.step_size,
     }

@@ -26,7 +26,7 @@ from inference.reading.lookups import (
 from inference.reading.normals import locate_normal, real_numbers
 from inference.reading.priors import row_axes
 from inference.reading.tracing import Site
-from inference.structure import Column, Draw, Hidden, Table, UnsupportedProgram
+from inference.structure import Column, Draw, Elements, Hidden, Table, UnsupportedProgram
 
 COUNTED = (dist.MultinomialProbs, dist.BinomialProbs)
 BINARY = (dist.BernoulliProbs, dist.BernoulliLogits, dist.BinomialProbs)
@@ -63,7 +63,8 @@ def read_draw(
     if kept is not None and gaps is not None:
         kept = kept | gaps
     kept = None if kept is None or kept.all() else kept
-    index, values, log_constant = _elements(site, kept)
+    index, values, log_orders = _elements(site, kept)
+    log_constant = float(np.sum(log_orders))
     shape = np.broadcast_shapes(*(each.shape for each in index)) if values is None else values.shape
     place = tuple(
         Known(each, site.dims[axis], kept is None and len(index) == 1 and site.distribution not in COUNTED)
@@ -88,7 +89,9 @@ def read_draw(
         raise UnsupportedProgram(site.name, reason) from None
 
     plate = " and ".join(site.dims[axis] for axis in row_axes(site)) or "run"
-    draw = Draw(site.name, table, plate, int(np.prod(shape)), picks, None)
+    is_plain = kept is None and site.distribution not in COUNTED
+    elements = Elements(site.shape, site.plates, None if is_plain else index, log_orders)
+    draw = Draw(site.name, table, plate, int(np.prod(shape)), picks, None, elements=elements)
     if values is None:
         if table.family is GAMMA or site.distribution in COUNTED:
             raise UnsupportedProgram(site.name, "only a Categorical or a Bernoulli may be hidden")
@@ -102,16 +105,16 @@ def read_draw(
             whole_numbers(values, limit, f"The values of {site.name!r}"), requirements=["C", "W"]
         )
         log_constant += float(np.sum(table.family.log_constant(observed)))
-        return Reading(Draw(site.name, table, plate, draw.size, picks, observed), log_constant, kept)
+        return Reading(replace(draw, observed=observed), log_constant, kept)
     if table.family is GAMMA or site.distribution in COUNTED:
         raise UnsupportedProgram(site.name, "other sites depend on its missing counts")
     missing = gaps.reshape(-1) if kept is None else gaps[kept]
     clamped = whole_numbers(np.where(missing, 0, values), limit, f"The values of {site.name!r}") - missing
-    return Reading(Draw(site.name, table, plate, draw.size, picks, None, clamped), 0.0, kept)
+    return Reading(replace(draw, clamped=clamped), 0.0, kept)
 
 
-def _elements(site: Site, kept: np.ndarray | None) -> tuple[tuple[np.ndarray, ...], np.ndarray | None, float]:
-    """Each element's place in the site, its value, and the log of the orders that counts leave open."""
+def _elements(site: Site, kept: np.ndarray | None) -> tuple[tuple[np.ndarray, ...], np.ndarray | None, Any]:
+    """Each element's place in the site, its value, and its share of the orders that counts leave open."""
     index = (
         np.nonzero(np.atleast_1d(kept))[: len(site.shape)]
         if kept is not None
@@ -139,7 +142,8 @@ def _elements(site: Site, kept: np.ndarray | None) -> tuple[tuple[np.ndarray, ..
     row, cell = np.nonzero(counts)
     repeats = counts[row, cell]
     row = np.repeat(row, repeats)
-    orders = special.gammaln(total + 1.0).sum() - special.gammaln(repeats + 1.0).sum()
+    by_row = special.gammaln(total.ravel() + 1.0) - special.gammaln(counts + 1.0).sum(axis=1)
+    orders = by_row[row] / total.ravel()[row]
     index = tuple(each.reshape(-1)[row] for each in np.broadcast_arrays(*index))
     return index, np.repeat(cell, repeats), orders
 

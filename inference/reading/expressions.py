@@ -74,6 +74,16 @@ class Expression:
         return xp.asarray(result[self.output] if primitive.multiple_results else result)
 
 
+def data_behind(expressions: Sequence[Expression]) -> list[str]:
+    """The names of the data that some expressions are made from."""
+    seen, pending = dict[Expression, None](), list(expressions)
+    while pending:
+        if (node := pending.pop()) not in seen:
+            seen[node] = None
+            pending += node.inputs
+    return [node.name for node in seen if node.operation == "data" and node.name]
+
+
 def collapsed(array: Any) -> np.ndarray:
     """A compact array that broadcasts back to this one."""
     return compact(np.asarray(array))

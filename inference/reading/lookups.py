@@ -14,7 +14,7 @@ import numpy as np
 from jax.lax import GatherScatterMode
 
 from inference.families import compact
-from inference.reading.expressions import Expression
+from inference.reading.expressions import Expression, data_behind
 
 CELL = object()
 FIRST = np.array(0)
@@ -134,12 +134,8 @@ def check_indices(expression: Expression, seen: set[Expression]) -> None:
             continue
         source, indices = node.inputs
         for i, axis in enumerate(node.params["dimension_numbers"].start_index_map):
-            starts = Known(indices.constant[..., i], _data_behind(indices))
+            starts = Known(indices.constant[..., i], ", ".join(data_behind([indices])))
             in_range(starts, source.shape[axis] - node.params["slice_sizes"][axis] + 1, source)
-
-
-def _data_behind(node: Expression) -> str | None:
-    return node.name or next(filter(None, map(_data_behind, node.inputs)), None)
 
 
 def broadcast_place(place: Place, shape: tuple[int, ...], sizes: tuple[int, ...]) -> Place:

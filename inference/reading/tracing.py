@@ -19,7 +19,7 @@ from numpyro.primitives import Messenger
 
 from inference.density import dim_names, plates_by_axis
 from inference.libraries import jax_arrays, using_numpyro, whole_plates
-from inference.reading.expressions import Expression, expressions, known, latent
+from inference.reading.expressions import Expression, data_behind, expressions, known, latent
 from inference.structure import UnsupportedProgram
 
 DRAWS = (
@@ -55,6 +55,14 @@ class Site:
         """The latent sites that its distribution depends on."""
         parts = [*self.parameters.values(), *(mask for mask, _ in self.masks), self.log_density or self.value]
         return frozenset().union(*(part.sites for part in parts)) - {self.name}
+
+    @property
+    def arguments_read(self) -> list[str]:
+        """The arrays of data that its value and its distribution read, once for each of the two."""
+        parts = [*self.parameters.values(), *(mask for mask, _ in self.masks)]
+        if self.log_density and not (self.is_observed and self.parameters):
+            parts.append(self.log_density)
+        return [*data_behind([self.value]), *data_behind(parts)]
 
     @property
     def data_name(self) -> str:

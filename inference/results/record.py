@@ -13,7 +13,7 @@ from inference.results.labels import exchangeable_labels
 from inference.snapshots import part_of, under
 from inference.structure import Arrays, Structure, UnsupportedProgram
 from inference.summing.enumeration import Enumeration
-from inference.summing.rows import RowPattern, RowSummation
+from inference.summing.rows import RowSummation, by_unit
 
 N_PROBES = 8
 MOST_PROBE_WORK = 2**22
@@ -57,18 +57,13 @@ def _steps_between_matches(structure: Structure, cells: int, n_labels: int) -> i
 def _probes(structure: Structure) -> Enumeration | RowSummation | None:
     """A few fixed parts of the data, whose probability does not depend on labels."""
     try:
-        whole = _by_unit(structure)
+        whole = by_unit(structure)
     except UnsupportedProgram:
         return None
     n_probes = min(N_PROBES, whole.n_units)
     middles = (np.arange(n_probes) + 0.5) * whole.n_units // max(n_probes, 1)
-    probes = _by_unit(whole.subset(middles.astype(int)))
+    probes = by_unit(whole.subset(middles.astype(int)))
     return probes if n_probes and probes.work <= MOST_PROBE_WORK else None
-
-
-def _by_unit(structure: Structure) -> Enumeration | RowSummation:
-    rows = RowPattern.find(structure)
-    return RowSummation(structure, rows) if rows else Enumeration(structure)
 
 
 class Record:

@@ -1,6 +1,6 @@
 """The one layout of results, with labels matched across chains."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
@@ -58,7 +58,7 @@ def build_tree(
     }
     unlabelled = {dim for dims, _ in observed.values() for dim in dims}
     unlabelled -= {dim for each in plan.structure.unknowns for dim in each.dims}
-    datasets = {name: _labelled(group, coords, unlabelled) for name, group in groups.items()}
+    datasets = {name: labelled(group, coords, unlabelled) for name, group in groups.items()}
     if all(record.is_finished and record.state() for record in records) and len(records) == plan.chains:
         datasets["last_state"] = _last_state(records, as_drawn)
     tree = xr.DataTree.from_dict(datasets)
@@ -119,7 +119,9 @@ def _stack(traces: list[list]) -> np.ndarray:
     return np.array([trace + trace[-1:] * (length - len(trace)) for trace in traces])
 
 
-def _labelled(variables: dict[str, Any], coords: Mapping[str, Any], unlabelled: set) -> xr.Dataset:
+def labelled(
+    variables: dict[str, Any], coords: Mapping[str, Any], unlabelled: Collection[str] = ()
+) -> xr.Dataset:
     """A plate that only draws lie in gets no coordinate, which would outweigh its data."""
     variables = {name: xr.Variable(*each) for name, each in variables.items()}
     sizes = {dim: size for each in variables.values() for dim, size in each.sizes.items()}

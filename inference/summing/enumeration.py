@@ -45,6 +45,11 @@ class Enumeration:
     n_batch_units = n_units
 
     @property
+    def roots(self) -> list[Draw]:
+        """Hidden draws whose elements, end to end, are the units."""
+        return [level.hidden[0] for level in self.levels if level.outer is None]
+
+    @property
     def work(self) -> int:
         """Roughly the multiplications in one sum."""
         return sum(level.n_values * sum(draw.size for draw, _ in level.draws) for level in self.levels)
@@ -66,6 +71,16 @@ class Enumeration:
             if level.outer and level.link:
                 posteriors[level] = posteriors[level] * posteriors[level.outer][level.link.values]
         return posteriors, float(log_likelihood.sum())
+
+    def marginals(self, natural: Natural) -> Arrays:
+        """Each hidden draw's posterior, elements by values."""
+        return {
+            draw.name: np.moveaxis(posterior, self.axes[draw.name], -1)
+            .reshape(level.size, -1, draw.n_values)
+            .sum(1)
+            for level, posterior in self.posteriors(natural)[0].items()
+            for draw in level.hidden
+        }
 
     def expected_counts(self, natural: Natural) -> tuple[Arrays, float]:
         """The tables' expected counts under the hidden draws' posterior, and the log likelihood."""

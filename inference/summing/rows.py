@@ -111,6 +111,12 @@ def _tree(sizes: tuple, parents: tuple, n_draws: int, hidden: frozenset[int]) ->
     return JunctionTree(Families(sizes, parents), range(n_draws), set(range(len(sizes))) - hidden)
 
 
+def by_unit(structure: Structure) -> Enumeration | RowSummation:
+    """The summation that gives each unit's log likelihood, and its hidden draws' posterior."""
+    rows = RowPattern.find(structure)
+    return RowSummation(structure, rows) if rows else Enumeration(structure)
+
+
 class RowSummation:
     """Rows that are alike are summed once."""
 
@@ -122,6 +128,11 @@ class RowSummation:
         self._tree, self._batch = pattern.tree, pattern.tree.prepare(pattern.rows[examples])
         self._blank = np.ones(self._tree.families.n_entries)
         self._blank[self._tree.families.axes.table_start[len(pattern.draws)] :] = 0
+
+    @property
+    def roots(self) -> list[Draw]:
+        """Hidden draws whose elements, end to end, are the units."""
+        return [self.structure.hidden[0]]
 
     @property
     def work(self) -> int:
@@ -140,6 +151,18 @@ class RowSummation:
     def expected_counts(self, natural: Natural) -> tuple[Arrays, float]:
         by_row, counts = self._tree.expected_counts(self._tables(natural), self._batch, self._repeats)
         return self._pattern.views(counts), float(np.einsum("i,i", by_row, self._repeats))
+
+    def marginals(self, natural: Natural) -> Arrays:
+        """Each hidden draw's posterior, rows by values."""
+        hidden = {node: draw for node, draw in enumerate(self._pattern.draws) if draw.observed is None}
+        stacked = self._tree.marginals(self._tables(natural), self._batch, list(hidden))[1]
+        parts = np.split(stacked, np.cumsum([draw.n_values for draw in hidden.values()])[:-1])
+        return {draw.name: part.T[self._kind] for draw, part in zip(hidden.values(), parts, strict=True)}
+
+    def draw_hidden(self, natural: Natural, rng: np.random.Generator) -> Arrays:
+        """A draw of every hidden value from its posterior given the tables."""
+        rows = self._tree.draw(self._tables(natural), self._pattern.rows, rng)[1]
+        return {d.name: rows[:, node] for node, d in enumerate(self._pattern.draws) if d.observed is None}
 
     def minibatch(self, units: np.ndarray) -> RowSummation:
         return RowSummation(self.structure, replace(self._pattern, rows=self._pattern.rows[units]))

@@ -15,18 +15,18 @@ import pandas as pd
 from inference.checks import require_between, require_count
 from inference.jobs import require_executor, run_jobs
 from inference.methods import NUTS, Exact, Gibbs, Method, as_method
-from inference.problem import Problem
-from inference.progress import Announcer, plain_bar
-from inference.quantities import evenly, label_free
-from inference.ranks import fractional_rank
-from inference.replication import (
+from inference.prediction.forward import (
     ProgramSimulator,
-    observed_sites,
     require_prior,
     simulator,
     unknown_sites,
     with_observed,
 )
+from inference.problem import Problem
+from inference.progress import Announcer, plain_bar
+from inference.quantities import label_free
+from inference.ranks import fractional_rank
+from inference.results.draws import evenly
 from inference.run import MOST_CHAINS, run
 from inference.structure import Arrays
 from ppl_models.checking.design import design_of
@@ -145,23 +145,22 @@ class _Ranked(NamedTuple):
 
 def _simulate(problem: Problem, count: int, memory: float, rng: np.random.Generator) -> list[_Simulation]:
     require_prior(problem)
-    unknown, observed = unknown_sites(problem), observed_sites(problem)
+    unknown, observed = unknown_sites(problem), problem.observed
     if not (unknown and observed):
         raise ValueError("Calibration needs a program with a continuous unknown and an observed site.")
-    cells = sum(np.prod(site.shape + site.event_shape) for site in observed.values())
+    cells = sum(values.size for _, values in observed.values())
     if (needed := 8.0 * count * (cells + sum(np.prod(each.shape) for each in unknown.values()))) > memory:
         raise ValueError(
             f"{count:,} simulations of this design take {needed:.3g} bytes, and the budget is "
             f"memory={memory:.3g}. Give less data, or raise it."
         )
     names, draws = [*unknown, *observed], problem.structure.draws if problem.has_structure else ()
-    program = ProgramSimulator(problem, names)
     is_small = sum(draw.size * draw.n_values for draw in draws) <= MOST_PROGRAM_CELLS
-    simulate, arguments = program if is_small else simulator(problem, names), program.arguments()
+    simulate = (ProgramSimulator if is_small else simulator)(problem, names)
 
     def one() -> _Simulation:
         drawn = simulate(rng, {})
-        new = with_observed(problem, arguments, drawn)
+        new = with_observed(problem, drawn)
         truth, data = ({name: drawn[name] for name in sites} for sites in (unknown, observed))
         return _Simulation(new.program, new.data, truth, data, int(rng.integers(2**63)))
 

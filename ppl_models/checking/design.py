@@ -1,7 +1,7 @@
 """What simulations hold fixed: a program, and the shapes, gaps and covariates of its data."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import cycle, islice
 from typing import Any
 
@@ -10,8 +10,8 @@ import pandas as pd
 
 from inference.problem import Problem
 from ppl_models.classify.mixture import GaussianMixture
-from ppl_models.classify.naive_bayes import ClassModel, NaiveBayes
-from ppl_models.classify.rows import KINDS
+from ppl_models.classify.naive_bayes import ClassModel
+from ppl_models.classify.training import Training
 from ppl_models.corpus import Corpus
 from ppl_models.network import learning
 from ppl_models.network.net import BayesNet
@@ -23,6 +23,17 @@ from ppl_models.topics.model import TopicModel
 
 N_DOCS, N_WORDS, LENGTH, N_ROWS = 6, 5, 20, 30
 SHARE_OF_GAPS = 0.3
+CELLS = {
+    "categorical": "abc",
+    "boolean": [False, True],
+    "count": [2, 4],
+    "gaussian": [-1.0, 1.0],
+    "lognormal": [1.0, 7.0],
+    "binned": [0, 1, 2, 3],
+    "time": ["2020-01-01", "2020-01-03"],
+    "duration": ["1:00", "3:00"],
+    "text": ["one two", "two three"],
+}
 
 
 @dataclass(frozen=True)
@@ -56,8 +67,7 @@ def design_of(model: Any, data: Any, settings: Mapping[str, Any], complete: bool
     if isinstance(model, ClassModel):
         if data is None and settings:
             raise TypeError("labels were given without the data that they label.")
-        features, labels = _small_rows(model, complete) if data is None else (data, settings.get("labels"))
-        rows = model.read(features, labels)
+        rows = _small_rows(model, complete) if data is None else model.read(data, settings.get("labels"))
         fixed = f"{len(rows.label):,} rows, {np.sum(rows.label >= 0):,} of them labelled"
         return Design(name, Problem(model.program, rows.arguments()), fixed, rows.coords())
     if isinstance(model, BayesNet):
@@ -88,7 +98,7 @@ def _repeated(values: Any, size: int) -> list[Any]:
     return list(islice(cycle(values), size))
 
 
-def _labels(names: str, complete: bool) -> list[str | None]:
+def _labels(names: Any, complete: bool) -> list[Any]:
     return [*names] if complete else [*names, None]
 
 
@@ -109,17 +119,21 @@ def _small_corpus(model: Any, n_docs: int, complete: bool) -> Corpus:
     return Corpus.from_counts(counts, words, metadata=metadata or None)
 
 
-def _small_rows(model: Any, complete: bool) -> tuple[Any, Any]:
-    """A column of each kind. The classes are hidden if the model says how many there are."""
-    cells = {"categorical": "abc", "boolean": [False, True], "count": [2, 4], "gaussian": [-1.0, 1.0]}
-    kinds = {"x": "gaussian", "y": "gaussian"} if isinstance(model, GaussianMixture) else model.kinds
-    kinds = kinds or dict(zip(KINDS, KINDS, strict=True))
-    features: Any = pd.DataFrame({name: _repeated(cells[kind], N_ROWS) for name, kind in kinds.items()})
-    if not isinstance(model, NaiveBayes):
-        return features, None
+def _small_rows(model: Any, complete: bool) -> Training:
+    """The columns that the model names, or one of each family. With `n_classes`, no row has a label."""
+    named = dict.fromkeys(model.gaussian_prior, "gaussian") if isinstance(model.gaussian_prior, dict) else {}
+    if isinstance(model, GaussianMixture):
+        return model.read(
+            pd.DataFrame(dict.fromkeys(named or "xy", _repeated(CELLS["gaussian"], N_ROWS))), None
+        )
+    weights = model.class_weights or "ab"
+    classes = list(weights) if isinstance(weights, dict | str) else list(range(len(weights)))
+    labels = None if model.n_classes else _repeated(_labels(classes, complete), N_ROWS)
     if model.text == "bernoulli":
-        features = _small_corpus(model, N_ROWS, complete)
-    return features, None if model.n_classes else _repeated(_labels("ab", complete), N_ROWS)
+        return model.read(_small_corpus(model, N_ROWS, complete), labels)
+    kinds = model.kinds | named or {kind: kind for kind in ("categorical", "boolean", "count", "gaussian")}
+    features = pd.DataFrame({name: _repeated(CELLS[kind], N_ROWS) for name, kind in kinds.items()})
+    return replace(model, kinds=kinds).read(features, labels)
 
 
 def _small_table(net: BayesNet, complete: bool) -> pd.DataFrame:

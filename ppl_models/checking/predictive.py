@@ -8,12 +8,10 @@ import numpy as np
 import xarray as xr
 
 from inference.checks import require_between, require_count
+from inference.prediction.forward import require_prior, simulator, unknown_sites
 from inference.problem import Problem
 from inference.progress import progress_bar
-from inference.quantities import evenly
-from inference.reading.draws import mask_of
-from inference.reading.tracing import Site
-from inference.replication import observed_sites, require_prior, simulator, unknown_sites
+from inference.results.draws import evenly
 from inference.structure import Arrays
 from ppl_models.checking.design import design_of
 from ppl_models.fit import Fit
@@ -120,14 +118,14 @@ class _Replicas:
     def __init__(
         self, problem: Problem, unknown: dict[str, xr.Variable], var_names: str | Iterable[str] | None
     ) -> None:
-        self._problem, sites, data = problem, observed_sites(problem), problem.observed
-        self._seen = {name: _seen(site) for name, site in sites.items()}
+        self._problem, data = problem, problem.observed
+        self._seen: dict[str, Any] = dict.fromkeys(data, ...) | problem.seen
         observed = {}
         for name, (dims, values) in data.items():
             if (seen := self._seen[name]) is not ...:
                 dims = (f"{name}_seen", *dims[seen.ndim :])
             if (values := values[seen]).size:
-                observed[name] = xr.Variable(dims, values.astype(_stored_as(sites[name])))
+                observed[name] = xr.Variable(dims, values.astype(problem.data_types[name]))
         every = unknown | observed
         names = list(every if var_names is None else [var_names] if isinstance(var_names, str) else var_names)
         if not names or any(name not in every for name in names):
@@ -181,16 +179,3 @@ class _Replicas:
         tree = xr.DataTree.from_dict(datasets)
         tree.attrs["thinning"] = note
         return tree
-
-
-def _seen(site: Site) -> Any:
-    """An index of the elements that are not gaps."""
-    mask = mask_of(site)
-    return ... if mask is None or mask.all() else mask
-
-
-def _stored_as(site: Site) -> type:
-    """Counts have no bound, and a vague prior can draw very large ones."""
-    if not site.support.is_discrete:
-        return np.float64
-    return np.int32 if getattr(site.distribution, "has_enumerate_support", False) else np.int64

@@ -17,7 +17,6 @@ from ppl_models.corpus import Corpus
 from ppl_models.corpus.labels import check_same_rows
 from ppl_models.tables.states import Matcher
 
-KINDS = "categorical", "boolean", "count", "gaussian"
 MOST_WITHOUT_REPEATS = 20
 """Past this many values, none of which repeats, a column is taken for an identifier."""
 

@@ -13,7 +13,7 @@ from inference.pointwise import NoRows, Rows
 from inference.problem import Problem
 from inference.structure import Arrays
 from ppl_models.classify import rows as coded
-from ppl_models.classify.features import Count, Gaussian
+from ppl_models.classify.features import Gaussian
 from ppl_models.classify.rules import log_joint
 from ppl_models.comparison.subject import HELD_OUT_DRAWS, ByDraw, Request, Subject
 from ppl_models.corpus import Corpus
@@ -51,9 +51,8 @@ class Classes(Subject):
             self.measure = "probability of the class"
         else:
             self.signature = [(each.name, each.kind) for each in self._rows.features]
-            self.measure = (
-                "density" if any(kind == "gaussian" for _, kind in self.signature) else self.measure
-            )
+            if any(isinstance(each, Gaussian) for each in self._rows.features):
+                self.measure = "density"
         if self.test is not None or request.is_loo:
             self.sizes = np.ones(len(self._rows), int)
 
@@ -76,11 +75,11 @@ class Classes(Subject):
 
     def log_likelihood(self, fit: Any, held_out: bool) -> ByDraw:
         rows, label = self._rows, self._label
-        shared = sum((_shared_terms(feature, data) for feature, data in rows.items()), np.zeros(len(rows)))
+        shared = sum((feature.log_constant(data) for feature, data in rows.items()), np.zeros(len(rows)))
         is_barred = (label[:, None] >= 0) & (label[:, None] != np.arange(len(self._training.classes)))
 
         def of_draw(sites: Arrays) -> np.ndarray:
-            scores = log_joint(rows, [sites["class_weights"], *(f.table_in(sites) for f in rows.features)])
+            scores = log_joint(rows, self._training.tables_in(sites))
             if self._is_conditional:
                 return scores
             return special.logsumexp(np.where(is_barred, -np.inf, scores), axis=1) + shared
@@ -120,13 +119,6 @@ def _given(whole: Any, request: Request) -> tuple[Any, np.ndarray]:
     if len(stray := labels[(label < 0) & labels.notna()]):
         raise ValueError(f"The held-out class {stray.iloc[0]!r} is not one of {whole.classes.tolist()}.")
     return features, label
-
-
-def _shared_terms(feature: Any, data: Any) -> Any:
-    """What `log_joint` leaves out because all classes share it, in the column's own units."""
-    if isinstance(feature, Gaussian):
-        return np.where(np.isnan(data), 0, -np.log(np.sqrt(2 * np.pi) * feature.scale))
-    return -special.gammaln(np.nan_to_num(data) + 1) if isinstance(feature, Count) else 0
 
 
 class Network(Subject):

@@ -38,6 +38,22 @@ def fit_page(fit: Fit, *parts: Html | None) -> Html:
     )
 
 
+def program_page(fit: Any) -> Html:
+    sizes = {str(name): each[0].size for name, each in fit.idata["posterior_mean"].data_vars.items()}
+    small = [name for name, size in sizes.items() if size <= MOST_INTERVAL_ENTRIES]
+    large = f"Too large to show: {listed([name for name in sizes if name not in small])}." * (
+        len(small) < len(sizes)
+    )
+    if not small:
+        return fit_page(fit, note(large))
+    summary = fit.summary(small)
+    first = summary.head(MOST_ROWS)
+    columns = {"unknown": first.index.tolist()} | {name: [f"{x:.3g}" for x in first[name]] for name in first}
+    return fit_page(
+        fit, table(columns, len(summary), "entries"), note(f"The intervals hold 90%. {large}".strip())
+    )
+
+
 def topic_page(fit: TopicFit) -> Html:
     summary = fit.summary(1)
     first, top = summary.head(MOST_ROWS), fit.top_words(N_WORDS).to_numpy()[:MOST_ROWS]

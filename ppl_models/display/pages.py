@@ -17,6 +17,8 @@ PAGES: dict[str, Callable[[Any], str]] = {
     "ClassifierFit": fits.classifier_page,
     "NetworkFit": fits.network_page,
     "LSAFit": fits.lsa_page,
+    "ProgramFit": fits.program_page,
+    "Model": models.model_page,
     "Fit": fits.fit_page,
 }
 """By the class's name, so that showing a corpus does not import every model and JAX."""

@@ -15,7 +15,7 @@ from inference.gibbs import dense, plain, sparse
 from inference.gibbs.factors import Layout
 from inference.gibbs.sampler import choose_kernel
 from inference.gibbs.stream import TokenStream
-from inference.simulation import simulate
+from inference.prediction.forward import simulate
 from inference.structure import Structure, count, draw_tables
 from inference.tokens import TokenPattern
 from tests.exact import MOST_ERRORS, ExactLDA, assert_agrees, enumerate_structure, errors

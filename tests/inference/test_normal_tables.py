@@ -11,9 +11,9 @@ from scipy import special, stats
 
 import ppl_models as zoo
 from inference.gibbs.plain import _log_student
+from inference.libraries import using_numpyro
 from inference.normal import NORMAL
 from inference.problem import Problem
-from inference.libraries import using_numpyro
 from inference.structure import UnsupportedProgram
 from tests.exact import MOST_ERRORS, assert_agrees, errors
 

@@ -8,7 +8,7 @@ from numpyro import distributions as dist
 from numpyro.infer.util import log_density
 
 import ppl_models as zoo
-from inference.simulation import simulate
+from inference.prediction.forward import simulate
 from inference.structure import UnsupportedProgram
 from inference.tokens import TokenPattern
 from tests.programs import PROGRAMS, read_structure

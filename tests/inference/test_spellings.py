@@ -12,7 +12,7 @@ from numpyro.ops.indexing import Vindex
 
 import ppl_models as zoo
 from inference.gibbs.sampler import choose_kernel
-from inference.simulation import simulate
+from inference.prediction.forward import simulate
 from tests.programs import read_structure
 
 WORDS = np.array([[0, 1, 1], [3, 2, 0]])

@@ -12,7 +12,7 @@ from scipy.special import logsumexp
 import ppl_models as zoo
 from inference import likelihood
 from inference.optimisers.token_updates import MemoryUpdates
-from inference.simulation import simulate
+from inference.prediction.forward import simulate
 from inference.structure import UnsupportedProgram, count
 from inference.summing.bags import count_pairs
 from inference.summing.distinct import distinct_rows

@@ -10,10 +10,10 @@ from numpyro import distributions as dist
 
 import ppl_models as zoo
 from inference.gibbs import sampler
+from inference.prediction.forward import with_observed
 from inference.problem import Problem
 from inference.quantities import label_free
 from inference.ranks import fractional_rank, judge
-from inference.replication import ProgramSimulator, with_observed
 from ppl_models.checking import calibration
 from ppl_models.checking.design import design_of
 from tests.ppl_models.checking.programs import coin, misled, regression
@@ -154,9 +154,9 @@ def test_a_mixture_without_tables_is_ranked_without_its_labels():
             numpyro.sample("y", dist.Laplace(centre[z], 1.0), obs=y)
 
     found = label_free(Problem(mixture, {"y": np.zeros(1)}), {"centre": np.array([[0.0, 2.0], [2.0, 0.0]])})
-    assert list(found) == ["log density", "max centre[:]", "min centre[:]"]
-    exact = np.log((1 + np.exp(-2)) / 4) - np.log(2 * np.pi * 9) - 4 / 18
-    np.testing.assert_allclose(found["log density"], exact)
+    assert list(found) == ["log likelihood", "max centre[:]", "min centre[:]"]
+    exact = np.log((1 + np.exp(-2)) / 4)
+    np.testing.assert_allclose(found["log likelihood"], exact)
 
 
 def test_an_argument_that_is_also_a_covariate_keeps_its_values():
@@ -166,9 +166,8 @@ def test_an_argument_that_is_also_a_covariate_keeps_its_values():
         numpyro.sample("w", dist.Normal(slope, 1.0), obs=w)
 
     problem = Problem(lagged, {"y": np.ones(2), "w": np.ones(2)})
-    arguments = ProgramSimulator(problem, []).arguments()
-    new = with_observed(problem, arguments, {"y": np.full(2, 5.0), "w": np.full(2, 7.0)})
-    assert arguments == {"w": "w"}
+    new = with_observed(problem, {"y": np.full(2, 5.0), "w": np.full(2, 7.0)})
+    assert problem.sole_arguments == {"w": "w"}
     assert new.data["y"].tolist() == [1, 1]
     assert {name: values.tolist() for name, (_, values) in new.observed.items()} == {"y": [5, 5], "w": [7, 7]}
 

@@ -6,8 +6,8 @@ from matplotlib import pyplot
 from scipy import sparse
 
 import ppl_models as zoo
+from inference.prediction.forward import ProgramSimulator, TableSimulator
 from inference.problem import Problem
-from inference.replication import ProgramSimulator, TableSimulator
 from tests.ppl_models.checking.programs import bags, coin, regression
 from tests.zoo import MODELS, TINY
 

@@ -12,7 +12,7 @@ from numpyro.infer.util import log_density
 
 import ppl_models as zoo
 from inference.problem import Problem
-from inference.simulation import simulate, simulate_above_tables
+from inference.prediction.forward import simulate, simulate_above_tables
 from inference.structure import UnsupportedProgram, count, draw_tables
 from tests.exact import assert_agrees, enumerate_structure, named
 from tests.zoo import EXACT, METHODS, MODELS, TINY, needs_pyro, table

@@ -1,0 +1,75 @@
+"""A result's draws and means by site, and the one place that chooses which chains a summary uses."""
+
+from functools import cached_property
+
+import numpy as np
+import xarray as xr
+
+from inference.results.agreement import label_dims
+from inference.results.diagnosis import diagnose
+from inference.results.tree import group_variables
+from inference.structure import Arrays
+
+
+def chosen_chains(tree: xr.DataTree) -> list[int]:
+    """All the chains, or the best alone where their mean could lie between modes.
+
+    That is so for an optimiser's restarts, for chains in different modes, and for chains with hidden labels
+    that have not been shown to agree.
+    """
+    chains, kind = list(range(tree["chains"].sizes["chain"])), tree.attrs["kind"]
+    problems = diagnose(tree).problems if kind == "markov" and len(chains) > 1 else ()
+    apart = kind == "optimiser" or "different modes" in problems or (problems and label_dims(tree))
+    return [int(tree.attrs["best_chain"])] if apart else chains
+
+
+class Draws:
+    """Values are in float64."""
+
+    def __init__(self, tree: xr.DataTree) -> None:
+        self._tree = tree
+
+    @cached_property
+    def chains(self) -> list[int]:
+        """Those that summaries use."""
+        return chosen_chains(self._tree)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Chains by stored draws."""
+        sizes = self._tree["posterior"].sizes
+        return sizes["chain"], sizes["draw"]
+
+    @property
+    def is_point(self) -> bool:
+        return self._tree.attrs["kind"] == "optimiser" and self.shape[1] == 1
+
+    def at(self, chain: int, draw: int) -> Arrays:
+        return {name: np.asarray(values[chain, draw], float) for name, values in self._stored.items()}
+
+    def means(self, chain: int | None = None) -> Arrays:
+        """One chain's running means, or by default those of the chosen chains together."""
+        chains = self.chains if chain is None else [chain]
+        means = group_variables(self._tree, "posterior_mean").items()
+        return {str(name): each.values[chains].mean(axis=0, dtype=float) for name, each in means}
+
+    def spaced(self, most: int, chain: int | None = None) -> list[Arrays]:
+        """Up to `most` draws, evenly spaced in one chain or in the chosen ones. They are views, in float32."""
+        chains, n_draws = self.chains if chain is None else [chain], self.shape[1]
+        places = evenly(len(chains) * n_draws, min(most, len(chains) * n_draws))
+        return [
+            {
+                name: values[chains[place // n_draws], place % n_draws, ...]
+                for name, values in self._stored.items()
+            }
+            for place in places
+        ]
+
+    @cached_property
+    def _stored(self) -> Arrays:
+        return {str(name): each.values for name, each in group_variables(self._tree, "posterior").items()}
+
+
+def evenly(size: int, count: int) -> np.ndarray:
+    """`count` places among `size`, evenly spaced. They repeat only if they must."""
+    return (2 * np.arange(count) + 1) * size // (2 * count)

@@ -1,0 +1,1 @@
+"""A user's own program, as a model like the zoo's."""
