@@ -15,8 +15,8 @@ from numpyro.infer.util import initialize_model
 
 import ppl_models as zoo
 from benchmarks.harness import ALPHA, ETA, Bench, print_header, print_row, timed
-from inference.nuts import kernel
-from inference.nuts.tables import TableTarget
+from inference.backends.nuts import kernel
+from inference.backends.nuts.tables import TableTarget
 
 
 def by_hand(corpus: zoo.Corpus, n_topics: int, alpha: float, eta: float) -> None:

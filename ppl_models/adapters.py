@@ -5,8 +5,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from inference.checks import require_choice
-from inference.methods import SVI, Gibbs
+from inference.backends import SVI, Gibbs
+from inference.base import require_choice
 from ppl_models.classify.naive_bayes import NaiveBayes
 from ppl_models.classify.rules import RULES
 from ppl_models.corpus import Corpus

@@ -13,21 +13,19 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import xarray as xr
 
-from inference.checks import require_count
-from inference.interruption import Interrupted, with_fit
-from inference.methods import METHODS, Method
-from inference.prediction.groups import log_likelihood
-from inference.prediction.posterior import FittedProgram
-from inference.problem import Problem
-from inference.results.draws import Draws
-from inference.results.tree import group_variables, labelled
+from inference.backends import METHODS
+from inference.base import Interrupted, require_count, with_fit
+from inference.prediction import FittedProgram, log_likelihood
+from inference.reading import Problem
+from inference.results import Draws, group_variables, labelled
+from inference.running import Method
 from inference.structure import Arrays
 from ppl_models import storage
 from ppl_models.display import Displayed
 from ppl_models.programs import diagnose, infer
 
 if TYPE_CHECKING:
-    from inference.results.diagnosis import Diagnosis
+    from inference.results import Diagnosis
 
 MOST_DRAWS = 1000
 """Behind a hidden site's probabilities."""

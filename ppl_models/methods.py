@@ -1,8 +1,8 @@
 """The names of `inference` that users need."""
 
-from inference.checkpoint import Checkpoint
-from inference.interruption import Interrupted
-from inference.methods import CVB0, EM, NUTS, SVI, Exact, Gibbs, Laplace, VariationalEM
+from inference.backends import CVB0, EM, NUTS, SVI, Exact, Gibbs, Laplace, VariationalEM
+from inference.base import Interrupted
+from inference.running import Checkpoint
 
 __all__ = [
     "CVB0",

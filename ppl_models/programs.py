@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import xarray as xr
 
-from inference.checkpoint import Checkpoint
-from inference.methods import Method, as_method
-from inference.problem import Problem
-from inference.run import run
+from inference.backends import as_method
+from inference.reading import Problem
+from inference.running import Checkpoint, Method, run
 
 if TYPE_CHECKING:
-    from inference.explanation import Explanation
-    from inference.results.diagnosis import Diagnosis
+    from inference.backends import Explanation
+    from inference.results import Diagnosis
 
 
 def infer(
@@ -67,7 +66,7 @@ def explain(program: Any, data: Any = None, **options: Any) -> "Explanation":
 
     The options are those of a model's `structure`, such as a classifier's `labels`.
     """
-    from inference.explanation import explain
+    from inference.backends import explain
 
     if hasattr(program, "structure"):
         return explain(program.structure(data, **options))
@@ -76,6 +75,6 @@ def explain(program: Any, data: Any = None, **options: Any) -> "Explanation":
 
 def diagnose(idata: xr.DataTree) -> "Diagnosis":
     """Whether a result of `infer` can be trusted, in a few sentences and the figures behind them."""
-    from inference.results.diagnosis import diagnose
+    from inference.results import diagnose
 
     return diagnose(idata)

@@ -13,7 +13,7 @@ import pandas as pd
 import xarray as xr
 
 import ppl_models
-from inference.atomic import replacing
+from inference.base import replacing
 from ppl_models import subclasses
 from ppl_models.corpus.storage import giving_back
 from ppl_models.corpus.text import Tokenizer

@@ -6,7 +6,7 @@ import numpy as np
 from arviz_stats.base import array_stats
 from scipy.special import gammaln, logsumexp
 
-from inference.structure import count
+from inference.structure.graph import count
 
 MOST_ERRORS = 4.5
 

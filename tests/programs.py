@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from inference.problem import Problem
+from inference.reading.problem import Problem
 
 
 def read_structure(program, data):

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from inference.compiled import kernel
+from inference.base.compiled import kernel
+from inference.base.pacing import pace
 from inference.graph_search.scores import FamilyScores
-from inference.pacing import pace
 
 MAX_TABLE_ENTRIES = 1_000_000
 """No search gives a node a parent that would take its table past this."""

@@ -17,7 +17,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from inference.compiled import inlined, kernel
+from inference.base.compiled import inlined, kernel
 
 SCORES = ("bdeu", "k2", "bic")
 _WORD = 64

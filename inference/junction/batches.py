@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from inference.compiled import kernel
+from inference.base.compiled import kernel
 from inference.junction.families import Axes
 from inference.junction.layout import Block, Layout
 from inference.junction.passes import SKIPPED, collect, distribute, read_marginals, trace_back

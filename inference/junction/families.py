@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inference.compiled import inlined, kernel, uniform_at
+from inference.base.compiled import inlined, kernel, uniform_at
 
 GAP = -1
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numba import uint64
 
-from inference.compiled import fresh_seed, kernel
+from inference.base.compiled import fresh_seed, kernel
+from inference.base.pacing import paced
 from inference.junction.families import Axes, Families, Tables, fine_uniform_at, starts
-from inference.pacing import paced
 
 LANES = 512
 CELLS_AT_ONCE = 2**22
@@ -99,7 +99,9 @@ def in_order(families: Families, nodes: frozenset[int]) -> np.ndarray:
     return np.array([node for node in families.order if node in nodes], np.int64)
 
 
-def sample(families: Families, tables: Tables, n_draws: int, rng: np.random.Generator) -> np.ndarray:
+def ancestral_sample(
+    families: Families, tables: Tables, n_draws: int, rng: np.random.Generator
+) -> np.ndarray:
     """States, nodes by draws."""
     states = np.empty((len(families), n_draws), np.int8 if max(families.sizes) < 127 else np.int32)
     draw_nodes(families.axes, propose(families, tables), np.array(families.order), states, fresh_seed(rng))

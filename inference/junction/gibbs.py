@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inference.compiled import fresh_seed
+from inference.base.compiled import fresh_seed
+from inference.base.pacing import paced
 from inference.junction.elimination import Graph, eliminate, joined
 from inference.junction.families import GAP, Families, Tables, starts
 from inference.junction.forward import (
@@ -26,7 +27,6 @@ from inference.junction.forward import (
     weighted_draws,
 )
 from inference.junction.tree import JunctionTree
-from inference.pacing import paced
 
 CHAINS = 64
 LARGEST_CLIQUE = 512

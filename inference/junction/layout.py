@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inference.compiled import inlined, kernel
+from inference.base.compiled import inlined, kernel
 from inference.junction.plan import NO_NODE, Plan
 from inference.junction.transfer import LEAST_INNER
 

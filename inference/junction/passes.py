@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numba import uint64
 
-from inference.compiled import inlined
+from inference.base.compiled import inlined
 from inference.junction.families import GAP, Axes, fine_uniform_at
 from inference.junction.layout import Block, Layout, separator_start
 from inference.junction.plan import NO_NODE, Plan

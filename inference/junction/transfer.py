@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numba import uint64
 
-from inference.compiled import in_place, inlined
+from inference.base.compiled import in_place, inlined
 
 COPY, MULTIPLY, ADD, SUM_OUT = range(4)
 """The first three change the clique; the last adds the clique into the factor."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inference.compiled import fresh_seed
+from inference.base.compiled import fresh_seed
 from inference.junction.batches import propagate
 from inference.junction.elimination import Cliques, best_cliques, joined
 from inference.junction.families import Families, Tables, starts

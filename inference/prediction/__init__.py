@@ -1,1 +1,5 @@
 """What follows from a posterior: hidden draws, runs forwards, and the scores of new data."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

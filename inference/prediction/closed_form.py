@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from inference.prediction.from_structure import StructureConditional
-from inference.structure import Arrays, Structure
+from inference.structure.graph import Arrays, Structure
 
 MOST_WORK = 2**26
 

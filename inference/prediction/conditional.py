@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from inference.prediction.units import Units
-from inference.structure import Arrays
+from inference.structure.graph import Arrays
 
 
 class Conditional(ABC):

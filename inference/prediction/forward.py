@@ -13,11 +13,11 @@ import numpy as np
 import numpyro
 from numpyro import handlers
 
-from inference.families import KNOWN, Dirichlet
-from inference.problem import Problem
 from inference.reading.draws import COUNTED
-from inference.site_values import as_sites, as_tables, site_variables, sites_of
-from inference.structure import Arrays, Structure, UnsupportedProgram, Variable
+from inference.reading.problem import Problem
+from inference.structure.families import KNOWN, Dirichlet
+from inference.structure.graph import Arrays, Structure, UnsupportedProgram, Variable
+from inference.structure.site_values import as_sites, as_tables, site_variables, sites_of
 
 type Simulator = Callable[[np.random.Generator, Arrays], Arrays]
 """Draws the sites that it was made for, given the values of any unknowns."""

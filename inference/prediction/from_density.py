@@ -8,11 +8,11 @@ from itertools import product
 import numpy as np
 from scipy import special
 
-from inference.density import JointDensity, SiteLayout
-from inference.families import DIRICHLET
 from inference.prediction.conditional import Conditional
 from inference.prediction.units import NO_OWNER, Units, differs, owners, tied
-from inference.structure import Arrays, UnsupportedProgram
+from inference.structure.density import JointDensity, SiteLayout
+from inference.structure.families import DIRICHLET
+from inference.structure.graph import Arrays, UnsupportedProgram
 
 MOST_JOINT_VALUES = 4096
 MOST_CELLS = 2**27

@@ -4,12 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
-from inference.families import KNOWN, ZERO
 from inference.prediction.conditional import Conditional
 from inference.prediction.units import Units
-from inference.problem import Problem
-from inference.site_values import as_tables
-from inference.structure import Arrays, Draw, Structure
+from inference.reading.problem import Problem
+from inference.structure.families import KNOWN, ZERO
+from inference.structure.graph import Arrays, Draw, Structure
+from inference.structure.site_values import as_tables
 from inference.summing.rows import by_unit
 from inference.summing.terms import at_values
 

@@ -9,7 +9,7 @@ import xarray as xr
 
 from inference.prediction.posterior import FittedProgram, MemoryBudget
 from inference.results.tree import labelled
-from inference.structure import Arrays, UnsupportedProgram
+from inference.structure.graph import Arrays, UnsupportedProgram
 
 LEAD = "chain", "draw"
 

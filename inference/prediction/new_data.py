@@ -8,8 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from inference.density import dim_names
-from inference.families import DIRICHLET
 from inference.prediction.closed_form import exact_predictive
 from inference.prediction.conditional import Conditional
 from inference.prediction.forward import simulator, without_sites
@@ -26,10 +24,12 @@ from inference.prediction.new_units import (
 )
 from inference.prediction.posterior import FittedProgram, conditional_of
 from inference.prediction.units import NO_OWNER, Part
-from inference.problem import Problem
+from inference.reading.problem import Problem
 from inference.results.draws import evenly
 from inference.results.tree import labelled
-from inference.structure import Arrays, UnsupportedProgram
+from inference.structure.density import dim_names
+from inference.structure.families import DIRICHLET
+from inference.structure.graph import Arrays, UnsupportedProgram
 
 LEAST_DRAWS, MOST_DRAWS = 100, 2000
 

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse, special
 
-from inference.density import JointDensity
-from inference.families import DIRICHLET
-from inference.fold_in import fold_in
-from inference.left_to_right import document_log_likelihood
 from inference.prediction.conditional import Conditional
+from inference.prediction.folding import fold_in
+from inference.prediction.left_to_right import document_log_likelihood
 from inference.prediction.units import NO_OWNER, owners
-from inference.structure import Arrays, Column, Draw, Structure
+from inference.structure.density import JointDensity
+from inference.structure.families import DIRICHLET
+from inference.structure.graph import Arrays, Column, Draw, Structure
 
 FREEDOM = 5
 """Of the proposal, a Student's t, whose tails keep the weights bounded."""

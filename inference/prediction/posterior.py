@@ -9,17 +9,17 @@ from itertools import product
 import numpy as np
 from scipy import special
 
-from inference.checks import require_between
-from inference.density import SiteLayout, dim_names
-from inference.families import KNOWN
-from inference.pacing import paced
+from inference.base.checks import require_between
+from inference.base.pacing import paced
 from inference.prediction.conditional import Conditional
 from inference.prediction.from_density import MOST_JOINT_VALUES, DensityConditional
 from inference.prediction.from_structure import StructureConditional
 from inference.prediction.tied import TiedDraws
-from inference.problem import Problem
+from inference.reading.problem import Problem
 from inference.results.draws import Draws
-from inference.structure import Arrays, UnsupportedProgram
+from inference.structure.density import SiteLayout, dim_names
+from inference.structure.families import KNOWN
+from inference.structure.graph import Arrays, UnsupportedProgram
 from inference.summing.rows import by_unit
 
 LEAST_SAMPLED = 400

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from inference.prediction.from_structure import log_likelihoods, tables_in
-from inference.structure import Arrays, Draw, Structure
+from inference.structure.graph import Arrays, Draw, Structure
 from inference.summing.enumeration import restricted
 
 N_STARTS, STARTING_SWEEPS, SWEEPS = 8, 10, 3

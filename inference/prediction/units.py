@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inference.structure import Arrays, UnsupportedProgram
+from inference.structure.graph import Arrays, UnsupportedProgram
 
 NO_OWNER = -1
 

@@ -1,1 +1,5 @@
 """From a program to its `Structure`, without running it on real arrays."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

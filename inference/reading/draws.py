@@ -9,8 +9,6 @@ import numpy as np
 from numpyro import distributions as dist
 from scipy import special
 
-from inference.families import DIRICHLET, GAMMA, KNOWN, ZERO
-from inference.normal import NORMAL
 from inference.reading.expressions import Expression
 from inference.reading.lookups import (
     CELL,
@@ -26,7 +24,9 @@ from inference.reading.lookups import (
 from inference.reading.normals import locate_normal, real_numbers
 from inference.reading.priors import row_axes
 from inference.reading.tracing import Site
-from inference.structure import Column, Draw, Elements, Hidden, Table, UnsupportedProgram
+from inference.structure.families import DIRICHLET, GAMMA, KNOWN, ZERO
+from inference.structure.graph import Column, Draw, Elements, Hidden, Table, UnsupportedProgram
+from inference.structure.normal import NORMAL
 
 COUNTED = (dist.MultinomialProbs, dist.BinomialProbs)
 BINARY = (dist.BernoulliProbs, dist.BernoulliLogits, dist.BinomialProbs)

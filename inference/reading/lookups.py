@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from jax.lax import GatherScatterMode
 
-from inference.families import compact
 from inference.reading.expressions import Expression, data_behind
+from inference.structure.families import compact
 
 CELL = object()
 FIRST = np.array(0)

@@ -3,12 +3,12 @@
 import numpy as np
 from numpyro import distributions as dist
 
-from inference.normal import NORMAL
 from inference.reading.expressions import Expression
 from inference.reading.lookups import Known, NotALookup, Pick, Place, broadcast_place, locate
 from inference.reading.priors import row_axes
 from inference.reading.tracing import Site
-from inference.structure import Table, UnsupportedProgram
+from inference.structure.graph import Table, UnsupportedProgram
+from inference.structure.normal import NORMAL
 
 LEAST_SPREAD = 1e-4
 """Of the data, over their distance from zero. Past it, float32 draws of a mean are coarser than its error."""

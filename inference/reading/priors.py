@@ -8,11 +8,11 @@ import jax
 import numpy as np
 from numpyro import distributions as dist
 
-from inference.checks import LEAST_PRIOR, MOST_PRIOR
-from inference.families import DIRICHLET, GAMMA, RULED_OUT, ZERO, Family, compact
+from inference.base.checks import LEAST_PRIOR, MOST_PRIOR
 from inference.reading.expressions import Expression, known
 from inference.reading.tracing import Site
-from inference.structure import Hyper, Rule, Table, UnsupportedProgram
+from inference.structure.families import DIRICHLET, GAMMA, RULED_OUT, ZERO, Family, compact
+from inference.structure.graph import Hyper, Rule, Table, UnsupportedProgram
 
 CELLS: dict[type, tuple[Family, list[str | None]]] = {
     dist.Dirichlet: (DIRICHLET, ["concentration"]),

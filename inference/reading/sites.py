@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 from numpyro import distributions as dist
 
-from inference.families import DIRICHLET
 from inference.reading.draws import Reading, mask_of, read_draw
 from inference.reading.expressions import Expression
 from inference.reading.lookups import check_indices
 from inference.reading.normals import normal_pairs, read_normal_table
 from inference.reading.priors import CELLS, read_hyper, read_table, stays_conjugate
 from inference.reading.tracing import DRAWS, Site
-from inference.structure import Draw, Hidden, Hyper, Structure, Table, UnsupportedProgram
+from inference.structure.families import DIRICHLET
+from inference.structure.graph import Draw, Hidden, Hyper, Structure, Table, UnsupportedProgram
 
 
 def assemble(sites: list[Site]) -> Structure:

@@ -17,10 +17,10 @@ from numpyro import distributions as dist
 from numpyro import handlers
 from numpyro.primitives import Messenger
 
-from inference.density import dim_names, plates_by_axis
-from inference.libraries import jax_arrays, using_numpyro, whole_plates
 from inference.reading.expressions import Expression, data_behind, expressions, known, latent
-from inference.structure import UnsupportedProgram
+from inference.reading.libraries import jax_arrays, using_numpyro, whole_plates
+from inference.structure.density import dim_names, plates_by_axis
+from inference.structure.graph import UnsupportedProgram
 
 DRAWS = (
     *(dist.CategoricalProbs, dist.CategoricalLogits, dist.BernoulliProbs, dist.BernoulliLogits),

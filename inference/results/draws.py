@@ -8,7 +8,7 @@ import xarray as xr
 from inference.results.agreement import label_dims
 from inference.results.diagnosis import diagnose
 from inference.results.tree import group_variables
-from inference.structure import Arrays
+from inference.structure.graph import Arrays
 
 
 def chosen_chains(tree: xr.DataTree) -> list[int]:

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from inference.checkpoint import is_same_problem
+from inference.base.snapshots import is_same_problem, under
 from inference.results.record import Plan, fits_plan
 from inference.results.tree import group_variables
-from inference.site_values import as_tables
-from inference.snapshots import under
-from inference.structure import Arrays
+from inference.structure.graph import Arrays
+from inference.structure.site_values import as_tables
 
 
 def require_extends(earlier: xr.DataTree, run: Mapping[str, Any]) -> None:

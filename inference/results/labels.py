@@ -7,11 +7,11 @@ from itertools import combinations
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from inference.families import GAMMA
-from inference.normal import NORMAL
-from inference.site_values import as_tables, is_split, sites_of
-from inference.structure import Arrays, Draw, Structure, Table, Variable
-from inference.symmetry import VALUES, Move, renumbered, symmetries
+from inference.structure.families import GAMMA
+from inference.structure.graph import Arrays, Draw, Structure, Table, Variable
+from inference.structure.normal import NORMAL
+from inference.structure.site_values import as_tables, is_split, sites_of
+from inference.structure.symmetry import VALUES, Move, renumbered, symmetries
 
 BLAS_ONE_THREAD = 2**18
 LEAST_ERROR = 1e-3

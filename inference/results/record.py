@@ -8,10 +8,10 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from inference.estimates import Estimates, RunningSum
+from inference.base.snapshots import part_of, under
 from inference.results.labels import exchangeable_labels
-from inference.snapshots import part_of, under
-from inference.structure import Arrays, Structure, UnsupportedProgram
+from inference.structure.estimates import Estimates, RunningSum
+from inference.structure.graph import Arrays, Structure, UnsupportedProgram
 from inference.summing.enumeration import Enumeration
 from inference.summing.rows import RowSummation, by_unit
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from inference.problem import Observed
+from inference.base.snapshots import under
+from inference.reading.problem import Observed
 from inference.results.record import Plan, Record
-from inference.site_values import as_sites, site_variables
-from inference.snapshots import under
-from inference.structure import Arrays
+from inference.structure.graph import Arrays
+from inference.structure.site_values import as_sites, site_variables
 
 
 def build_tree(

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from inference.compiled import in_place, inlined, summing
-from inference.lanes import (
+from inference.base.compiled import in_place, inlined, summing
+from inference.base.lanes import (
     BLOCK,
     aligned_empty,
     aligned_zeros,

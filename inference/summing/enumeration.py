@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from inference.families import KNOWN
-from inference.structure import Arrays, Column, Draw, Hidden, Structure, UnsupportedProgram
+from inference.structure.families import KNOWN
+from inference.structure.graph import Arrays, Column, Draw, Hidden, Structure, UnsupportedProgram
 from inference.summing.distinct import distinct_rows
 from inference.summing.levels import Level, find_levels
 from inference.summing.terms import Cells, Natural, Term, as_terms, sum_by

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from inference.structure import Column, Draw, Structure, UnsupportedProgram
+from inference.structure.graph import Column, Draw, Structure, UnsupportedProgram
 
 
 @dataclass(eq=False)

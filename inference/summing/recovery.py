@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from inference.structure import Arrays, Structure
+from inference.structure.graph import Arrays, Structure
 from inference.summing.enumeration import Enumeration
 from inference.summing.terms import at_values
 

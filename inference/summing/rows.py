@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from inference.families import DIRICHLET
 from inference.junction.families import GAP, Families, Tables
 from inference.junction.tree import MEMORY_LIMIT, JunctionTree, TooLarge
-from inference.structure import Arrays, Column, Draw, Hidden, Structure, UnsupportedProgram
+from inference.structure.families import DIRICHLET
+from inference.structure.graph import Arrays, Column, Draw, Hidden, Structure, UnsupportedProgram
 from inference.summing.distinct import distinct_rows
 from inference.summing.enumeration import Enumeration, restricted
 from inference.summing.terms import Natural

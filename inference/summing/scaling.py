@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from inference.compiled import in_place
-from inference.lanes import BLOCK, aligned_empty, exp, largest, load_some, maximum, padded, store
+from inference.base.compiled import in_place
+from inference.base.lanes import BLOCK, aligned_empty, exp, largest, load_some, maximum, padded, store
 
 
 def scaled_weights(logs: np.ndarray, dtype: Any) -> tuple[np.ndarray, np.ndarray]:

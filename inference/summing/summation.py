@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from inference.families import DIRICHLET, ZERO, compact
-from inference.lanes import aligned_zeros, pad_rows
-from inference.structure import Arrays, Column, Draw, Hidden, Structure
+from inference.base.lanes import aligned_zeros, pad_rows
+from inference.structure.families import DIRICHLET, ZERO, compact
+from inference.structure.graph import Arrays, Column, Draw, Hidden, Structure
 from inference.summing.bags import Bags, count_pairs, weigh_all, weighted_sum
 from inference.summing.distinct import distinct_rows
 from inference.summing.enumeration import Enumeration

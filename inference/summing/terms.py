@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from inference.families import KNOWN, LOG_ZERO, ZERO
-from inference.structure import Arrays, Table, add_counts
+from inference.structure.families import KNOWN, LOG_ZERO, ZERO
+from inference.structure.graph import Arrays, Table, add_counts
 
 type Natural = Callable[[Table, tuple[Any, ...]], Any]
 """Gives a table's natural parameters at an index, which is of arrays, or of slices for them all."""

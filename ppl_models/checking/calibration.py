@@ -12,22 +12,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from inference.checks import require_between, require_count
-from inference.jobs import require_executor, run_jobs
-from inference.methods import NUTS, Exact, Gibbs, Method, as_method
-from inference.prediction.forward import (
+from inference.backends import NUTS, Exact, Gibbs, as_method
+from inference.base import Announcer, plain_bar, require_between, require_count, require_executor, run_jobs
+from inference.prediction import (
     ProgramSimulator,
+    fractional_rank,
+    label_free,
     require_prior,
     simulator,
     unknown_sites,
     with_observed,
 )
-from inference.problem import Problem
-from inference.progress import Announcer, plain_bar
-from inference.quantities import label_free
-from inference.ranks import fractional_rank
-from inference.results.draws import evenly
-from inference.run import MOST_CHAINS, run
+from inference.reading import Problem
+from inference.results import evenly
+from inference.running import MOST_CHAINS, Method, run
 from inference.structure import Arrays
 from ppl_models.checking.design import design_of
 from ppl_models.checking.report import Calibration

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from inference.problem import Problem
+from inference.reading import Problem
 from ppl_models.classify.mixture import GaussianMixture
 from ppl_models.classify.naive_bayes import ClassModel
 from ppl_models.classify.training import Training

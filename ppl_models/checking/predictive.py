@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from inference.checks import require_between, require_count
-from inference.prediction.forward import require_prior, simulator, unknown_sites
-from inference.problem import Problem
-from inference.progress import progress_bar
-from inference.results.draws import evenly
+from inference.base import progress_bar, require_between, require_count
+from inference.prediction import require_prior, simulator, unknown_sites
+from inference.reading import Problem
+from inference.results import evenly
 from inference.structure import Arrays
 from ppl_models.checking.design import design_of
 from ppl_models.fit import Fit

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import pandas as pd
 import xarray as xr
 
-from inference.methods import Method
-from inference.ranks import judge
+from inference.prediction import judge
+from inference.running import Method
 from ppl_models.display import markup
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from inference.families import DIRICHLET
+from inference.structure import DIRICHLET
 from ppl_models.classify import programs
 from ppl_models.classify.features import Scalar
 from ppl_models.tables import states

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from inference.families import DIRICHLET
+from inference.structure import DIRICHLET
 from ppl_models.classify.bins import Binned, even_bins
 from ppl_models.classify.features import MOST_COUNT, Count, Feature, Gaussian, LogNormal, Measured
 from ppl_models.classify.priors import GaussianPrior, within_sd

@@ -13,9 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from inference.families import GAMMA, SMALLEST, Family
-from inference.normal import LOG_ROOT_TWO_PI, NORMAL
-from inference.structure import Arrays
+from inference.structure import GAMMA, LOG_ROOT_TWO_PI, NORMAL, SMALLEST, Arrays, Family
 from ppl_models.classify import programs
 from ppl_models.classify.units import Unit
 

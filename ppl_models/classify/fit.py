@@ -11,8 +11,9 @@ import pandas as pd
 import xarray as xr
 from scipy import special
 
-from inference.checks import require_between, require_choice, require_count, require_room
-from inference.methods import EM, Exact, Method
+from inference.backends import EM, Exact
+from inference.base import require_between, require_choice, require_count, require_room
+from inference.running import Method
 from ppl_models.classify import storage
 from ppl_models.classify.features import Scalar
 from ppl_models.classify.rows import Rows, as_labels, joined, joined_column, read_like

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from inference.checks import require_choice
+from inference.base import require_choice
 from ppl_models.display import Displayed
 
 RULES = "bayes", "map", "ml", "gibbs"

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from inference.checks import require_count
+from inference.base import require_count
 from ppl_models.classify.columns import Saved
 from ppl_models.classify.fit import ClassifierFit
 from ppl_models.classify.naive_bayes import MOST_CLASSES, ClassModel, NaiveBayes

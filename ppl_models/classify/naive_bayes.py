@@ -11,10 +11,10 @@ from typing import Any, ClassVar, Literal
 import pandas as pd
 import xarray as xr
 
-from inference.checks import LEAST_PRIOR, MOST_PRIOR, require_between, require_choice, require_count
-from inference.methods import Exact, Method, as_method
-from inference.problem import Problem
-from inference.run import check_options
+from inference.backends import Exact, as_method
+from inference.base import LEAST_PRIOR, MOST_PRIOR, require_between, require_choice, require_count
+from inference.reading import Problem
+from inference.running import Method, check_options
 from inference.structure import Structure
 from ppl_models.classify import storage
 from ppl_models.classify.columns import KINDS, Columns, Saved

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from inference.checks import LEAST_PRIOR, MOST_PRIOR, require_between
+from inference.base import LEAST_PRIOR, MOST_PRIOR, require_between
 from ppl_models.tables.states import Matcher
 
 SD_WEIGHT = 3.0

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from inference.checks import require_room
-from inference.families import DIRICHLET, KNOWN, SMALLEST, Family
+from inference.base import require_room
+from inference.structure import DIRICHLET, KNOWN, SMALLEST, Family
 from ppl_models.classify.rows import Rows
 
 type Tables = list[np.ndarray]

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from inference.methods import METHODS, Method
+from inference.backends import METHODS
+from inference.running import Method
 from ppl_models.classify.columns import Saved, saved_features
 from ppl_models.classify.priors import GaussianPrior
 from ppl_models.classify.training import Training

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from inference.families import DIRICHLET, KNOWN, Family
-from inference.structure import Arrays
+from inference.structure import DIRICHLET, KNOWN, Arrays, Family
 from ppl_models.classify.categories import Categorical
 from ppl_models.classify.rows import Rows
 from ppl_models.classify.rules import Tables, counts_given

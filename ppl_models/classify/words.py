@@ -8,10 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
-from inference.compiled import kernel
-from inference.families import DIRICHLET, SMALLEST
-from inference.lanes import BLOCK, load, load_some, pad_rows, store
-from inference.structure import Arrays
+from inference.base import BLOCK, kernel, load, load_some, pad_rows, store
+from inference.structure import DIRICHLET, SMALLEST, Arrays
 from ppl_models.classify import programs
 from ppl_models.classify.categories import factorize
 from ppl_models.classify.features import Column, Feature

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import ppl_models as zoo
-from inference.atomic import replacing
+from inference.base import replacing
 from ppl_models.cli.models import RUN, TUNING, prepare, tuned
 from ppl_models.cli.options import given
 from ppl_models.cli.output import deliver

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import ppl_models as zoo
-from inference.methods import Method, as_method
+from inference.backends import as_method
+from inference.running import Method
 from ppl_models.cli import sources
 from ppl_models.cli.arguments import MODELS, NETWORKS
 from ppl_models.cli.options import given, refuse, settings

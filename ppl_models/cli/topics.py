@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 import ppl_models as zoo
-from inference.checks import require_count
+from inference.base import require_count
 from ppl_models.cli.output import deliver
 
 

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from inference.checks import require_count
-from inference.methods import Method
+from inference.base import require_count
+from inference.running import Method
 
 if TYPE_CHECKING:
-    from inference.chains import Sampler
-    from inference.custom import Posterior
-    from inference.problem import Problem
+    from inference.backends import Posterior
+    from inference.reading import Problem
+    from inference.running import Sampler
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Backend(Method):
         return getattr(self, "draws", 1000)
 
     def sampler(self, problem: Problem) -> Sampler:
-        from inference.custom import CustomSampler
+        from inference.backends import CustomSampler
 
         require_count("draws", self.n_draws)
         return CustomSampler(problem, self)

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from inference.left_to_right import document_log_likelihood
-from inference.methods import Method
-from inference.problem import Problem
+from inference.prediction import document_log_likelihood
+from inference.reading import Problem
+from inference.running import Method
 from inference.structure import Arrays, Table
 from ppl_models.comparison.subject import ByDraw, Request, Subject
 from ppl_models.topics.author_topic import AuthorTopic

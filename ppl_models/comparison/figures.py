@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from inference.results.accuracy import accuracy
+from inference.results import accuracy
 from ppl_models.comparison.runs import Run
 from ppl_models.comparison.study import Study
 from ppl_models.comparison.subject import Subject

@@ -6,11 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from inference.checks import require_between, require_choice, require_count
-from inference.interruption import Interrupted
-from inference.jobs import require_executor
-from inference.methods import EM, METHODS, Exact, Method, as_method
-from inference.run import MOST_CHAINS
+from inference.backends import EM, METHODS, Exact, as_method
+from inference.base import Interrupted, require_between, require_choice, require_count, require_executor
+from inference.running import MOST_CHAINS, Method
 from ppl_models.classify.naive_bayes import ClassModel
 from ppl_models.comparison.documents import Documents
 from ppl_models.comparison.names import named

@@ -6,7 +6,7 @@ from dataclasses import MISSING, fields, is_dataclass
 from textwrap import shorten
 from typing import Any
 
-from inference.methods import Method
+from inference.running import Method
 
 
 def named(given: Any, what: str, convert: Callable[[Any], Any] = lambda each: each) -> dict[str, Any]:

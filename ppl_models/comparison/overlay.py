@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from inference.checks import require_count
-from inference.results.labels import matched_sites
+from inference.base import require_count
+from inference.results import matched_sites
 from ppl_models.comparison.study import Study
 from ppl_models.comparison.subject import tree_of
 

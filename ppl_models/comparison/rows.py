@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from inference.junction.families import Tables
-from inference.methods import Method
-from inference.pointwise import NoRows, Rows
-from inference.problem import Problem
+from inference.junction import Tables
+from inference.prediction import NoRows, Rows
+from inference.reading import Problem
+from inference.running import Method
 from inference.structure import Arrays
 from ppl_models.classify import rows as coded
 from ppl_models.classify.features import Gaussian

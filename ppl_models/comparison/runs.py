@@ -9,8 +9,9 @@ import xarray as xr
 from arviz_stats.base import array_stats
 from scipy import special
 
-from inference.methods import CVB0, EM, SVI, Method, VariationalEM
-from inference.results.accuracy import Marginals, marginals
+from inference.backends import CVB0, EM, SVI, VariationalEM
+from inference.results import Marginals, marginals
+from inference.running import Method
 from ppl_models.comparison.subject import Subject, spaced_draws, spaced_places, tree_of
 from ppl_models.programs import diagnose
 

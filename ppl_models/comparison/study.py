@@ -5,9 +5,9 @@ from contextlib import closing
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
-from inference.jobs import run_jobs
-from inference.methods import Exact, Laplace, Method
-from inference.progress import Announcer, plain_bar
+from inference.backends import Exact, Laplace
+from inference.base import Announcer, plain_bar, run_jobs
+from inference.running import Method
 from ppl_models.comparison.runs import Job, Run, run_job
 from ppl_models.comparison.subject import Subject, tree_of
 

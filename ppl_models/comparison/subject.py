@@ -10,8 +10,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import xarray as xr
 
-from inference.methods import Method
-from inference.problem import Problem
+from inference.reading import Problem
+from inference.running import Method
 from inference.structure import Arrays, Structure
 
 HELD_OUT_DRAWS = 100

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.ndimage import gaussian_filter
 
-from inference.checks import require_count
+from inference.base import require_count
 from ppl_models.datasets.patches import VisualWords, visual_words
 
 SIDE = 96

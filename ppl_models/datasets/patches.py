@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.cluster.vq import kmeans, vq
 
-from inference.checks import require_count
+from inference.base import require_count
 from ppl_models.corpus import Corpus
 
 MOST_CLUSTERED = 10_000

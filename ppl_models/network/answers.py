@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from inference.junction.forward import Estimate
+from inference.junction import Estimate
 from ppl_models.network.tables import States
 
 

@@ -6,8 +6,7 @@ from functools import cached_property, lru_cache, partial
 import numpy as np
 import pandas as pd
 
-from inference.junction.families import Families, Tables
-from inference.junction.tree import MEMORY_LIMIT, Batch, JunctionTree, TooLarge
+from inference.junction import MEMORY_LIMIT, Batch, Families, JunctionTree, Tables, TooLarge
 from ppl_models.network.evidence import Codebook, Findings
 from ppl_models.network.graph import Parents
 from ppl_models.network.tables import States

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from inference.junction.families import GAP
+from inference.junction import GAP
 from ppl_models.network import frames
 from ppl_models.network.graph import Nodes, named
 from ppl_models.network.tables import States, in_state_order, unknown_node, unknown_state

@@ -6,9 +6,8 @@ from typing import cast
 
 import numpy as np
 
-from inference.junction.families import GAP
-from inference.junction.tree import LEAST_LANES, Batch, TooLarge
-from inference.pacing import BRIEF_WORK, paced
+from inference.base import BRIEF_WORK, paced
+from inference.junction import GAP, LEAST_LANES, Batch, TooLarge
 from ppl_models.network.compiled import Compiled, require_possible
 from ppl_models.network.evidence import Findings
 

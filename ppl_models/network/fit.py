@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from inference.checks import require_between, require_count
-from inference.methods import Method
+from inference.base import require_between, require_count
+from inference.running import Method
 from ppl_models.fit import Fit, infer_into
 from ppl_models.network import results
 from ppl_models.network.answers import Labels, Marginals

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from inference.checks import LEAST_PRIOR, MOST_PRIOR, require_between, require_room
+from inference.base import LEAST_PRIOR, MOST_PRIOR, require_between, require_room
 from ppl_models.network import exact, frames, program
 from ppl_models.network.compiled import Compiled, impossible_rows
 from ppl_models.network.evidence import Findings

@@ -6,10 +6,22 @@ from contextlib import suppress
 
 import numpy as np
 
-from inference.junction import forward, gibbs
-from inference.junction.families import Tables, starts
-from inference.junction.forward import Estimate, NoDraws
-from inference.junction.tree import MEMORY_LIMIT, JunctionTree, TooLarge
+from inference.junction import (
+    CHAINS,
+    MEMORY_LIMIT,
+    Estimate,
+    JunctionTree,
+    NoDraws,
+    Proposal,
+    Tables,
+    TooLarge,
+    choose_blocks,
+    gibbs_marginals,
+    propose,
+    starts,
+    weighted_marginals,
+    weighted_starts,
+)
 from ppl_models.network import exact
 from ppl_models.network.compiled import Compiled, require_possible
 from ppl_models.network.evidence import Findings
@@ -34,15 +46,13 @@ def all_likelihoods(net: Compiled, findings: Findings) -> dict[int, np.ndarray]:
     } | findings.likelihoods
 
 
-def weighting(net: Compiled, findings: Findings) -> forward.Proposal:
-    return forward.propose(
-        net.families, net.weighted(net.intervened(findings), all_likelihoods(net, findings))
-    )
+def weighting(net: Compiled, findings: Findings) -> Proposal:
+    return propose(net.families, net.weighted(net.intervened(findings), all_likelihoods(net, findings)))
 
 
-def rejecting(net: Compiled, findings: Findings) -> forward.Proposal:
+def rejecting(net: Compiled, findings: Findings) -> Proposal:
     likelihood = net.weighted(Tables(np.ones(net.families.n_entries)), all_likelihoods(net, findings))
-    return forward.propose(net.families, net.intervened(findings), likelihood)
+    return propose(net.families, net.intervened(findings), likelihood)
 
 
 def evidence_tree(net: Compiled, findings: Findings, most_entries: float) -> JunctionTree | None:
@@ -61,7 +71,7 @@ def starting_rows(
     if tree := evidence_tree(net, findings, np.inf if may_be_trapped else CHEAP_ENTRIES):
         return exact_starts(net, findings, tree, rng)
     try:
-        rows, effective = gibbs.weighted_starts(
+        rows, effective = weighted_starts(
             net.families, weighting(net, findings), net.relevant(findings, ()), rng
         )
     except NoDraws:
@@ -79,7 +89,7 @@ def starting_rows(
 def exact_starts(
     net: Compiled, findings: Findings, tree: JunctionTree, rng: np.random.Generator
 ) -> np.ndarray:
-    log_evidence, rows = tree.draw(net.tables(findings), findings.rows.repeat(gibbs.CHAINS, axis=0), rng)
+    log_evidence, rows = tree.draw(net.tables(findings), findings.rows.repeat(CHAINS, axis=0), rng)
     require_possible(log_evidence, findings)
     return rows
 
@@ -106,9 +116,9 @@ def by_gibbs(
     net: Compiled, findings: Findings, nodes: Sequence[int], draws: int, rng: np.random.Generator
 ) -> Estimate:
     tables, sampled = net.tables(findings), net.relevant(findings, ())
-    blocks = gibbs.choose_blocks(net.families, tables, sampled, sampled - findings.given)
+    blocks = choose_blocks(net.families, tables, sampled, sampled - findings.given)
     rows = starting_rows(net, findings, not blocks.reach_everything, rng)
-    return gibbs.gibbs_marginals(net.families, tables, blocks, rows, sampled, nodes, draws, rng)
+    return gibbs_marginals(net.families, tables, blocks, rows, sampled, nodes, draws, rng)
 
 
 def estimate(
@@ -119,7 +129,7 @@ def estimate(
             found = by_gibbs(net, findings, nodes, draws, rng)
         else:
             proposal = (rejecting if method == "forward" else weighting)(net, findings)
-            found = forward.weighted_marginals(net.families, proposal, nodes, findings.informed, draws, rng)
+            found = weighted_marginals(net.families, proposal, nodes, findings.informed, draws, rng)
     except NoDraws as error:
         try:
             require_possible(exact.log_probability(net, findings), findings)

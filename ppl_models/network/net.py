@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from inference.checks import require_count, require_room
-from inference.junction import forward
+from inference.base import require_count, require_room
+from inference.junction import ancestral_sample
 from ppl_models.network import exact, learning, monte_carlo, program
 from ppl_models.network.answers import Explanation, Labels, Marginals
 from ppl_models.network.compiled import Compiled
@@ -22,7 +22,7 @@ from ppl_models.network.graph import Nodes, named
 if TYPE_CHECKING:
     import xarray as xr
 
-    from inference.methods import Method
+    from inference.running import Method
     from inference.structure import Structure
     from ppl_models.network.fit import NetworkFit
     from ppl_models.network.picture import Picture
@@ -120,7 +120,7 @@ class BayesNet(Declaration):
         )
         net = self._compiled
         tables = net.tables(net.codebook.findings(None, do))
-        states = forward.sample(net.families, tables, n, np.random.default_rng(seed))
+        states = ancestral_sample(net.families, tables, n, np.random.default_rng(seed))
         return self._labels.table(self.nodes, states)
 
     @property
@@ -134,7 +134,7 @@ class BayesNet(Declaration):
 
     def structure(self, table: pd.DataFrame, **prior: Any) -> Structure:
         """The tables and draws that the back ends work from. It prints in words."""
-        from inference.problem import Problem
+        from inference.reading import Problem
 
         data = self.data(table, **prior)
         return Problem(self.program, data).structure.with_dims(program.table_dims(data["parents"]))

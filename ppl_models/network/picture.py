@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from inference.atomic import replacing
-from inference.junction.families import GAP
+from inference.base import replacing
+from inference.junction import GAP
 from ppl_models.display.style import shortened
 from ppl_models.layout.placing import MARGIN, Point, lay_out
 from ppl_models.network.evidence import Codebook, Evidence, items

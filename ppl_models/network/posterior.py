@@ -13,9 +13,8 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from inference.junction.families import GAP, Tables, starts
-from inference.junction.tree import TooLarge
-from inference.pacing import paced
+from inference.base import paced
+from inference.junction import GAP, Tables, TooLarge, starts
 from ppl_models.network import exact
 from ppl_models.network.compiled import Compiled
 from ppl_models.network.evidence import Findings

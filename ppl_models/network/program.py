@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from inference.families import ZERO
+from inference.structure import ZERO
 from ppl_models.network.frames import MISSING
 
 RESERVED = ("chain", "draw", "row", "probe")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from inference.results.tree import group_variables
+from inference.results import group_variables
 from ppl_models.network.learning import Training
 from ppl_models.network.net import BayesNet
 from ppl_models.network.program import site_names, table_dims

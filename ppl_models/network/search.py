@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from inference.checks import LEAST_PRIOR, MOST_PRIOR, require_between, require_count
-from inference.graph_search.climbing import Constraints, ordered_search, tabu_search
-from inference.graph_search.scores import SCORES, FamilyScores
+from inference.base import LEAST_PRIOR, MOST_PRIOR, require_between, require_count
+from inference.graph_search import SCORES, Constraints, FamilyScores, ordered_search, tabu_search
 from ppl_models.network.frames import MISSING, Coded, encode
 from ppl_models.network.net import BayesNet
 from ppl_models.network.tables import distinct, unknown_node

@@ -12,12 +12,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from inference.checks import require_between, require_count
-from inference.methods import Method
-from inference.prediction.groups import derived_groups
-from inference.prediction.new_data import NewData
-from inference.problem import Problem
-from inference.results.tree import group_variables
+from inference.base import require_between, require_count
+from inference.prediction import NewData, derived_groups
+from inference.reading import Problem
+from inference.results import group_variables
+from inference.running import Method
 from ppl_models.fit import Fit
 from ppl_models.values import decode_value, encode_value
 

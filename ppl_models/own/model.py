@@ -9,8 +9,9 @@ from typing import Any
 import cloudpickle
 import xarray as xr
 
-from inference.methods import NUTS, Gibbs, Method
-from inference.problem import Problem
+from inference.backends import NUTS, Gibbs
+from inference.reading import Problem
+from inference.running import Method
 from inference.structure import Structure
 from ppl_models.display import Displayed
 from ppl_models.fit import infer_into

@@ -11,7 +11,7 @@ from matplotlib.patches import Polygon
 from matplotlib.tri import Triangulation
 from scipy.spatial import ConvexHull
 
-from inference.checks import require_count
+from inference.base import require_count
 from ppl_models.corpus import Corpus
 from ppl_models.display.style import GREY, topic_colour
 from ppl_models.plots.canvas import brief, ink, panels, paper, tint

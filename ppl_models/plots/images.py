@@ -9,7 +9,7 @@ from matplotlib.colors import LinearSegmentedColormap, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from inference.checks import require_count
+from inference.base import require_count
 from ppl_models.datasets.patches import VisualWords
 from ppl_models.display.style import GREY, topic_colour
 from ppl_models.plots.canvas import brief, new_figure, panels, paper

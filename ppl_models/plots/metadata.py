@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy import sparse
 
-from inference.checks import require_count
+from inference.base import require_count
 from ppl_models.display.style import counted, topic_colour
 from ppl_models.plots.canvas import brief, new_figure, panels, text_width, tint
 from ppl_models.plots.selection import Numbers, choose, require_topic_fit, topic_names

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from inference.checks import require_count
+from inference.base import require_count
 from ppl_models.corpus import Corpus, Tokenizer
 from ppl_models.corpus.segmenting import segmented
 from ppl_models.corpus.text import word_pattern

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from inference.checks import require_count
+from inference.base import require_count
 from ppl_models.display.style import isolated
 from ppl_models.display.style import topic_colour as topic_colour
 from ppl_models.plots.canvas import brief

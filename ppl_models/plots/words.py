@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from inference.checks import require_between, require_count
+from inference.base import require_between, require_count
 from ppl_models.display.style import GREY, topic_colour
 from ppl_models.plots.canvas import brief, ink, new_figure, panels, text_width, tint
 from ppl_models.plots.selection import Numbers, choose, leading_words, require_topic_fit, topic_names

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from inference.methods import Method, as_method
-from inference.streams import StreamedProblem
+from inference.backends import as_method
+from inference.running import Method, StreamedProblem
 from ppl_models.corpus import Corpus
 from ppl_models.fit import infer_into
 from ppl_models.topics.fit import TopicFit
@@ -75,7 +75,7 @@ class StreamedFit(TopicFit):
 
 def fit_streamed(model: TopicModel, corpus: Any, method: str | Method | None, **options: Any) -> Any:
     """`model.fit` on a DiskCorpus. The options and their defaults are `infer`'s, but for `memory`."""
-    from inference.optimisers.streamed import StreamedSVI
+    from inference.backends import StreamedSVI
 
     method = StreamedSVI.of(as_method("svi" if method is None else method))
     problem = StreamedProblem(model.program, model.arguments(corpus, corpus), corpus)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from inference.checks import require_count
+from inference.base import require_count
 from ppl_models.corpus import Corpus, Tokenizer
 from ppl_models.corpus.count_files import Body, read_ldac, uci_header
 from ppl_models.corpus.counts import as_n_docs, passing_words, sum_entries

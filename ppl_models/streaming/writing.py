@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from inference.atomic import replacing
+from inference.base import replacing
 from ppl_models.corpus import Corpus, Tokenizer
 from ppl_models.corpus.counts import check_size
 from ppl_models.corpus.labels import as_vocabulary

@@ -8,7 +8,7 @@ from typing import Any, Literal, cast
 
 import pandas as pd
 
-from inference.checks import require_choice, require_count
+from inference.base import require_choice, require_count
 from ppl_models.tables.cells import Cells
 from ppl_models.tables.columns import Meanings, is_number, spellings_of
 from ppl_models.tables.formats import Layout, load

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from inference.atomic import replacing
+from inference.base import replacing
 from ppl_models.text_files import BINARY_FORMATS, is_gzipped, suffix_of
 
 _FORMULA = re.compile(r"'*(?:[\t\r]|\s*[-=+@\N{FULLWIDTH EQUALS SIGN}])")

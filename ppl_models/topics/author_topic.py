@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from inference.checks import require_count, require_room
-from inference.fold_in import fold_in
+from inference.base import require_count, require_room
+from inference.prediction import fold_in
 from inference.structure import Arrays
 from ppl_models.corpus import Corpus
 from ppl_models.topics.fit import TopicFit

@@ -11,12 +11,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from inference.checks import require_between, require_count, require_room
-from inference.families import NO_PRIOR
-from inference.methods import Method
-from inference.results.agreement import stability
-from inference.structure import Arrays
-from inference.summing.recovery import hidden_sampler
+from inference.base import require_between, require_count, require_room
+from inference.results import stability
+from inference.running import Method
+from inference.structure import NO_PRIOR, Arrays
+from inference.summing import hidden_sampler
 from ppl_models.corpus import Corpus
 from ppl_models.corpus.storage import to_dataset
 from ppl_models.fit import Fit

@@ -10,12 +10,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
-from inference.advice import as_trial_for
-from inference.checks import require_between, require_count
-from inference.gibbs.pruning import least_share
-from inference.interruption import Interrupted
-from inference.methods import Gibbs, Method, as_method
-from inference.run import check_options
+from inference.backends import Gibbs, as_method, least_share
+from inference.base import Interrupted, require_between, require_count
+from inference.running import Method, as_trial_for, check_options
 from ppl_models.corpus import Corpus
 from ppl_models.streaming import DiskCorpus
 from ppl_models.streaming.fit import StreamedFit
@@ -24,7 +21,7 @@ from ppl_models.topics.model import MOST_TOPICS, TopicModel, require_tokens
 from ppl_models.topics.priors import settle_concentrations, spread
 
 if TYPE_CHECKING:
-    from inference.results.diagnosis import Diagnosis
+    from inference.results import Diagnosis
 
 FIRST_ROOM = 100
 MOST_FULL = 0.9

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from inference.checks import require_count
-from inference.fold_in import fold_in
+from inference.base import require_count
+from inference.prediction import fold_in
 from inference.structure import Arrays
-from inference.summing.bags import bag_probabilities
+from inference.summing import bag_probabilities
 from ppl_models.corpus import Corpus
 
 if TYPE_CHECKING:

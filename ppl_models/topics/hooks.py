@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from inference.problem import Problem
+from inference.reading import Problem
 from inference.structure import Arrays, Column, Draw, Structure, UnsupportedProgram
 from ppl_models.corpus import Corpus
 from ppl_models.subclasses import is_ours, our_base, owner

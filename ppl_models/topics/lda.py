@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 import pandas as pd
 
-from inference.checks import require_between, require_choice, require_count, require_room
-from inference.families import ZERO
+from inference.base import require_between, require_choice, require_count, require_room
+from inference.structure import ZERO
 from ppl_models.corpus import Corpus
 from ppl_models.streaming import DiskCorpus
 from ppl_models.topics.lda_fit import LDAFit, StreamedLDAFit

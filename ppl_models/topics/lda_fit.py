@@ -13,10 +13,9 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
-from inference.checks import require_count
-from inference.fold_in import fold_in
-from inference.left_to_right import document_log_likelihood
-from inference.results.agreement import stability
+from inference.base import require_count
+from inference.prediction import document_log_likelihood, fold_in
+from inference.results import stability
 from inference.structure import Arrays
 from ppl_models.streaming.fit import StreamedFit
 from ppl_models.topics.fit import TopicFit
@@ -26,7 +25,7 @@ from ppl_models.topics.priors import distinct_names, seed_matrix
 from ppl_models.topics.seeds import are_anchored, seed_tokens
 
 if TYPE_CHECKING:
-    from inference.results.diagnosis import Diagnosis
+    from inference.results import Diagnosis
     from ppl_models.topics.lda import LDA
 
 
@@ -171,6 +170,6 @@ class StreamedLDAFit(StreamedFit, LDAFit):
 
 def _scaled(topics: np.ndarray, cells: tuple[np.ndarray, ...], factors: np.ndarray) -> np.ndarray:
     """In place: some cells of each table of topics scaled, and the rows brought back to a sum of one."""
-    topics[..., *cells] *= factors
+    topics[..., cells[0], cells[1]] *= factors
     topics /= topics.sum(axis=-1, keepdims=True)
     return topics

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 from scipy.sparse.linalg import svds
 
-from inference.checks import require_count, require_room
+from inference.base import require_count, require_room
 from ppl_models import storage
 from ppl_models.corpus import Corpus
 from ppl_models.corpus.storage import from_dataset, to_dataset

@@ -13,10 +13,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from inference.methods import Gibbs, Method
-from inference.problem import Problem
+from inference.backends import Gibbs
+from inference.reading import Problem
+from inference.running import Method
 from inference.structure import Arrays, Structure, UnsupportedProgram
-from inference.summing.bags import bag_probabilities
+from inference.summing import bag_probabilities
 from ppl_models.corpus import Corpus
 from ppl_models.corpus.storage import from_dataset
 from ppl_models.display import Displayed

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from inference.checks import require_choice, require_count
-from inference.methods import EM
+from inference.backends import EM
+from inference.base import require_choice, require_count
 from inference.structure import Arrays
 from ppl_models.corpus import Corpus
 from ppl_models.topics.fit import TopicFit

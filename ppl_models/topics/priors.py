@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from inference.checks import LEAST_PRIOR, MOST_PRIOR, require_room
+from inference.base import LEAST_PRIOR, MOST_PRIOR, require_room
 from ppl_models.corpus import Corpus
 from ppl_models.text_files import composed
 

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from inference.checks import require_between, require_count, require_room
-from inference.prediction.forward import simulate, simulate_above_tables
-from inference.problem import Problem
+from inference.base import require_between, require_count, require_room
+from inference.prediction import simulate, simulate_above_tables
+from inference.reading import Problem
 from inference.structure import Arrays
 from ppl_models.corpus import Corpus
 from ppl_models.corpus.counts import check_size, count_tokens

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from inference.checks import require_count
-from inference.methods import Exact
+from inference.backends import Exact
+from inference.base import require_count
 from inference.structure import Arrays
 from ppl_models.corpus import Corpus
 from ppl_models.topics.model import MOST_TOPICS, TopicModel

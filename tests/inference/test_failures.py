@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import ppl_models as zoo
-from inference import checkpoint
 from inference.results.record import Record
+from inference.running import checkpoint
 
 BARS = zoo.datasets.bars(20, 15)
 
@@ -49,7 +49,7 @@ def at_step(monkeypatch):
 def test_one_of_two_processes_gets_a_new_folder(seeds, tmp_path):
     script = f"""
 import sys
-from inference.checkpoint import Checkpoint
+from inference.running.checkpoint import Checkpoint
 print(flush=True), input()
 try:
     with Checkpoint({str(tmp_path / "new")!r}).claim(dict(seed=int(sys.argv[1])), True):
@@ -136,7 +136,9 @@ def test_a_lone_job_that_fails_keeps_its_draws(at_step):
     assert failed.value.fit.idata["posterior"].sizes["draw"] == 16
 
 
-@pytest.mark.parametrize("stage", ["inference.run.build_tree", "ppl_models.topics.fit.TopicFit.__init__"])
+@pytest.mark.parametrize(
+    "stage", ["inference.running.runs.build_tree", "ppl_models.topics.fit.TopicFit.__init__"]
+)
 def test_an_error_after_the_last_draw_keeps_them_all(stage, monkeypatch):
     whole = fit().idata["posterior/topic_words"]
     monkeypatch.setattr(stage, fail)

@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 
 import ppl_models as zoo
-from inference.estimates import LazyEstimate
-from inference.families import DIRICHLET
+from inference.structure.estimates import LazyEstimate
+from inference.structure.families import DIRICHLET
 
 
 @pytest.mark.parametrize("shape", [0.001, 0.05, 0.5, 0.99, 1.0, 7.0])

@@ -9,11 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import ppl_models as zoo
-from inference import compile_clock, progress
-from inference.advice import as_trial_for
-from inference.jobs import run_jobs
-from inference.progress import Announcer, progress_bar
+from inference.base import compile_clock, progress
+from inference.base.jobs import run_jobs
+from inference.base.progress import Announcer, progress_bar
 from inference.results.record import Record
+from inference.running.advice import as_trial_for
 from tests.zoo import TINY, needs_pyro
 
 BARS = zoo.datasets.bars(20, 15)
@@ -43,7 +43,7 @@ def slow_steps(clock, monkeypatch):
         trace(*arguments)
 
     monkeypatch.setattr(Record, "trace", slow_trace)
-    monkeypatch.setattr("inference.chains.time", types.SimpleNamespace(monotonic=clock))
+    monkeypatch.setattr("inference.running.chains.time", types.SimpleNamespace(monotonic=clock))
 
 
 def work(clock, steps, seconds, **options):
@@ -133,7 +133,7 @@ def test_every_method_announces_a_long_run(method, bound, option, caplog):
 
 @pytest.mark.usefixtures("slow_steps")
 def test_a_streamed_fit_announces_it_without_a_bar(tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr("inference.optimisers.loop.Optimiser.has_settled", lambda *_: False)
+    monkeypatch.setattr("inference.backends.optimising.loop.Optimiser.has_settled", lambda *_: False)
     disk = zoo.DiskCorpus.from_parts(BARS, tmp_path / "bars")
     zoo.LDA(2).fit(disk, zoo.SVI(5, max_epochs=9), chains=1, seed=0, progress=False)
     assert any(each.startswith("This run will take up to") for each in caplog.messages)
@@ -182,7 +182,7 @@ def test_a_trial_forecasts_the_run_that_follows_it(clock, caplog):
 
 def test_it_reaches_a_pipe_and_is_no_warning():
     script = """
-from inference import progress
+from inference.base import progress
 ticks = iter(range(10**6))
 progress.monotonic = lambda: next(ticks)
 with progress.progress_bar("gibbs") as advance:

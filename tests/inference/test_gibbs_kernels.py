@@ -10,14 +10,14 @@ import pytest
 from scipy import sparse as scipy_sparse
 
 import ppl_models as zoo
-from inference.estimates import SparseEstimate
-from inference.gibbs import dense, plain, sparse
-from inference.gibbs.factors import Layout
-from inference.gibbs.sampler import choose_kernel
-from inference.gibbs.stream import TokenStream
+from inference.backends.gibbs import dense, plain, sparse
+from inference.backends.gibbs.factors import Layout
+from inference.backends.gibbs.sampler import choose_kernel
+from inference.backends.gibbs.stream import TokenStream
 from inference.prediction.forward import simulate
-from inference.structure import Structure, count, draw_tables
-from inference.tokens import TokenPattern
+from inference.structure.estimates import SparseEstimate
+from inference.structure.graph import Structure, count, draw_tables
+from inference.summing.tokens import TokenPattern
 from tests.exact import MOST_ERRORS, ExactLDA, assert_agrees, enumerate_structure, errors
 from tests.programs import PROGRAMS, read_structure
 

@@ -7,8 +7,8 @@ import pytest
 from arviz_stats.base import array_stats
 
 import ppl_models as zoo
-from inference.gibbs.sampler import choose_kernel
-from inference.hypers import HyperUpdates, auxiliary
+from inference.backends.gibbs.sampler import choose_kernel
+from inference.backends.hypers import HyperUpdates, auxiliary
 from inference.prediction.forward import simulate
 from tests.exact import MOST_ERRORS, assert_agrees, errors
 from tests.programs import read_structure

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 import ppl_models as zoo
-from inference.estimates import Estimate
 from inference.results.diagnosis import diagnose
 from inference.results.labels import exchangeable_labels
 from inference.results.record import Plan, Record
 from inference.results.tree import build_tree
-from inference.structure import draw_tables
+from inference.structure.estimates import Estimate
+from inference.structure.graph import draw_tables
 from tests.programs import PROGRAMS, read_structure
 
 STRUCTURE = zoo.LDA(10, 1.0).structure(zoo.datasets.bars(30))

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from scipy import special
 
-from inference import lanes
-from inference.lanes import BLOCK
+from inference.base import lanes
+from inference.base.lanes import BLOCK
 
 
 def applied(function, values):

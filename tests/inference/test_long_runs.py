@@ -10,9 +10,9 @@ import pytest
 import xarray as xr
 
 import ppl_models as zoo
-from inference import checkpoint
-from inference.problem import Problem
+from inference.reading.problem import Problem
 from inference.results.record import Record
+from inference.running import checkpoint
 from tests.zoo import TINY
 
 BARS = zoo.datasets.bars(20, 15)

@@ -10,11 +10,11 @@ from numpyro.infer.util import log_density
 from scipy import special, stats
 
 import ppl_models as zoo
-from inference.gibbs.plain import _log_student
-from inference.libraries import using_numpyro
-from inference.normal import NORMAL
-from inference.problem import Problem
-from inference.structure import UnsupportedProgram
+from inference.backends.gibbs.plain import _log_student
+from inference.reading.libraries import using_numpyro
+from inference.reading.problem import Problem
+from inference.structure.graph import UnsupportedProgram
+from inference.structure.normal import NORMAL
 from tests.exact import MOST_ERRORS, assert_agrees, errors
 
 X = np.array([-1.5, 1.0, -0.4, 0.2, 2.1, 0.7])

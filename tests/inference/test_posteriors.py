@@ -6,8 +6,8 @@ from scipy import stats
 from scipy.optimize import linear_sum_assignment
 
 import ppl_models as zoo
-from inference import likelihood
-from inference.structure import count
+from inference.structure.graph import count
+from inference.summing import likelihood
 from tests.exact import ExactLDA, assert_agrees, enumerate_structure, named
 from tests.programs import SUMMABLE, read_structure
 

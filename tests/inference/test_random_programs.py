@@ -9,7 +9,7 @@ import pytest
 from scipy.special import logsumexp
 
 import ppl_models as zoo
-from inference.gibbs.sampler import choose_kernel, random_start
+from inference.backends.gibbs.sampler import choose_kernel, random_start
 from tests.exact import assert_agrees, log_beta
 from tests.programs import read_structure
 

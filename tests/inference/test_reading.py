@@ -9,8 +9,8 @@ from numpyro.infer.util import log_density
 
 import ppl_models as zoo
 from inference.prediction.forward import simulate
-from inference.structure import UnsupportedProgram
-from inference.tokens import TokenPattern
+from inference.structure.graph import UnsupportedProgram
+from inference.summing.tokens import TokenPattern
 from tests.programs import PROGRAMS, read_structure
 
 CORPUS = zoo.Corpus.from_tokens([["a", "b", "a"], [], ["c", "b"]])

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 import ppl_models as zoo
-from inference.gibbs.rows import RowKernel
-from inference.gibbs.sampler import choose_kernel, random_start
-from inference.problem import Problem
-from inference.structure import UnsupportedProgram, count
+from inference.backends.gibbs.rows import RowKernel
+from inference.backends.gibbs.sampler import choose_kernel, random_start
+from inference.reading.problem import Problem
+from inference.structure.graph import UnsupportedProgram, count
 from inference.summing import rows
 from inference.summing.enumeration import Enumeration
 from inference.summing.rows import RowPattern, RowSummation

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import ppl_models as zoo
-from inference import chains
-from inference.progress import progress_bar
+from inference.base.progress import progress_bar
 from inference.results.record import Plan, Record
+from inference.running import chains
 
 CORPUS = zoo.datasets.bars(30, 20)
 METHODS = [zoo.Gibbs(20, 10, 2), zoo.SVI(batch_size=8, draws=10), zoo.NUTS(20, 10)]
@@ -81,7 +81,7 @@ def test_ctrl_c_stops_the_run_and_keeps_its_draws(method, steps, kept, monkeypat
         return result
 
     monkeypatch.setattr(chains, "wait", wait_then_interrupt)
-    monkeypatch.setattr("inference.optimisers.loop.Optimiser.has_settled", lambda *_: False)
+    monkeypatch.setattr("inference.backends.optimising.loop.Optimiser.has_settled", lambda *_: False)
     with pytest.raises(zoo.Interrupted) as stopped:
         zoo.LDA(3).fit(CORPUS, method, chains=3, workers=2, seed=0)
     fit = stopped.value.fit

@@ -17,9 +17,9 @@ from distributed import Client, LocalCluster
 from numpyro import distributions as dist
 
 import ppl_models as zoo
-from inference import placement
-from inference.jobs import run_jobs
-from inference.nuts import kernel
+from inference.backends.nuts import kernel
+from inference.base.jobs import run_jobs
+from inference.running import placement
 
 BARS, GIBBS = zoo.datasets.bars(20, 15), zoo.Gibbs(20, 5, 2)
 

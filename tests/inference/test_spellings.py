@@ -11,7 +11,7 @@ from numpyro.infer.util import log_density
 from numpyro.ops.indexing import Vindex
 
 import ppl_models as zoo
-from inference.gibbs.sampler import choose_kernel
+from inference.backends.gibbs.sampler import choose_kernel
 from inference.prediction.forward import simulate
 from tests.programs import read_structure
 

@@ -10,17 +10,17 @@ import pytest
 from scipy.special import logsumexp
 
 import ppl_models as zoo
-from inference import likelihood
-from inference.optimisers.token_updates import MemoryUpdates
+from inference.backends.svi.token_updates import MemoryUpdates
 from inference.prediction.forward import simulate
-from inference.structure import UnsupportedProgram, count
+from inference.structure.graph import UnsupportedProgram, count
+from inference.summing import likelihood
 from inference.summing.bags import count_pairs
 from inference.summing.distinct import distinct_rows
 from inference.summing.enumeration import Enumeration
 from inference.summing.scaling import scaled_weights
 from inference.summing.summation import summation
 from inference.summing.terms import at_values
-from inference.tokens import TokenPattern
+from inference.summing.tokens import TokenPattern
 from tests.exact import assert_agrees, enumerate_structure, named
 from tests.programs import PROGRAMS, SUMMABLE, read_structure
 

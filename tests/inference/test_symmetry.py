@@ -10,9 +10,9 @@ from numpyro.ops.indexing import Vindex
 from scipy import integrate, stats
 
 import ppl_models as zoo
-from inference.problem import Problem
+from inference.reading.problem import Problem
 from inference.results.labels import exchangeable_labels
-from inference.symmetry import VALUES, symmetries
+from inference.structure.symmetry import VALUES, symmetries
 from tests.programs import read_structure
 
 RNG = np.random.default_rng(0)

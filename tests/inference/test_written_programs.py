@@ -15,9 +15,9 @@ from numpyro.contrib.control_flow import scan
 from numpyro.infer.util import log_density
 
 import ppl_models as zoo
-from inference.problem import Problem
-from inference.site_values import as_tables
-from inference.structure import UnsupportedProgram
+from inference.reading.problem import Problem
+from inference.structure.graph import UnsupportedProgram
+from inference.structure.site_values import as_tables
 from tests.programs import read_structure
 
 N_ROWS, N_GROUPS = 6, 4

@@ -13,7 +13,7 @@ import pytest
 from scipy import sparse
 
 import ppl_models as zoo
-from inference import chains
+from inference.running import chains
 from ppl_models.subclasses import MissingCode
 from ppl_models.topics.lda import LDAFit, lda
 from ppl_models.topics.model import TopicModel

@@ -6,7 +6,7 @@ import pytest
 from numpyro import distributions as dist
 
 import ppl_models as zoo
-from inference import methods
+from inference.backends.engines import availability as methods
 from tests.exact import ExactLDA, assert_agrees
 from tests.programs import PROGRAMS
 from tests.zoo import TINY, needs_pyro

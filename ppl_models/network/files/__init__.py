@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from inference.atomic import replacing
+from inference.base import replacing
 from ppl_models.network.files import bif, dsc, hugin, xdsl, xmlbif
 from ppl_models.network.files.draft import Draft, Fault
 from ppl_models.text_files import is_gzipped, open_text, suffix_of

@@ -7,11 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from inference.problem import Problem
-from inference.reading.draws import mask_of
-from inference.reading.expressions import Expression
-from inference.reading.sites import obs_mask_pairs
-from inference.reading.tracing import Site
+from inference.reading import Expression, Problem, Site, mask_of, obs_mask_pairs
 
 MOST_SITES, MOST_WITH_CONSTANTS = 60, 12
 

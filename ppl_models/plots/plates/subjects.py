@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from inference.problem import Problem
+from inference.reading import Problem
 from ppl_models.checking.design import design_of
 from ppl_models.classify.naive_bayes import NaiveBayes
 from ppl_models.fit import Fit

@@ -8,7 +8,7 @@ import numpyro
 from numpyro import distributions as dist
 
 import ppl_models as zoo
-from inference.problem import Problem
+from inference.reading.problem import Problem
 
 
 def coin(ppl, flips, weight=1.0):

@@ -9,11 +9,11 @@ from matplotlib import pyplot
 from numpyro import distributions as dist
 
 import ppl_models as zoo
-from inference.gibbs import sampler
+from inference.backends.gibbs import sampler
 from inference.prediction.forward import with_observed
-from inference.problem import Problem
-from inference.quantities import label_free
-from inference.ranks import fractional_rank, judge
+from inference.prediction.quantities import label_free
+from inference.prediction.ranks import fractional_rank, judge
+from inference.reading.problem import Problem
 from ppl_models.checking import calibration
 from ppl_models.checking.design import design_of
 from tests.ppl_models.checking.programs import coin, misled, regression

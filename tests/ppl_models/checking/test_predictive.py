@@ -7,7 +7,7 @@ from scipy import sparse
 
 import ppl_models as zoo
 from inference.prediction.forward import ProgramSimulator, TableSimulator
-from inference.problem import Problem
+from inference.reading.problem import Problem
 from tests.ppl_models.checking.programs import bags, coin, regression
 from tests.zoo import MODELS, TINY
 

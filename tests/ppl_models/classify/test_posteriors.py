@@ -10,8 +10,8 @@ from scipy import special, stats
 from sklearn import naive_bayes as peers
 
 import ppl_models as zoo
-from inference.gibbs.group import GroupPattern
-from inference.problem import Problem
+from inference.backends.gibbs.group import GroupPattern
+from inference.reading.problem import Problem
 from ppl_models.classify.rules import log_predictive
 from tests.exact import MOST_ERRORS, assert_agrees, errors
 from tests.ppl_models.classify.helpers import documents, first_labels, mixed_table

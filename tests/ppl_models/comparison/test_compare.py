@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import ppl_models as zoo
-from inference.problem import Problem
+from inference.reading.problem import Problem
 from inference.results.labels import matched_sites
 from tests.ppl_models.comparison.examples import FLIPS, QUICK, Distorted, Returning, coin
 

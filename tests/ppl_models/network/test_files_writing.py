@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from inference.atomic import replacing
+from inference.base.atomic import replacing
 from ppl_models.network import files
 from ppl_models.network.net import BayesNet
 

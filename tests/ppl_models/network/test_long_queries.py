@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import ppl_models as zoo
-from inference import pacing, progress
+from inference.base import pacing, progress
 from inference.junction import forward
 from ppl_models.network import exact
 

@@ -18,8 +18,8 @@ from scipy import special, stats
 import ppl_models as zoo
 from inference.prediction.from_density import DensityConditional
 from inference.prediction.from_structure import StructureConditional
-from inference.problem import Problem
-from inference.structure import UnsupportedProgram
+from inference.reading.problem import Problem
+from inference.structure.graph import UnsupportedProgram
 from tests.inference.test_symmetry import blocks, links
 from tests.programs import SUMMABLE
 

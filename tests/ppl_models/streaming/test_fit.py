@@ -9,9 +9,9 @@ import xarray as xr
 from scipy import sparse, special
 
 import ppl_models as zoo
-from inference.optimisers.streamed import StreamedSVI, StreamedUpdates
+from inference.backends.svi.streamed import StreamedSVI, StreamedUpdates
 from inference.results.record import Plan, Record
-from inference.streams import StreamedProblem
+from inference.running.streams import StreamedProblem
 
 TOPICS = np.kron(np.eye(4), np.ones(8)) / 8 * 0.96 + 0.04 / 32
 WORDS = [f"w{i}" for i in range(32)]
@@ -21,7 +21,7 @@ QUIET = {"seed": 0, "progress": False, "chains": 2}
 
 @pytest.fixture(autouse=True)
 def short_start(monkeypatch):
-    monkeypatch.setattr("inference.optimisers.loop.STARTING_WORK", 0)
+    monkeypatch.setattr("inference.backends.optimising.loop.STARTING_WORK", 0)
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +80,7 @@ def test_the_elbo_is_the_textbook_one_at_the_beliefs_of_the_epoch(data, monkeypa
         release(self, documents, tables)
 
     monkeypatch.setattr(StreamedUpdates, "_release", watch)
-    monkeypatch.setattr("inference.optimisers.mean_field.starting_epochs", lambda work: 0)
+    monkeypatch.setattr("inference.backends.svi.mean_field.starting_epochs", lambda work: 0)
     model = zoo.LDA(4, alpha=0.7, eta=0.3)
     fit = model.fit(disk, zoo.SVI(batch_size=200, max_epochs=1, draws=1), **QUIET | {"chains": 1})
 
@@ -198,7 +198,7 @@ def test_a_pickled_problem_that_is_stopped_early_has_topics(n_steps, data):
 
 
 def test_memory_does_not_grow_with_tokens_and_barely_with_documents(tmp_path, monkeypatch):
-    monkeypatch.setattr("inference.optimisers.streamed.START_BATCHES", 1)
+    monkeypatch.setattr("inference.backends.svi.streamed.START_BATCHES", 1)
     part = zoo.Corpus.from_counts(sparse.random_array((2000, 200), density=0.2, rng=0) > 0)
 
     def peak(copies):

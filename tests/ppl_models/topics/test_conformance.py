@@ -11,9 +11,9 @@ import pytest
 from numpyro.infer.util import log_density
 
 import ppl_models as zoo
-from inference.problem import Problem
 from inference.prediction.forward import simulate, simulate_above_tables
-from inference.structure import UnsupportedProgram, count, draw_tables
+from inference.reading.problem import Problem
+from inference.structure.graph import UnsupportedProgram, count, draw_tables
 from tests.exact import assert_agrees, enumerate_structure, named
 from tests.zoo import EXACT, METHODS, MODELS, TINY, needs_pyro, table
 
@@ -144,7 +144,7 @@ def test_numpyro_and_the_structure_give_one_log_density(name):
 def test_pyro_and_the_structure_give_one_log_density(name):
     import pyro
 
-    from inference.engines.pyro_model import Globals, tensors
+    from inference.backends.engines.pyro_model import Globals, tensors
 
     model = MODELS[name][0]
     point, expected = random_point(model)

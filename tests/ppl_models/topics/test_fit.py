@@ -150,5 +150,5 @@ def test_folding_in_a_part_at_a_time_changes_nothing(monkeypatch):
     corpus = zoo.datasets.bars(40)
     fit = zoo.LDA(3).fit(corpus, zoo.SVI(draws=1), chains=1, seed=0)
     whole = fit.transform(corpus)
-    monkeypatch.setattr("inference.fold_in.FOLD_IN_PART", 1000)
+    monkeypatch.setattr("inference.prediction.folding.FOLD_IN_PART", 1000)
     assert fit.transform(corpus).equals(whole)

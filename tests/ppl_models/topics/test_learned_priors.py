@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import ppl_models as zoo
-from inference.gibbs.pruning import evidence_bound
-from inference.structure import UnsupportedProgram
-from inference.tokens import TokenPattern
+from inference.backends.gibbs.pruning import evidence_bound
+from inference.structure.graph import UnsupportedProgram
+from inference.summing.tokens import TokenPattern
 from tests.exact import enumerate_structure, named
 from tests.inference.test_long_runs import kill_at
 
@@ -48,7 +48,7 @@ def test_cvb0_finds_the_sum_of_alpha_with_an_interval_around_it():
 
 
 def test_a_pilot_on_some_documents_serves_them_all(monkeypatch):
-    monkeypatch.setattr("inference.gibbs.pilot.MOST_TOKENS", 15_000)
+    monkeypatch.setattr("inference.backends.gibbs.pilot.MOST_TOKENS", 15_000)
     train, test = ten_topics().split(0.1, seed=0)
     known = zoo.LDA(10).fit(train, "cvb0", **ONE).perplexity(test)
     for method in ("svi", "cvb0", "em"):

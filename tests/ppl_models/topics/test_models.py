@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import ppl_models as zoo
-from inference.left_to_right import document_log_likelihood
+from inference.prediction.left_to_right import document_log_likelihood
 from tests.exact import assert_agrees, log_beta
 from tests.zoo import TINY
 
@@ -247,6 +247,6 @@ def test_em_does_not_stop_on_the_plateau_of_its_start(monkeypatch):
         return zoo.PLSA(32).fit(train, method, chains=1, seed=0).idata["chains/score"].item()
 
     settled, longer = score(zoo.EM()), score(zoo.EM(max_epochs=200, tolerance=0))
-    monkeypatch.setattr("inference.optimisers.em.STEPS_WITHOUT_PRIOR", 0)
+    monkeypatch.setattr("inference.backends.em.sampler.STEPS_WITHOUT_PRIOR", 0)
     on_plateau = score(zoo.EM())
     assert settled - on_plateau > 0.75 * (longer - on_plateau)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ppl_models as zoo
-from inference.structure import UnsupportedProgram
+from inference.structure.graph import UnsupportedProgram
 from ppl_models.topics.author_topic import author_topic
 from ppl_models.topics.lda import lda
 from ppl_models.topics.model import TopicModel

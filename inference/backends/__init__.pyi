@@ -1,0 +1,16 @@
+from .custom.sampler import CustomSampler as CustomSampler
+from .custom.sampler import Posterior as Posterior
+from .cvb0.options import CVB0 as CVB0
+from .em.options import EM as EM
+from .exact.options import Exact as Exact
+from .gibbs.explanation import Explanation as Explanation
+from .gibbs.explanation import explain as explain
+from .gibbs.options import Gibbs as Gibbs
+from .gibbs.pruning import least_share as least_share
+from .laplace.options import Laplace as Laplace
+from .methods import METHODS as METHODS
+from .methods import as_method as as_method
+from .nuts.options import NUTS as NUTS
+from .svi.options import SVI as SVI
+from .svi.options import VariationalEM as VariationalEM
+from .svi.streamed import StreamedSVI as StreamedSVI

@@ -1,0 +1,1 @@
+"""Collapsed variational Bayes to order zero."""

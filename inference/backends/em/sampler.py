@@ -1,0 +1,159 @@
+"""Expectation-maximisation, plain or tempered (Hofmann 2001).
+
+MAP means the mode in the softmax basis, in proportion to counts plus concentration. The mode on the simplex
+does not exist below a concentration of one.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from inference.backends.em.options import EM
+from inference.backends.gibbs.pilot import Pilot
+from inference.backends.hypers import HyperUpdates
+from inference.backends.optimising.loop import PATIENCE, Climber, CountsOptimiser, Optimiser
+from inference.structure.estimates import Estimate, Estimates, with_values
+from inference.structure.families import ZERO, compact
+from inference.structure.graph import Arrays, Structure, Table
+from inference.summing.starts import starting_counts
+from inference.summing.summation import BagSummation, Summation, summation
+from inference.summing.terms import at_naturals
+from inference.summing.tokens import TokenPattern
+
+HELD_OUT = 0.1
+COOLING = 0.95
+FINAL_STEPS = 3
+COOL_AT_LEAST_TO = 0.7
+"""On short documents the first gain from cooling can come as late as this power."""
+LEAST_START = 0.01
+STEPS_WITHOUT_PRIOR = 10
+"""A prior smooths away what tells random topics apart, and can hold them alike past the stopping rule."""
+
+
+def log_prior(tables: tuple[Table, ...], naturals: Arrays) -> float:
+    """The log prior density in the softmax basis, less what does not depend on the tables."""
+    return sum(float(np.sum(compact(table.prior) * naturals[table.name], dtype=float)) for table in tables)
+
+
+class EMState(CountsOptimiser):
+    def __init__(
+        self, sums: Summation, hypers: HyperUpdates, with_prior: bool, rng: np.random.Generator
+    ) -> None:
+        super().__init__(sums.structure, hypers, rng, starting_counts(sums, rng))
+        self.sums, self._with_prior, self._objective = sums, with_prior, -np.inf
+        self._is_starting = False
+        self._maximise()
+
+    def start_from(self, pilot: Pilot, pattern: TokenPattern) -> None:
+        super().start_from(pilot, pattern)
+        by_doc, by_word = pilot.by_document(pattern.bags.sum(axis=1)), pilot.by_word(pattern.bags.sum(axis=0))
+        # Without a prior, a count of zero could never grow.
+        self.take(pattern.named(by_doc + LEAST_START, by_word + LEAST_START), learn=False)
+
+    def epoch(self, number: int, warmth: float) -> Iterator[None]:
+        self._is_starting = number < 0
+        self.step(self.sums, 1.0)
+        yield
+
+    def step(self, sums: Summation, power: float) -> None:
+        """An M-step, then an E-step on some data with its weights raised to a power."""
+        self._maximise()
+        naturals = (
+            self.naturals if power == 1 else {name: power * each for name, each in self.naturals.items()}
+        )
+        counts, log_likelihood = sums.expected_counts(at_naturals(naturals))
+        if power != 1 or sums is not self.sums:
+            log_likelihood = self.sums.total_log_likelihood(at_naturals(self.naturals))
+        self._objective = log_likelihood + self.structure.settled_log_likelihood(self.naturals)
+        self._objective += log_prior(self.tables, self.naturals) if self._with_prior else 0
+        self.take(counts, learn=not self._is_starting)
+
+    def report(self) -> tuple[float, Estimates]:
+        means = {table.name: Estimate(table, self.point[table.name]) for table in self.tables}
+        return self._objective, with_values(means, self.structure.hypers, self.values)
+
+    def draws(self, n_draws: int) -> Iterator[Callable[[], Arrays]]:
+        yield lambda: self.point | self.values
+
+    def _maximise(self) -> None:
+        with_prior = self._with_prior and not self._is_starting
+        tables = (table if with_prior else table.without_prior for table in self.tables)
+        self.point = {table.name: table.family.mode(table.posterior(self.counts)) for table in tables}
+        self.naturals = {table.name: table.family.natural(self.point[table.name]) for table in self.tables}
+        for table in self.tables:
+            if table.has_zeros:
+                self.naturals[table.name] = np.where(
+                    table.prior > ZERO, self.naturals[table.name], 20 * np.log(ZERO)
+                )
+
+
+class _Tempered(EMState):
+    """Steps while held-out units gain. Then it goes back to the best state and cools, while that helps."""
+
+    def __init__(
+        self, sums: Summation, hypers: HyperUpdates, with_prior: bool, rng: np.random.Generator
+    ) -> None:
+        super().__init__(sums, hypers, with_prior, rng)
+        held = rng.permutation(sums.n_units) < HELD_OUT * sums.n_units
+        self._training, self._validation = (
+            summation(sums.subset(np.flatnonzero(part)), rough=True) for part in (~held, held)
+        )
+        self.take(starting_counts(self._training, rng), learn=False)
+        self._power, self._failures, self._final_steps = 1.0, 0, 0
+        self._best, self._best_power = -np.inf, 1.0
+        self._best_counts: Arrays = {}
+
+    def start_from(self, pilot: Pilot, pattern: TokenPattern) -> None:
+        super().start_from(pilot, pattern)
+        # The pilot's counts include the tokens that are held out.
+        self.step(self._training, 1.0)
+
+    def epoch(self, number: int, warmth: float) -> Iterator[None]:
+        if self._final_steps:
+            self.step(self.sums, self._best_power)
+            self._final_steps += 1
+        else:
+            self._search()
+        yield
+
+    @property
+    def statistics(self) -> dict[str, float]:
+        return {"power": self._best_power if self._final_steps else self._power}
+
+    def has_settled(self, trace: list[float], tolerance: float) -> bool:
+        return self._final_steps > FINAL_STEPS
+
+    def _search(self) -> None:
+        counts = self.counts
+        self.step(self._training, self._power)
+        score = self._validation.total_log_likelihood(at_naturals(self.naturals))
+        if score > self._best + 1e-5 * abs(score):
+            self._best, self._best_power, self._best_counts, self._failures = score, self._power, counts, 0
+        elif (failures := self._failures + 1) % (2 * PATIENCE):
+            self._failures = failures
+        else:
+            self.counts, self._power, self._failures = self._best_counts, self._power * COOLING, failures
+            self._final_steps = int(failures >= 6 * PATIENCE and self._power < COOL_AT_LEAST_TO)
+
+
+class EMSampler(Climber):
+    def __init__(self, structure: Structure, options: EM) -> None:
+        super().__init__(structure)
+        self.objective = "log_posterior" if options.estimate == "map" else "log_likelihood"
+        self.options, self._sums, self._hypers = (
+            options,
+            summation(structure, rough=True),
+            HyperUpdates(structure),
+        )
+        if options.tempered and self._sums.n_units < 2:
+            raise ValueError(
+                "Tempering holds some hidden draws out, so it needs at least two. Use EM(tempered=False)."
+            )
+
+    def start(self, rng: np.random.Generator) -> Optimiser:
+        with_prior = self.options.estimate == "map"
+        if self.options.tempered:
+            return _Tempered(self._sums, self._hypers, with_prior, rng)
+        state = EMState(self._sums, self._hypers, with_prior, rng)
+        state.n_starting = STEPS_WITHOUT_PRIOR * (with_prior and isinstance(self._sums, BagSummation))
+        return state

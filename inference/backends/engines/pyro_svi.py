@@ -1,0 +1,54 @@
+"""Pyro's SVI, with a diagonal Gaussian guide."""
+
+from functools import partial
+
+import numpy as np
+import pyro
+import torch
+from pyro import infer, poutine
+from pyro.infer.autoguide import AutoNormal, init_to_uniform
+
+from inference.backends.engines.pyro_model import PyroSampler
+from inference.backends.engines.shared import GuideOptimiser, learning_rate
+from inference.backends.optimising.loop import Climber, Optimiser
+from inference.backends.svi.options import SVI
+from inference.reading.problem import Problem
+from inference.reading.pyro_state import Globals
+from inference.structure.graph import Arrays
+
+
+class PyroSVI(PyroSampler, Climber):
+    objective, returns = "elbo", ("unknown", "param")
+
+    def __init__(self, problem: Problem, options: SVI) -> None:
+        super().__init__(problem)
+        self.options = options
+
+    def start(self, rng: np.random.Generator) -> Optimiser:
+        return _Restart(self, rng)
+
+
+class _Restart(GuideOptimiser):
+    def __init__(self, sampler: PyroSVI, rng: np.random.Generator) -> None:
+        super().__init__(sampler.structure)
+        self._globals, density = Globals(rng), sampler.structure.density
+        self._params = density.named("param") if density else {}
+        rate = partial(learning_rate, decay=sampler.options.decay)
+        self._schedule = pyro.optim.LambdaLR(
+            {"optimizer": torch.optim.Adam, "optim_args": {"lr": 1.0}, "lr_lambda": rate}
+        )
+        continuous = poutine.block(sampler.model, hide=sampler.hidden) if sampler.hidden else sampler.model
+        self._guide = AutoNormal(continuous, init_loc_fn=init_to_uniform(radius=0.1))
+        loss = infer.TraceEnum_ELBO() if sampler.hidden else infer.Trace_ELBO()
+        self._svi = infer.SVI(sampler.model, self._guide, self._schedule, loss)
+
+    def step(self) -> float:
+        with self._globals.use():
+            loss = self._svi.step()
+            self._schedule.step()
+        return -loss
+
+    def sample(self) -> Arrays:
+        with self._globals.use(), torch.no_grad():
+            values = self._guide() | {name: pyro.param(name) for name in self._params}
+            return {name: value.detach().numpy() for name, value in values.items()}

@@ -1,0 +1,121 @@
+"""What collapsed Gibbs derives from a structure, in words and in LaTeX."""
+
+import re
+from dataclasses import dataclass
+from itertools import compress
+
+import numpy as np
+
+from inference.backends.gibbs.sampler import choose_kernel
+from inference.structure.families import GAMMA, KNOWN
+from inference.structure.graph import Draw, Hidden, Structure
+from inference.structure.normal import NORMAL
+
+KERNELS = {
+    "DenseKernel": "the vector kernel for the token pattern",
+    "SparseKernel": "the sparse kernel for the token pattern",
+    "GroupKernel": "the kernel for the group pattern",
+    "RowKernel": "the kernel for the row pattern, which draws a row's hidden cells as one block",
+    "PlainKernel": "the plain kernel",
+}
+LEGEND = "n counts the other draws in a cell, prior is that cell's concentration, and * sums over a row."
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """It prints as text, and shows as mathematics in a notebook."""
+
+    text: str
+    latex: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def _repr_latex_(self) -> str:
+        return f"$${self.latex}$$"
+
+
+def explain(structure: Structure) -> Explanation:
+    notes = [f"Integrated out: {', '.join(table.name for table in structure.tables) or 'nothing'}."]
+    for hyper in structure.hypers:
+        how = "through auxiliary counts" if hyper.conjugate else "by slice sampling"
+        notes.append(f"{hyper.name} is sampled {how}.")
+    if not structure.hidden:
+        notes.append("No draw is hidden, so each table's posterior is its prior plus its counts.")
+    else:
+        notes += [f"Gibbs runs {KERNELS[choose_kernel(structure).func.__name__]}.", LEGEND]
+    text, latex = (
+        [str(structure), "", *notes],
+        [f"&{_text(line)}" for line in (*str(structure).splitlines(), *notes)],
+    )
+    for draw in structure.hidden:
+        factors = [_factor(draw, [])] + [
+            _factor(child, own) for child in structure.draws for own in _roles(child, draw)
+        ]
+        text += [
+            "",
+            f"P({draw.name} = k | the rest) is proportional to",
+            "    " + "\n  x ".join(plain for plain, _ in factors),
+        ]
+        latex.append(
+            rf"&P({_text(draw.name)} = k \mid \text{{the rest}}) \propto "
+            + r" \times ".join(tex for _, tex in factors)
+        )
+    return Explanation("\n".join(text), "\\begin{aligned}" + " \\\\ ".join(latex) + "\\end{aligned}")
+
+
+def _roles(child: Draw, parent: Draw) -> list[list[Hidden]]:
+    """The sets of a child's picks that one element of a parent makes: a node is either end of a link."""
+    picks = [pick for pick in child.parents if pick.draw == parent.name]
+    if len(picks) < 2:
+        return [picks] if picks else []
+    elements = np.array([pick.via.values if pick.via else np.arange(child.size) for pick in picks])
+    together = np.unique((elements[:, None] == elements).transpose(0, 2, 1).reshape(-1, len(picks)), axis=0)
+    return [list(compress(picks, each)) for each in together[::-1]]
+
+
+def _factor(draw: Draw, own: list[Hidden]) -> tuple[str, str]:
+    """A draw's part in a hidden draw's conditional, as text and LaTeX. With no `own` picks, its own."""
+    row = [
+        (f"lookup[{pick.key}, k]" if pick.key else "k") if pick in own else str(pick) for pick in draw.picks
+    ]
+    value, table = draw.name if own else "k", draw.table.name
+
+    def entry(symbol: str, *cell: str) -> tuple[str, str]:
+        index = ", ".join([*row, *cell])
+        return f"{symbol}_{table}[{index}]", rf"\mathrm{{{symbol}}}^{{{_text(table)}}}_{{{_text(index)}}}"
+
+    def posterior(cell: str) -> tuple[str, str]:
+        (count, count_tex), (prior, prior_tex) = entry("n", cell), entry("prior", cell)
+        return f"({count} + {prior})", f"{count_tex} + {prior_tex}"
+
+    if draw.table.family is KNOWN:
+        plain = f"{table}[{', '.join([*row, value])}]"
+        tex = _text(plain)
+    elif draw.table.family is NORMAL:
+        cells, cells_tex = posterior("moments")
+        plain, tex = f"StudentT({value}; {cells})", rf"\mathrm{{StudentT}}({_text(value)}; {cells_tex})"
+    elif draw.table.family is GAMMA:
+        (shape, shape_tex), (rate, rate_tex) = posterior("sum"), posterior("number")
+        plain, tex = (
+            f"GammaPoisson({value}; {shape}, {rate})",
+            rf"\mathrm{{GammaPoisson}}({_text(value)}; {shape_tex}, {rate_tex})",
+        )
+    else:
+        (cell, cell_tex), (total, total_tex) = posterior(value), posterior("*")
+        plain, tex = f"{cell} / {total}", rf"\frac{{{cell_tex}}}{{{total_tex}}}"
+    if any(pick.via for pick in own):
+        each = f"each {draw.plate} that it picks for, counted in one by one"
+        return f"over {each}: {plain}", rf"\prod_{{{_text(draw.plate)}}}^{{\text{{one by one}}}} {tex}"
+    return plain, tex
+
+
+def _text(words: str) -> str:
+    """Names stay text: what LaTeX or HTML would act on is set outside it, as a symbol."""
+    symbols = {"\\": r"\backslash", "^": r"\wedge", "~": r"\sim", "<": r"\lt", ">": r"\gt"}
+    parts = re.split(r"([\\^~<>_$%&#{}])", words)
+    return "".join(
+        symbols.get(part, f"\\{part}") + " " if i % 2 else rf"\text{{{part}}}"
+        for i, part in enumerate(parts)
+        if part
+    )

@@ -1,0 +1,1 @@
+"""A Gaussian at the posterior's mode."""

@@ -1,0 +1,1 @@
+"""NumPyro's NUTS on the tables, with the hidden draws summed out."""

@@ -1,0 +1,40 @@
+"""The options of `NUTS`. Importing them loads no back end."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+from inference.backends.engines.availability import pyro_engine
+from inference.running.method import Method
+
+if TYPE_CHECKING:
+    from inference.reading.problem import Problem
+    from inference.running.chains import Sampler
+
+
+@dataclass(frozen=True)
+class NUTS(Method):
+    """The No-U-Turn sampler on the tables, with the hidden draws summed out.
+
+    Attributes:
+        warmup: Iterations that adapt the step size and the mass matrix.
+        draws: Draws to store for each chain.
+        target_accept: The acceptance rate that the step size is adapted to.
+        max_tree_depth: An iteration takes fewer than 2 ** max_tree_depth gradients.
+        engine: Whose sampler: "numpyro", as by default, or "pyro".
+    """
+
+    name: ClassVar[str] = "nuts"
+    warmup: int = 500
+    draws: int = 500
+    target_accept: float = 0.8
+    max_tree_depth: int = 10
+    engine: Literal["numpyro", "pyro"] | None = None
+
+    def sampler(self, problem: Problem) -> Sampler:
+        if self.engine == "pyro":
+            return pyro_engine("nuts").PyroNUTS(problem, self)
+        from inference.backends.nuts.sampler import NUTSSampler
+
+        return NUTSSampler(problem, self)

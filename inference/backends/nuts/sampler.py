@@ -1,0 +1,100 @@
+"""Drive NumPyro's NUTS kernel one iteration at a time, in float64."""
+
+import threading
+from collections.abc import Iterator
+from typing import Any, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from inference.backends.nuts.kernel import Iteration, Kernel
+from inference.backends.nuts.options import NUTS
+from inference.backends.nuts.program import ProgramTarget
+from inference.backends.nuts.tables import TableTarget
+from inference.reading.libraries import using_numpyro
+from inference.reading.problem import Problem
+from inference.results.record import Record
+from inference.running.chains import Chain, Sampler
+from inference.running.devices import placement_for
+from inference.running.markov import markov_chain
+from inference.structure.estimates import Estimates, with_values
+from inference.structure.graph import Arrays, Structure
+
+
+class Target(Protocol):
+    structure: Structure
+
+    def start(self, rng: np.random.Generator) -> np.ndarray: ...
+
+    def potential(self, position: Any) -> Any: ...
+
+    def values(self, position: Any) -> dict[str, Any]: ...
+
+
+class NUTSSampler(Sampler):
+    def __init__(self, problem: Problem, options: NUTS) -> None:
+        stop = threading.Event()
+        self.target: Target = (
+            TableTarget(problem.structure, stop) if problem.has_structure else ProgramTarget(problem)
+        )
+        super().__init__(self.target.structure)
+        self.stop, self._options = stop, options
+        self._on_device = placement_for(problem)
+        with using_numpyro(), self._on_device():
+            self._kernel = Kernel(self.target, self.target.start(np.random.default_rng(0)), options)
+
+    def start(self, rng: np.random.Generator) -> Iteration:
+        with self._on_device():
+            key = jax.random.key(rng.integers(2**63))
+            return self._kernel.begin(self.target.start(rng), key)
+
+    def advance(self, last: Iteration) -> Iteration:
+        with self._on_device():
+            return self._kernel.advance(last.state)
+
+    def chain(self, rng: np.random.Generator, record: Record) -> Chain:
+        state, options = _State(self, self.start(rng)), self._options
+        if saved := record.state():
+            with self._on_device():
+                state.restore(saved)
+        yield from markov_chain(state, options.warmup, options.draws, 1, record, state.snapshot)
+
+
+class _State:
+    def __init__(self, sampler: NUTSSampler, start: Iteration) -> None:
+        self._sampler, self._last = sampler, start
+
+    def step(self, warmth: float) -> Iterator[None]:
+        following = self._sampler.advance(self._last)
+        # A stop cuts a trajectory short, so that iteration must not count. The chain is closed at its pause.
+        while self._sampler.stop.is_set():
+            yield
+        self._last = following
+        yield
+
+    def report(self) -> tuple[dict[str, Any], Estimates]:
+        statistics = {name: np.asarray(value)[()] for name, value in self._last.statistics.items()}
+        return statistics, with_values({}, self._sampler.structure.unknowns, self.draw())
+
+    def draw(self) -> Arrays:
+        return {name: np.asarray(value) for name, value in self._last.tables.items()}
+
+    def snapshot(self) -> Arrays:
+        leaves = jax.tree.leaves_with_path(self._last.state)
+        return {_name(path): np.asarray(jax.random.key_data(x) if _is_key(x) else x) for path, x in leaves}
+
+    def restore(self, saved: Arrays) -> None:
+        def as_saved(path: Any, leaf: Any) -> Any:
+            values: Any = saved[_name(path)]
+            return jax.random.wrap_key_data(values) if _is_key(leaf) else jnp.full_like(leaf, values)
+
+        self._last = self._last._replace(state=jax.tree.map_with_path(as_saved, self._last.state))
+
+
+def _name(path: Any) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator=".")
+
+
+def _is_key(leaf: Any) -> bool:
+    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)

@@ -1,0 +1,1 @@
+"""What the methods that optimise an objective share. Their chains are restarts."""

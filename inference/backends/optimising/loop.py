@@ -1,0 +1,174 @@
+"""The loop that every optimiser runs, with its stopping rule."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import cycle, islice
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from inference.backends.gibbs.pilot import Pilot, fits_pilot, run_pilot
+from inference.backends.hypers import HyperUpdates
+from inference.results.record import Record
+from inference.running.chains import Chain, Sampler
+from inference.structure.estimates import Estimates, lazy_means, with_values
+from inference.structure.graph import Arrays, Structure, draw_tables
+from inference.summing.tokens import TokenPattern
+
+PATIENCE = 3
+"""The stopping rule averages the change over this many epochs, as minibatches make it noisy."""
+
+STARTING_WORK = 2e8
+"""A start takes as many epochs as this buys, from 10 to 300: the slower it cools, the better its optimum."""
+
+
+def starting_epochs(work: float) -> int:
+    return int(np.clip(STARTING_WORK / max(work, 1), 10, 300))
+
+
+class Optimiser(ABC):
+    n_starting = 0
+    """Epochs before the first that is traced."""
+
+    @property
+    def statistics(self) -> dict[str, float]:
+        """What is traced beside the objective."""
+        return {}
+
+    def prepare(self) -> Iterator[float]:
+        """Any work before the first epoch. Each pause gives the share of it that has just been done."""
+        return iter(())
+
+    @abstractmethod
+    def epoch(self, number: int, warmth: float) -> Iterator[float | None]:
+        """One pass over the data, pausing now and then. In the start, `number` < 0 and `warmth` < 1.
+
+        A pause may give the share of the data that has been passed since the last one that did.
+        """
+
+    @abstractmethod
+    def report(self) -> tuple[float, Estimates]:
+        """The objective and the means after the last whole epoch. Valid before the first too."""
+
+    @abstractmethod
+    def draws(self, n_draws: int) -> Iterator[Callable[[], Arrays]]:
+        """For each draw, a function that makes it."""
+
+    def has_settled(self, trace: list[float], tolerance: float) -> bool:
+        return len(trace) > PATIENCE and abs(trace[-1] - trace[-1 - PATIENCE]) <= PATIENCE * tolerance * abs(
+            trace[-1]
+        )
+
+
+class CountsOptimiser(Optimiser):
+    """One whose state is the tables' expected counts, and the hyperparameters' values.
+
+    On the token pattern, seeds and learned priors get a pilot run, whose hyperparameters are then kept.
+    """
+
+    def __init__(
+        self, structure: Structure, hypers: HyperUpdates, rng: np.random.Generator, counts: Arrays
+    ) -> None:
+        self.structure, self.hypers, self.rng = structure, hypers, rng
+        self.values, self.tables, self.counts = (
+            hypers.start(),
+            structure.tables,
+            structure.with_settled(counts),
+        )
+        self.sampled: list[Arrays] = []
+        """The pilot's draws of the hyperparameters, if they are not to be climbed."""
+
+    def prepare(self) -> Iterator[float]:
+        pattern = TokenPattern.find(self.structure)
+        if pattern and pattern.needs_pilot:
+            order = self.rng.permutation(pattern.n_docs)
+            is_chosen = fits_pilot(pattern.bags.sum(axis=1)[order])[np.argsort(order)]
+            bags = sparse.csr_array(pattern.bags.multiply(is_chosen[:, None]))
+            self.start_from((yield from run_pilot(self.structure, pattern, bags, self.rng)), pattern)
+
+    def start_from(self, pilot: Pilot, pattern: TokenPattern) -> None:
+        """Take a pilot's state in the place of the usual start. A subclass takes its counts."""
+        self.n_starting = 0
+        if pattern.learns_priors:
+            self.sampled, self.values = pilot.draws, pilot.means
+            self.tables = self.structure.tables_at(self.values)
+
+    def take(self, counts: Arrays, learn: bool = True) -> None:
+        """Move to an epoch's counts, and the hyperparameters towards the best for them."""
+        self.counts = self.structure.with_settled(counts)
+        if learn:
+            self.learn()
+
+    def learn(self) -> None:
+        if self.values and not self.sampled:
+            self.values = self.hypers.improve(self.values, self.counts)
+            self.tables = self.structure.tables_at(self.values)
+
+    def means(self) -> Estimates:
+        return with_values(lazy_means(self.tables, self.counts), self.structure.hypers, self.values)
+
+    def draws(self, n_draws: int) -> Iterator[Callable[[], Arrays]]:
+        spread = self.sampled or self.hypers.spread(self.values, self.counts, self.rng, n_draws)
+        return (partial(self._draw, values) for values in islice(cycle(spread), n_draws))
+
+    def _draw(self, values: Arrays) -> Arrays:
+        return values | draw_tables(self.structure.tables_at(values), self.rng, self.counts)
+
+
+class Climber(Sampler):
+    """A back end whose chains are restarts of an optimiser. `options` is its method."""
+
+    kind = "optimiser"
+    options: Any
+
+    @abstractmethod
+    def start(self, rng: np.random.Generator) -> Optimiser: ...
+
+    @property
+    def stopping(self) -> tuple[int, float]:
+        """The most epochs, and the tolerance."""
+        return self.options.max_epochs, self.options.tolerance
+
+    def chain(self, rng: np.random.Generator, record: Record) -> Chain:
+        yield from climb(self.start(rng), self.objective, *self.stopping, self.options.n_draws, record)
+
+
+def climb(
+    state: Optimiser, objective: str, max_epochs: int, tolerance: float, n_draws: int, record: Record
+) -> Chain:
+    def observe() -> Estimates:
+        value, means = state.report()
+        record.trace({objective: value, **state.statistics}, means)
+        return means
+
+    record.settled, done = False, 0.0
+    try:
+        yield 0.0
+        for part in state.prepare():
+            done += part / 2
+            yield part / 2
+        # Progress is towards the most epochs, since how many it will take is not known.
+        per_epoch = (1 - done) / (state.n_starting + max_epochs + 1)
+        for number in range(-state.n_starting, max_epochs):
+            means: Estimates = {}  # The last epoch's would take memory all through this one.
+            before = done
+            for share in state.epoch(number, 1 + min(number, 0) / max(state.n_starting, 1)):
+                done += (gain := (share or 0.0) * per_epoch)
+                yield gain
+            if number >= 0:
+                means = observe()
+                record.settled = state.has_settled(record.traces[objective], tolerance)
+                if record.settled:
+                    break
+            done += (gain := per_epoch if done == before else 0.0)
+            yield gain
+        record.average(means)
+        for draw in state.draws(n_draws):
+            record.offer(draw)
+            yield (1 - done) / n_draws
+    except GeneratorExit:
+        if not record.stored_steps:
+            record.average(observe())
+            record.store(next(state.draws(1))())

@@ -1,0 +1,177 @@
+"""Mean-field variational inference by natural gradients, and variational EM.
+
+A natural-gradient step moves each table's variational counts towards the counts that a minibatch expects,
+scaled up to the whole data. An epoch visits every hidden draw once. The approximation that it reports
+pairs those draws' posteriors with the tables that are best for them, the prior plus the epoch's expected
+counts. The ELBO of that pair is exact: the collapsed log density of the counts, plus the draws' entropy.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+
+from inference.backends.em.sampler import log_prior
+from inference.backends.gibbs.pilot import Pilot
+from inference.backends.hypers import HyperUpdates
+from inference.backends.optimising.loop import Climber, CountsOptimiser, Optimiser, starting_epochs
+from inference.backends.svi.options import SVI, VariationalEM
+from inference.backends.svi.plain_updates import PlainUpdates
+from inference.backends.svi.token_updates import MemoryUpdates, TokenUpdates
+from inference.structure.estimates import Estimates, posterior_means
+from inference.structure.graph import Arrays, Structure, Table, UnsupportedProgram, draw_tables
+from inference.summing.summation import summation
+from inference.summing.tokens import TokenPattern
+
+
+class Updates(Protocol):
+    n_units: int
+    work: int
+    """The cost of an epoch, in multiplications of the tuned pass."""
+
+    def step(self, tables: dict[str, Table], units: np.ndarray, size: float, warmth: float) -> Iterator[None]:
+        """A step of this size on one minibatch. Below a `warmth` of 1 it is a step of the start."""
+
+    def end_epoch(self) -> tuple[Arrays, float]:
+        """The expected counts and the entropy of the hidden draws, over the steps since the last call.
+
+        The next call may overwrite them.
+        """
+
+    def counts(self) -> Arrays:
+        """The variational counts as they stand."""
+
+
+def _updates(structure: Structure, points: frozenset[str]) -> Callable[[np.random.Generator], Updates]:
+    """`points` names the tables that have a point estimate, and no variational posterior."""
+    if pattern := TokenPattern.find(structure):
+        return partial(MemoryUpdates, pattern, pattern.topics.name in points)
+    return partial(PlainUpdates, summation(structure), points)
+
+
+def refuse_learned_priors(structure: Structure) -> None:
+    """For a Gaussian guide, which cannot follow a sparse Dirichlet, and so finds every prior smooth."""
+    pattern = TokenPattern.find(structure)
+    for table in (pattern.shares, pattern.topics) if pattern else ():
+        if table.rule:
+            raise UnsupportedProgram(
+                min(table.rule.sites),
+                f"a Gaussian guide overstates a learned prior of {table.name!r}, and with it any count of "
+                "topics; leave `engine` out, or use Gibbs",
+            )
+
+
+class MeanField(CountsOptimiser):
+    def __init__(
+        self,
+        structure: Structure,
+        hypers: HyperUpdates,
+        updates: Updates,
+        options: SVI,
+        rng: np.random.Generator,
+    ) -> None:
+        super().__init__(
+            structure, hypers, rng, {name: counts.copy("K") for name, counts in updates.counts().items()}
+        )
+        self._updates, self._decay, self._entropy = updates, options.decay, -np.inf
+        self._batch_size = options.batch_size or max(1, updates.n_units)
+        self.n_starting = starting_epochs(updates.work)
+
+    def start_from(self, pilot: Pilot, pattern: TokenPattern) -> None:
+        super().start_from(pilot, pattern)
+        assert isinstance(self._updates, TokenUpdates)
+        self._updates.start_from(pilot)
+
+    def epoch(self, number: int, warmth: float) -> Iterator[float | None]:
+        order, tables = self._order(number), {table.name: table for table in self._weighed_by(warmth)}
+        n_batches = max(1, -(-len(order) // self._batch_size))
+        for i, units in enumerate(np.array_split(order, n_batches)):
+            size = 1.0 if n_batches == 1 else (n_batches + max(number * n_batches + i, 0)) ** -self._decay
+            yield from self._updates.step(tables, np.sort(units), size, warmth)
+            yield len(units) / max(self._updates.n_units, 1)
+        counts, self._entropy = self._updates.end_epoch()
+        # The start's counts are smoother than the model's, and would mislead the hyperparameters.
+        self.take(counts, learn=number >= 0)
+
+    def report(self) -> tuple[float, Estimates]:
+        return self._bound(self.tables), self.means()
+
+    def _order(self, number: int) -> np.ndarray:
+        """The units that an epoch visits, in turn."""
+        n_units = self._updates.n_units
+        return self.rng.permutation(n_units) if n_units > self._batch_size else np.arange(n_units)
+
+    def _bound(self, tables: tuple[Table, ...]) -> float:
+        return (
+            self.structure.collapsed_log_density(tables, self.counts)
+            + self._entropy
+            + self.hypers.log_density(self.values)
+        )
+
+    def _weighed_by(self, warmth: float) -> tuple[Table, ...]:
+        return self.tables
+
+
+class SVISampler(Climber):
+    objective = "elbo"
+
+    def __init__(self, structure: Structure, options: SVI) -> None:
+        super().__init__(structure)
+        self.options, self._hypers, self._updates = (
+            options,
+            HyperUpdates(structure),
+            _updates(structure, frozenset()),
+        )
+
+    def start(self, rng: np.random.Generator) -> Optimiser:
+        return MeanField(self.structure, self._hypers, self._updates(rng), self.options, rng)
+
+
+class _VariationalEM(MeanField):
+    def __init__(self, sampler: "VariationalEMSampler", rng: np.random.Generator) -> None:
+        super().__init__(sampler.structure, sampler.hypers, sampler.updates(rng), SVI(batch_size=None), rng)
+        self._points, self._with_prior = sampler.points, sampler.options.estimate == "map"
+
+    def report(self) -> tuple[float, Estimates]:
+        tables = self._weighed_by(1)
+        points = tuple(table for table in tables if table.name in self._points)
+        means = self.means() | posterior_means(points, self.counts)
+        naturals = {table.name: table.family.natural(means[table.name].dense()) for table in points}
+        fit = sum(
+            float(np.sum(self.counts[name] * natural, dtype=float)) for name, natural in naturals.items()
+        )
+        others = tuple(table for table in tables if table.name not in self._points)
+        return self._bound(others) + fit + self._with_prior * log_prior(points, naturals), means
+
+    def draws(self, n_draws: int) -> Iterator[Callable[[], Arrays]]:
+        means = self.report()[1]
+        fixed = {name: means[name].dense() for name in (*self._points, *self.values)}
+        others = tuple(table for table in self.tables if table.name not in self._points)
+        for _ in range(n_draws):
+            yield lambda: fixed | draw_tables(others, self.rng, self.counts)
+
+    def _weighed_by(self, warmth: float) -> tuple[Table, ...]:
+        if self._with_prior or warmth < 1:
+            return self.tables
+        return tuple(table.without_prior if table.name in self._points else table for table in self.tables)
+
+
+class VariationalEMSampler(Climber):
+    objective = "elbo"
+
+    def __init__(self, structure: Structure, options: VariationalEM) -> None:
+        super().__init__(structure)
+        local = {draw.table.name for draw in structure.hidden if draw.picks and not draw.parents}
+        self.points = frozenset(table.name for table in structure.tables) - local
+        if len(self.points) == len(structure.tables):
+            reason = "no table has a row for each document, so variational EM would only be EM; use that"
+            raise UnsupportedProgram(structure.tables[0].name, reason)
+        self.options, self.hypers, self.updates = (
+            options,
+            HyperUpdates(structure),
+            _updates(structure, self.points),
+        )
+
+    def start(self, rng: np.random.Generator) -> Optimiser:
+        return _VariationalEM(self, rng)

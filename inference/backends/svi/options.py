@@ -1,0 +1,75 @@
+"""The options of `SVI`. Importing them loads no back end."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+from inference.backends.engines.availability import pyro_engine
+from inference.running.method import Method
+
+if TYPE_CHECKING:
+    from inference.reading.problem import Problem
+    from inference.running.chains import Sampler
+
+
+@dataclass(frozen=True)
+class SVI(Method):
+    """Mean-field variational inference by minibatch natural gradients (Hoffman et al. 2013).
+
+    Attributes:
+        batch_size: Documents, or rows, in a minibatch. `None` gives coordinate ascent (Blei et al. 2003),
+            whose ELBO never falls; so does a size that covers all the data.
+        max_epochs: The most passes over the data.
+        tolerance: Stop once the ELBO changes by less than this fraction of itself in an epoch.
+        decay: With b batches in an epoch, step t has size (b + t) ** -decay.
+        draws: Draws to store from each restart's approximation.
+        engine: "numpyro" or "pyro" runs that library's own SVI instead, with a diagonal Gaussian guide and
+            no minibatches. NumPyro's is also what a program gets that is not tables and draws.
+    """
+
+    name: ClassVar[str] = "svi"
+    batch_size: int | None = 1024
+    max_epochs: int = 200
+    tolerance: float = 1e-4
+    decay: float = 0.6
+    draws: int = 100
+    engine: Literal["numpyro", "pyro"] | None = None
+
+    def sampler(self, problem: Problem) -> Sampler:
+        if self.engine is None and (problem.is_pyro or problem.has_structure):
+            from inference.backends.svi.mean_field import SVISampler
+
+            return SVISampler(problem.structure, self)
+        if self.batch_size not in (None, SVI.batch_size):
+            raise ValueError(
+                "NumPyro's and Pyro's SVI take all the data at each step, so leave batch_size out."
+            )
+        if problem.has_structure:
+            from inference.backends.svi.mean_field import refuse_learned_priors
+
+            refuse_learned_priors(problem.structure)
+        if self.engine == "pyro":
+            return pyro_engine("svi").PyroSVI(problem, self)
+        from inference.backends.engines.numpyro_svi import NumPyroSVI
+
+        return NumPyroSVI(problem, self)
+
+
+@dataclass(frozen=True)
+class VariationalEM(Method):
+    """Mean field for each document's shares, and point estimates of the rest (Blei et al. 2003).
+
+    The attributes are as for `EM` and `SVI`.
+    """
+
+    name: ClassVar[str] = "variational_em"
+    estimate: Literal["map", "ml"] = "ml"
+    max_epochs: int = 200
+    tolerance: float = 1e-4
+    draws: int = 100
+
+    def sampler(self, problem: Problem) -> Sampler:
+        from inference.backends.svi.mean_field import VariationalEMSampler
+
+        return VariationalEMSampler(problem.structure, self)

@@ -1,1 +1,0 @@
-"""Methods that climb an objective from a random start. Their chains are restarts."""

@@ -1,0 +1,246 @@
+"""A program with its data: what a method is given."""
+
+import inspect
+import sys
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import jax
+import numpy as np
+import numpyro
+
+from inference.reading.draws import mask_of
+from inference.reading.expressions import data_behind
+from inference.reading.identity import (
+    NUMBERS,
+    checksum,
+    code_and_numbers,
+    data_and_priors,
+    density_at_random,
+    links_and_rules,
+)
+from inference.reading.libraries import MAY_NEED_VALUES, calls_pyro, closed_over, whole_plates
+from inference.reading.numpyro_density import NumPyroDensity
+from inference.reading.sites import assemble
+from inference.reading.tracing import Site, trace_sites
+from inference.structure.density import JointDensity, Role
+from inference.structure.graph import Structure, UnsupportedProgram, Variable
+
+type Observed = dict[str, tuple[tuple[str, ...], np.ndarray]]
+"""Each observed site's dimensions and values."""
+
+
+class Problem:
+    """`program` is a NumPyro or a Pyro function, or a portable one whose first parameter is `ppl`."""
+
+    def __init__(self, program: Callable[..., Any], data: Mapping[str, Any]) -> None:
+        if not callable(program) or not isinstance(data, Mapping):
+            raise TypeError("Give a program, which is a function, and its data as a dict of its arguments.")
+        self.program, self.data = program, {name: _as_argument(value) for name, value in data.items()}
+        signature = inspect.signature(program)
+        self.is_portable = next(iter(signature.parameters), None) == "ppl"
+        try:
+            signature.bind(*[numpyro] * self.is_portable, **data)
+        except TypeError as error:
+            raise TypeError(f"The data do not fit the program's parameters {signature}: {error}.") from None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What was read from the program is read again where the problem is sent."""
+        kind = type(self)
+        return {
+            k: v for k, v in vars(self).items() if not isinstance(getattr(kind, k, None), cached_property)
+        }
+
+    def with_own_data(self) -> "Problem":
+        """With copies of the arrays, which a later edit of the user's then leaves alone."""
+        arrays = {name: each.copy() for name, each in self.data.items() if isinstance(each, np.ndarray)}
+        return Problem(self.program, self.data | arrays)
+
+    def on(self, library: Any) -> Callable[..., Any]:
+        """The program as a function of its data alone."""
+
+        def run(**data: Any) -> Any:
+            with whole_plates(library):
+                return self.program(*[library] * self.is_portable, **data)
+
+        return run
+
+    @cached_property
+    def is_pyro(self) -> bool:
+        """Whether the function calls Pyro, and so cannot run on NumPyro."""
+        return not self.is_portable and calls_pyro(self.program, self.data)
+
+    @property
+    def pyro_only(self) -> TypeError:
+        return TypeError(
+            'A Pyro function runs under SVI(engine="pyro") and NUTS(engine="pyro"). For the other methods, '
+            "give it a first parameter `ppl`, and call `ppl.sample`, `ppl.plate` and `ppl.distributions`."
+        )
+
+    @cached_property
+    def sites(self) -> list[Site]:
+        if self.is_pyro:
+            raise self.pyro_only
+        try:
+            sites = trace_sites(self.program, self.data, self.is_portable, with_values=False)
+        except MAY_NEED_VALUES:
+            sites = None
+        try:
+            sites = sites or trace_sites(self.program, self.data, self.is_portable, with_values=True)
+        except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
+            reason = "it gives an unknown, or what follows from one, to `if`, `int()` or NumPy"
+            raise UnsupportedProgram(getattr(self.program, "__name__", "program"), reason) from error
+        if not sites:
+            raise ValueError("The program has no sample site.")
+        return sites
+
+    @cached_property
+    def structure(self) -> Structure:
+        """Raises `UnsupportedProgram` if the program is not made of tables and draws."""
+        return assemble(self.sites)
+
+    @cached_property
+    def has_structure(self) -> bool:
+        try:
+            return not self.is_pyro and self.structure is not None
+        except UnsupportedProgram:
+            return False
+
+    @cached_property
+    def numpyro_model(self) -> Callable[[], None]:
+        """The program as it stands, on its data."""
+        if self.is_pyro:
+            raise self.pyro_only
+        return closed_over(self.on(numpyro), self.data)
+
+    @cached_property
+    def density(self) -> JointDensity:
+        if not self.is_pyro:
+            return NumPyroDensity(self.numpyro_model)
+        from inference.reading import pyro_state
+        from inference.reading.pyro_density import PyroDensity
+
+        return PyroDensity(pyro_state.closed_over(self.on(sys.modules["pyro"]), self.data))
+
+    def outline(self, roles: Collection[Role], names: Collection[str] | None = None) -> Structure:
+        """The sites of these roles, as the unknowns of a program that is not made of tables and draws."""
+        sites = (site for site in self.density.named(*roles).values() if names is None or site.name in names)
+        others = tuple(Variable(site.name, site.dims, site.shape) for site in sites)
+        return Structure((), (), others=others, density=self.density)
+
+    @cached_property
+    def inputs(self) -> dict[str, frozenset[str]]:
+        """The unknowns that each site depends on directly."""
+        if not self.has_structure:
+            return self.density.inputs
+        # What `obs_mask` merges stands for its hidden part.
+        hidden = {site.name.removesuffix("_unobserved"): site.name for site in self.sites if site.masks}
+        hidden = {stem: name for stem, name in hidden.items() if name.endswith("_unobserved")}
+        read = {site.name: frozenset(hidden.get(each, each) for each in site.inputs) for site in self.sites}
+        return dict.fromkeys(self.density.sites, frozenset[str]()) | read
+
+    @cached_property
+    def observed_arguments(self) -> list[str]:
+        """Those that the observed values are made from, and that no distribution reads."""
+        if self._is_read:
+            values = data_behind([site.value for site in self.sites if site.is_observed])
+            parameters = data_behind([each for site in self.sites for each in site.parameters.values()])
+            behind = [data_behind([site.value]) for site in self.sites if site.is_observed]
+            if names := [name for name in values if [name] in behind or name not in parameters]:
+                return names
+        observed = [values.ravel() for _, values in self.observed.values()]
+        given = {name: np.ravel(each) for name, each in self.data.items() if isinstance(each, NUMBERS)}
+        return [
+            name for name in given if any(np.array_equal(given[name], y, equal_nan=True) for y in observed)
+        ]
+
+    @cached_property
+    def sole_arguments(self) -> dict[str, str]:
+        """For each site that observes an argument whose values are read nowhere else, that argument."""
+        sites = self.sites if self._is_read else []
+        uses = Counter(name for site in sites for name in site.arguments_read)
+        return {
+            site.data_name: name
+            for site in sites
+            if site.is_observed and site.value.operation == "data" and uses[name := str(site.value.name)] == 1
+            if self.data[name].shape == site.shape + site.event_shape
+        }
+
+    @cached_property
+    def _is_read(self) -> bool:
+        try:
+            return not self.is_pyro and bool(self.sites)
+        except UnsupportedProgram:
+            return False
+
+    @cached_property
+    def digest(self) -> str:
+        """What tells whether a saved state belongs to this problem."""
+        rest = links_and_rules(self.structure) if self.has_structure else density_at_random(self.density)
+        return f"{checksum(self._defining_parts())}-{checksum(rest)}"
+
+    def has_density(self, digest: str) -> bool:
+        """Whether a digest is of this density. Unlike the whole digest, that outlasts Python's versions."""
+        return digest == self.digest if self.has_structure else digest.endswith(self.digest.partition("-")[2])
+
+    def _defining_parts(self) -> Iterator[Any]:
+        if self.has_structure:
+            yield from data_and_priors(self.structure)
+            return
+        leaves = [self.data[name] for name in sorted(self.data)]
+        leaves += [values for _, values in self._observed_as_read().values()]
+        yield from (each for each in leaves if isinstance(each, NUMBERS))
+        yield from code_and_numbers(self.program)
+
+    @property
+    def observed(self) -> Observed:
+        if (read := self._observed_as_read()) or self.has_structure:
+            return read
+        sites = self.density.named("observed").values()
+        return {site.name: (site.dims, np.array(site.data)) for site in sites if site.data is not None}
+
+    @property
+    def seen(self) -> dict[str, np.ndarray]:
+        """For each observed site that has gaps, the elements that are not gaps."""
+        masks = {
+            site.data_name: mask_of(site)
+            for site in (self.sites if self._is_read else ())
+            if site.is_observed
+        }
+        return {name: mask for name, mask in masks.items() if mask is not None and not mask.all()}
+
+    @cached_property
+    def data_types(self) -> dict[str, type]:
+        """What holds any value of each observed site. Counts have no bound, and a vague prior draws large ones."""
+        types: dict[str, type] = dict.fromkeys(self.observed, np.float64)
+        for site in self.sites if self._is_read else ():
+            if site.is_observed and site.support.is_discrete:
+                types[site.data_name] = (
+                    np.int32 if site.distribution.has_enumerate_support is True else np.int64
+                )  # type: ignore[attr-defined]
+        return types
+
+    def _observed_as_read(self) -> Observed:
+        return {
+            site.data_name: (
+                site.dims,
+                np.broadcast_to(site.value.constant.copy(), site.shape + site.event_shape),
+            )
+            for site in (self.sites if self._is_read else ())
+            if site.is_observed
+            and not site.value.sites
+            and site.distribution is not numpyro.distributions.Unit
+        }
+
+
+def _as_argument(value: Any) -> Any:
+    """Lists of numbers, and the arrays of pandas, JAX and torch, become NumPy arrays."""
+    if isinstance(value, list) or (hasattr(value, "__array__") and np.ndim(value)):
+        try:
+            array = np.asarray(value.detach().numpy() if hasattr(value, "detach") else value)
+        except ValueError:
+            return value
+        return array if array.dtype.kind in "biuf" else value
+    return value

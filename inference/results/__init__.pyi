@@ -1,0 +1,11 @@
+from .agreement import stability as stability
+from .diagnosis import Diagnosis as Diagnosis
+from .diagnosis import diagnose as diagnose
+from .distances import Marginals as Marginals
+from .distances import accuracy as accuracy
+from .distances import marginals as marginals
+from .draws import Draws as Draws
+from .draws import evenly as evenly
+from .labels import matched_sites as matched_sites
+from .tree import group_variables as group_variables
+from .tree import labelled as labelled

@@ -1,0 +1,15 @@
+from .families import DIRICHLET as DIRICHLET
+from .families import GAMMA as GAMMA
+from .families import KNOWN as KNOWN
+from .families import NO_PRIOR as NO_PRIOR
+from .families import SMALLEST as SMALLEST
+from .families import ZERO as ZERO
+from .families import Family as Family
+from .graph import Arrays as Arrays
+from .graph import Column as Column
+from .graph import Draw as Draw
+from .graph import Structure as Structure
+from .graph import Table as Table
+from .graph import UnsupportedProgram as UnsupportedProgram
+from .normal import LOG_ROOT_TWO_PI as LOG_ROOT_TWO_PI
+from .normal import NORMAL as NORMAL

@@ -1,0 +1,125 @@
+"""The token pattern: one hidden draw for each observation, between two tables.
+
+A column (the *document*) picks a row of shares, the hidden draw (the *topic*) comes from that row, and
+it picks the row of the other table from which the observation (the *word*) comes. The tuned kernels use
+those three words for any structure of this shape.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from inference.base.lanes import aligned_zeros, padded
+from inference.structure.families import DIRICHLET, ZERO, compact
+from inference.structure.graph import Arrays, Column, Draw, Hidden, Structure, Table
+from inference.summing.bags import count_pairs
+
+SMOOTH_PRIOR = 0.3
+WORK_PER_CALL = 2**24
+"""About how many weights a kernel forms before it lets a run stop."""
+
+
+class Priors(NamedTuple):
+    """Concentrations in padded rows: one for each document or word, or a single row that all share."""
+
+    shares: np.ndarray
+    """Zero for a topic that a document may not use."""
+    words: np.ndarray
+    word_mass: np.ndarray
+    """Each topic's sum over all words."""
+
+
+@dataclass(frozen=True, eq=False)
+class TokenPattern:
+    choice: Draw
+    emission: Draw
+    doc: np.ndarray
+    word: np.ndarray
+    n_tokens: int
+    """More than `doc` and `word` hold, if those only stand in for a stream."""
+
+    @classmethod
+    def find(cls, structure: Structure) -> TokenPattern | None:
+        match structure.unsettled:
+            case (
+                Draw(observed=None, clamped=None, picks=(Column(values=doc),)) as choice,
+                Draw(observed=np.ndarray() as word, picks=(Hidden(via=None, lookup=None),)) as emission,
+            ) if (
+                choice.table.family is emission.table.family is DIRICHLET
+                and choice.table is not emission.table
+                and not {choice.table.name, emission.table.name} & structure.settled_counts.keys()
+                and not emission.table.has_zeros
+            ):
+                return cls(choice, emission, doc, word, len(word))
+        return None
+
+    @property
+    def shares(self) -> Table:
+        return self.choice.table
+
+    @property
+    def topics(self) -> Table:
+        return self.emission.table
+
+    @property
+    def n_docs(self) -> int:
+        return self.shares.shape[0]
+
+    @property
+    def n_topics(self) -> int:
+        return self.shares.shape[1]
+
+    @property
+    def n_words(self) -> int:
+        return self.topics.shape[1]
+
+    @property
+    def has_seeds(self) -> bool:
+        """Whether the prior favours some words in some topics."""
+        prior = compact(self.topics.prior)
+        return prior.shape[1] > 1 and bool(np.any(prior != prior[:1]))
+
+    @property
+    def learns_priors(self) -> bool:
+        return bool(self.shares.rule or self.topics.rule)
+
+    @property
+    def needs_pilot(self) -> bool:
+        """Whether an optimiser starts from a short run of the sampler."""
+        return self.learns_priors or self.has_seeds
+
+    def priors(self, tables: Mapping[str, Table], warmth: float) -> Priors:
+        """The priors of these versions of the tables. Below a `warmth` of 1 the words' prior is smoother.
+
+        A sparse prior ties each word to the topics that it starts in. Relaxing it finds better modes sooner.
+        """
+        shares, words = (compact(tables[table.name].prior) for table in (self.shares, self.topics))
+        least, smooth = words.min(), min(SMOOTH_PRIOR, 0.5 * self.n_tokens / self.topics.prior.size)
+        words = words + least * (max(1.0, smooth / least) ** (1 - warmth) - 1)
+        mass = np.ones(padded(self.n_topics))
+        mass[: self.n_topics] = words.sum(axis=1) * (self.n_words // words.shape[1])
+        by_doc, by_word = (aligned_zeros((size, len(mass))) for size in (len(shares), words.shape[1]))
+        by_doc[:, : self.n_topics], by_word[:, : self.n_topics] = np.where(shares > ZERO, shares, 0), words.T
+        return Priors(by_doc, by_word, mass)
+
+    def named(self, by_doc: np.ndarray, by_word: np.ndarray) -> Arrays:
+        """Padded counts by document and by word, as views in the shapes of their tables."""
+        return {self.shares.name: by_doc[:, : self.n_topics], self.topics.name: by_word[:, : self.n_topics].T}
+
+    @cached_property
+    def bags(self) -> sparse.csr_array:
+        return count_pairs(self.doc, self.word, (self.n_docs, self.n_words))
+
+
+def spans(starts: np.ndarray, size: int) -> list[tuple[int, int]]:
+    """Cut the documents into runs of about `size` items, so that a run can stop between them."""
+    cuts = np.searchsorted(starts, np.arange(size, starts[-1], size))
+    bounds = np.unique([0, *cuts, len(starts) - 1]).tolist()
+    return list(pairwise(bounds))
