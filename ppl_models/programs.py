@@ -11,7 +11,7 @@ from inference.reading import Problem
 from inference.running import Checkpoint, Method, run
 
 if TYPE_CHECKING:
-    from inference.backends import Explanation
+    from inference.backends import Derivation
     from inference.results import Diagnosis
 
 

@@ -57,7 +57,9 @@ def enumerate_structure(structure):
         for seen in each
     ]
     states = np.array(list(product(*choices)))
-    counts = (structure.with_settled(count(structure.unsettled, named(structure, state))) for state in states)
+    counts = (
+        structure.plus_observed(count(structure.incomplete, named(structure, state))) for state in states
+    )
     log_joint = np.array([structure.collapsed_log_density(structure.tables, each) for each in counts])
     return states, np.exp(log_joint - logsumexp(log_joint))
 

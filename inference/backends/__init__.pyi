@@ -3,7 +3,7 @@ from .custom.sampler import Posterior as Posterior
 from .cvb0.options import CVB0 as CVB0
 from .em.options import EM as EM
 from .exact.options import Exact as Exact
-from .gibbs.explanation import Explanation as Explanation
+from .gibbs.explanation import Derivation as Derivation
 from .gibbs.explanation import explain as explain
 from .gibbs.options import Gibbs as Gibbs
 from .gibbs.pruning import least_share as least_share

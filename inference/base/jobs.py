@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from inference.base.messages import LOGGER
-from inference.base.progress import MEASURED_SECONDS, Announcer, Forecast, Part, Stopwatch
+from inference.base.progress import MEASURED_SECONDS, Announcer, Forecast, ForecastPart, Stopwatch
 
 
 def run_jobs[S, J, R](
@@ -77,14 +77,14 @@ class _Batch:
         self._seconds: dict[Hashable, list[float]] = defaultdict(list)
         self._begun: set[Hashable] = set()
 
-    def part(self, place: int) -> Part:
+    def part(self, place: int) -> ForecastPart:
         """Of like jobs that are handed out together, one speaks for all."""
         kind = self._kinds[place]
         announcer = None if kind in self._begun else self._announcer
         self._begun.add(kind)
         others = self._left - Counter({kind: self._left[kind]})
         later_rounds = (self._left[kind] - 1) // self._workers
-        return Part(announcer, later_rounds, self._watch.elapsed, *self._cost(others))
+        return ForecastPart(announcer, later_rounds, self._watch.elapsed, *self._cost(others))
 
     def note(self, place: int, timing: _Timing) -> None:
         kind = self._kinds[place]
@@ -110,7 +110,9 @@ class _Batch:
         return seconds / self._workers, not all(latest.values())
 
 
-def _timed(work: Callable[[Any, Any], Any], shared: Any, task: tuple[Any, Part]) -> tuple[Any, _Timing]:
+def _timed(
+    work: Callable[[Any, Any], Any], shared: Any, task: tuple[Any, ForecastPart]
+) -> tuple[Any, _Timing]:
     (job, part), watch = task, Stopwatch()
     with part.listening(), watch.running():
         return work(shared, job), _Timing(watch.elapsed, watch.worked)

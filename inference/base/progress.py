@@ -41,7 +41,7 @@ _enclosing: ContextVar[Listener | None] = ContextVar("enclosing", default=None)
 
 
 @dataclass(frozen=True)
-class Part:
+class ForecastPart:
     """Turns the forecasts of one run into those of the work that it is part of, wherever it runs."""
 
     whole: Listener | None

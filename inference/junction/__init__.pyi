@@ -2,7 +2,7 @@ from .families import GAP as GAP
 from .families import Families as Families
 from .families import Tables as Tables
 from .families import starts as starts
-from .forward import Estimate as Estimate
+from .forward import MonteCarloEstimate as MonteCarloEstimate
 from .forward import NoDraws as NoDraws
 from .forward import Proposal as Proposal
 from .forward import ancestral_sample as ancestral_sample

@@ -4,9 +4,9 @@ import numpy as np
 
 from inference.base.compiled import kernel
 from inference.junction.families import Axes
-from inference.junction.layout import Block, Layout
+from inference.junction.layout import LaneBlock, WorkLayout
 from inference.junction.passes import SKIPPED, collect, distribute, read_marginals, trace_back
-from inference.junction.plan import Plan
+from inference.junction.plan import EliminationPlan
 
 TINY = 1e-250
 """A probability below which underflow might have mattered."""
@@ -15,8 +15,8 @@ TINY = 1e-250
 @kernel
 def propagate(
     axes: Axes,
-    plan: Plan,
-    layout: Layout,
+    plan: EliminationPlan,
+    layout: WorkLayout,
     values: np.ndarray,
     rows: np.ndarray,
     work: np.ndarray,
@@ -45,7 +45,7 @@ def propagate(
         for lane in range(lanes):
             for node in range(n_nodes):
                 states[node, lane] = rows[first_row + lane, node]
-        block = Block(states, work, step, offsets, np.empty(lanes, np.int64))
+        block = LaneBlock(states, work, step, offsets, np.empty(lanes, np.int64))
         at_root = work[layout.start[root] * lanes :][:lanes]
         in_logs = maximise
         collect(axes, plan, layout, block, values, in_logs, maximise_from)

@@ -15,7 +15,7 @@ CELLS_AT_ONCE = 2**22
 WAIT = "The sampled query", "Ask for fewer draws, or about fewer nodes."
 
 
-class Estimate(NamedTuple):
+class MonteCarloEstimate(NamedTuple):
     """The marginals of some nodes end to end, and how far to trust them."""
 
     marginals: np.ndarray
@@ -125,7 +125,7 @@ def weighted_marginals(
     informed: frozenset[int],
     n_draws: int,
     rng: np.random.Generator,
-) -> Estimate:
+) -> MonteCarloEstimate:
     """Self-normalised estimates for `nodes`, where `informed` are those with evidence."""
     begins = starts([families.sizes[node] for node in nodes])
     sums, squares, total, total_square, shift = np.zeros(begins[-1]), np.zeros(begins[-1]), 0.0, 0.0, -np.inf
@@ -144,7 +144,9 @@ def weighted_marginals(
     marginals, effective = sums / total, total**2 / total_square
     # The delta method: the sum over draws of (weight x (indicator - marginal)) squared.
     variance = (squares * (1 - marginals) ** 2 + (total_square - squares).clip(0) * marginals**2) / total**2
-    return Estimate(marginals, floored(variance, effective), effective, shift + np.log(total / n_draws))
+    return MonteCarloEstimate(
+        marginals, floored(variance, effective), effective, shift + np.log(total / n_draws)
+    )
 
 
 def floored(variance: np.ndarray, effective_draws: float) -> np.ndarray:

@@ -17,7 +17,7 @@ from inference.junction.elimination import Graph, eliminate, joined
 from inference.junction.families import GAP, Families, Tables, starts
 from inference.junction.forward import (
     WAIT,
-    Estimate,
+    MonteCarloEstimate,
     NoDraws,
     Proposal,
     draw_nodes,
@@ -117,7 +117,7 @@ def gibbs_marginals(
     nodes: Sequence[int],
     n_draws: int,
     rng: np.random.Generator,
-) -> Estimate:
+) -> MonteCarloEstimate:
     """Run a chain from each row. Errors come from the spread between the chains.
 
     The chains move within `sampled`, the evidence and its ancestors. Nothing below tells on those, so the
@@ -143,4 +143,4 @@ def gibbs_marginals(
     marginals, variance = counts.mean(axis=1) / n_steps, (counts / n_steps).var(axis=1, ddof=1) / n_chains
     varies = variance > 0
     effective = np.min((marginals * (1 - marginals))[varies] / variance[varies], initial=n_steps * n_chains)
-    return Estimate(marginals, floored(variance, effective), float(effective))
+    return MonteCarloEstimate(marginals, floored(variance, effective), float(effective))

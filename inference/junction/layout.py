@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from inference.base.compiled import inlined, kernel
-from inference.junction.plan import NO_NODE, Plan
+from inference.junction.plan import NO_NODE, EliminationPlan
 from inference.junction.transfer import LEAST_INNER
 
 
-class Layout(NamedTuple):
+class WorkLayout(NamedTuple):
     """Places in the work array, per lane. It begins with room for one message, where tables are laid too."""
 
     live: np.ndarray
@@ -19,7 +19,7 @@ class Layout(NamedTuple):
     n_offsets: int
 
 
-class Block(NamedTuple):
+class LaneBlock(NamedTuple):
     """The rows that are being answered together, as nodes by lanes, and the room to do it in."""
 
     states: np.ndarray
@@ -30,13 +30,13 @@ class Block(NamedTuple):
 
 
 @inlined
-def separator_start(plan: Plan, factor: int) -> int:
+def separator_start(plan: EliminationPlan, factor: int) -> int:
     return plan.first[factor] + (0 if plan.is_table[factor] or plan.node[factor] == NO_NODE else 1)
 
 
 @kernel
-def lay_out(plan: Plan, live: np.ndarray) -> tuple[int, np.ndarray, np.ndarray, np.ndarray, int]:
-    """The length of work per lane, then the fields of a `Layout`. A clique is followed by its totals."""
+def lay_out(plan: EliminationPlan, live: np.ndarray) -> tuple[int, np.ndarray, np.ndarray, np.ndarray, int]:
+    """The length of work per lane, then the fields of a `WorkLayout`. A clique is followed by its totals."""
     n_factors = len(plan.node)
     n_states, n_separator = np.ones(n_factors, np.int64), np.ones(n_factors, np.int64)
     start = np.zeros(n_factors, np.int64)

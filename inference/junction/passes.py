@@ -13,8 +13,8 @@ from numba import uint64
 
 from inference.base.compiled import inlined
 from inference.junction.families import GAP, Axes, fine_uniform_at
-from inference.junction.layout import Block, Layout, separator_start
-from inference.junction.plan import NO_NODE, Plan
+from inference.junction.layout import LaneBlock, WorkLayout, separator_start
+from inference.junction.plan import NO_NODE, EliminationPlan
 from inference.junction.transfer import (
     ADD,
     COPY,
@@ -30,7 +30,9 @@ SKIPPED = -1
 
 
 @inlined
-def exchange(operation: int, plan: Plan, layout: Layout, block: Block, factor: int, message: int) -> None:
+def exchange(
+    operation: int, plan: EliminationPlan, layout: WorkLayout, block: LaneBlock, factor: int, message: int
+) -> None:
     """Transfer between a factor's parent and the message over its separator that begins at `message`."""
     parent, lanes = plan.parent[factor], block.states.shape[1]
     transfer(
@@ -48,7 +50,9 @@ def exchange(operation: int, plan: Plan, layout: Layout, block: Block, factor: i
 
 
 @inlined
-def locate_table(axes: Axes, plan: Plan, layout: Layout, block: Block, factor: int) -> bool:
+def locate_table(
+    axes: Axes, plan: EliminationPlan, layout: WorkLayout, block: LaneBlock, factor: int
+) -> bool:
     """Make entry i of a table's factor, in a lane, `offsets[i] + shift[lane]`. True if lanes differ."""
     node, lanes, shift, states = plan.node[factor], block.states.shape[1], block.shift, block.states
     for lane in range(lanes):
@@ -68,7 +72,7 @@ def locate_table(axes: Axes, plan: Plan, layout: Layout, block: Block, factor: i
 
 
 @inlined
-def lay_table(values: Any, block: Block, size: int, lanes_differ: bool) -> None:
+def lay_table(values: Any, block: LaneBlock, size: int, lanes_differ: bool) -> None:
     lanes, work, offsets, shift = block.states.shape[1], block.work, block.offsets, block.shift
     if lanes == 1:
         for i in range(uint64(size)):
@@ -85,7 +89,9 @@ def lay_table(values: Any, block: Block, size: int, lanes_differ: bool) -> None:
 
 
 @inlined
-def rule_out(block: Block, node: int, clique: int, n_states: int, n_separator: int, nothing: float) -> None:
+def rule_out(
+    block: LaneBlock, node: int, clique: int, n_states: int, n_separator: int, nothing: float
+) -> None:
     """Strike out the states of a clique's node that a lane's evidence excludes."""
     lanes, work, states = block.states.shape[1], block.work, block.states
     if lanes > 1 or states[node, 0] != GAP:
@@ -127,9 +133,9 @@ def reduce_logs(work: np.ndarray, clique: int, n_states: int, width: int, maximi
 @in_place
 def collect(
     axes: Axes,
-    plan: Plan,
-    layout: Layout,
-    block: Block,
+    plan: EliminationPlan,
+    layout: WorkLayout,
+    block: LaneBlock,
     values: np.ndarray,
     in_logs: bool,
     maximise_from: int,
@@ -161,7 +167,7 @@ def collect(
 
 
 @inlined
-def add_counts(counts: Any, block: Block, size: int, lanes_differ: bool) -> None:
+def add_counts(counts: Any, block: LaneBlock, size: int, lanes_differ: bool) -> None:
     lanes, work, offsets, shift = block.states.shape[1], block.work, block.offsets, block.shift
     for i in range(size):
         if lanes_differ:
@@ -173,7 +179,12 @@ def add_counts(counts: Any, block: Block, size: int, lanes_differ: bool) -> None
 
 @in_place
 def distribute(
-    axes: Axes, plan: Plan, layout: Layout, block: Block, needed: np.ndarray, counts: np.ndarray
+    axes: Axes,
+    plan: EliminationPlan,
+    layout: WorkLayout,
+    block: LaneBlock,
+    needed: np.ndarray,
+    counts: np.ndarray,
 ) -> None:
     """Turn each needed clique into its posterior times what the root holds, and add up the tables'."""
     lanes, work = block.states.shape[1], block.work
@@ -203,7 +214,12 @@ def distribute(
 
 @in_place
 def read_marginals(
-    plan: Plan, layout: Layout, block: Block, place: np.ndarray, marginals: np.ndarray, first_row: int
+    plan: EliminationPlan,
+    layout: WorkLayout,
+    block: LaneBlock,
+    place: np.ndarray,
+    marginals: np.ndarray,
+    first_row: int,
 ) -> None:
     """Add to `marginals`, states by rows, where a node's states begin at its `place`."""
     lanes, work = block.states.shape[1], block.work
@@ -227,9 +243,9 @@ def read_marginals(
 
 @in_place
 def trace_back(
-    plan: Plan,
-    layout: Layout,
-    block: Block,
+    plan: EliminationPlan,
+    layout: WorkLayout,
+    block: LaneBlock,
     last_factor: int,
     maximise: bool,
     seed: np.uint64,

@@ -16,7 +16,7 @@ SMALL_CLIQUE = 256
 LEAST_SAVING = 3
 
 
-class Plan(NamedTuple):
+class EliminationPlan(NamedTuple):
     """A tree of factors, children before parents, with scopes in the order of elimination.
 
     A leaf is the table of `node`. Any other factor is the product of its children's messages. If it has a
@@ -78,11 +78,11 @@ class Planner:
         scope = self.ordered(nodes)
         return group[0] if len(group) == 1 else self.add(NO_NODE, scope, scope, group)
 
-    def finish(self) -> Plan:
+    def finish(self) -> EliminationPlan:
         owners, is_table, scopes = zip(*self.factors, strict=True)
         is_first_child = np.zeros(len(owners), bool)
         is_first_child[self.first_children] = True
-        return Plan(
+        return EliminationPlan(
             np.array(owners, np.int64),
             np.array(is_table),
             np.array(self.parents, np.int64),
@@ -92,7 +92,7 @@ class Planner:
         )
 
 
-def make_plan(families: Families, nodes: Collection[int], cliques: Cliques) -> Plan:
+def make_plan(families: Families, nodes: Collection[int], cliques: Cliques) -> EliminationPlan:
     """Each table and each message goes to the clique of its first node to be eliminated."""
     planner = Planner(families.sizes, cliques)
     tables: dict[int, list[tuple[int, list[int]]]] = {node: [] for node in (*cliques, NO_NODE)}

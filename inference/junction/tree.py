@@ -13,7 +13,7 @@ from inference.base.compiled import fresh_seed
 from inference.junction.batches import propagate
 from inference.junction.elimination import Cliques, best_cliques, joined
 from inference.junction.families import Families, Tables, starts
-from inference.junction.layout import Layout, lay_out
+from inference.junction.layout import WorkLayout, lay_out
 from inference.junction.passes import SKIPPED
 from inference.junction.plan import make_plan
 
@@ -45,7 +45,7 @@ class Batch(NamedTuple):
 
     tree: "JunctionTree"
     rows: np.ndarray
-    layout: Layout
+    layout: WorkLayout
     entries: int
     """The length of the work array for one row, which is also a measure of its time."""
 
@@ -98,7 +98,7 @@ class JunctionTree:
         if len(self.given) and live[self.given].max() > 1:
             raise ValueError("The rows have a gap at a node that this tree takes as given.")
         entries, *places = lay_out(self.plan, live)
-        return Batch(self, rows, Layout(live, *places), entries)
+        return Batch(self, rows, WorkLayout(live, *places), entries)
 
     def log_probability(self, tables: Tables, rows: np.ndarray | Batch) -> np.ndarray:
         """The log of the tables' product summed over each row's gaps: -inf for an impossible row."""

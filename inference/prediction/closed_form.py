@@ -24,7 +24,7 @@ def exact_predictive(training: Structure, new: StructureConditional) -> tuple[np
         return None
     if any(len(np.unique(units[draw.name])) < draw.size for draw in hidden):
         return None
-    counts = training.with_settled({})
+    counts = training.plus_observed({})
     posteriors = {table.name: table.prior for table in structure.known}
     posteriors |= {table.name: table.posterior(counts) for table in training.tables}
 

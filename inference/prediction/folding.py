@@ -58,7 +58,7 @@ def _fold_in_for(fixed_width: int) -> Any:
         span: tuple,
     ) -> None:
         width = fixed_width or by_doc.shape[1]
-        last, weights, pull = on_stack(by_doc, width), on_stack(by_doc, width), on_stack(by_doc, width)
+        last, weights, gradient = on_stack(by_doc, width), on_stack(by_doc, width), on_stack(by_doc, width)
         for doc in range(span[0], span[1]):
             row, length = doc * width, bags.counts[bags.starts[doc] : bags.starts[doc + 1]].sum()
             per_token = 1 / (prior[doc].sum() + length)
@@ -70,10 +70,10 @@ def _fold_in_for(fixed_width: int) -> Any:
                         by_doc[doc, k] **= power
                 for k in range(0, width, BLOCK):
                     store(weights, k, load(by_doc, row + k, BLOCK))
-                weigh_document(bags, doc, weights, by_word, pull, probability, width, by_word, False)
+                weigh_document(bags, doc, weights, by_word, gradient, probability, width, by_word, False)
                 moved = 0.0
                 for k in range(0, width, BLOCK):
-                    expected = load(weights, k, BLOCK) * load(pull, k, BLOCK)
+                    expected = load(weights, k, BLOCK) * load(gradient, k, BLOCK)
                     share = (load(prior, row + k, BLOCK) + expected) * per_token
                     moved += total(maximum(share - load(last, k, BLOCK), 0))
                     store(by_doc, row + k, share)

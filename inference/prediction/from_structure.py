@@ -49,7 +49,7 @@ class StructureConditional(Conditional):
         total = self.constants + self._side_terms(values)
         total += self._by_unit(self._summed_units, self._sums.log_likelihood(at_values(tables)))
         for draw in self.structure.draws:
-            if draw.is_settled:
+            if draw.is_fully_observed:
                 total += self._by_unit(self.element_units[draw.name], log_likelihoods(draw, tables, {}))
         return total
 

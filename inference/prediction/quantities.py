@@ -89,9 +89,9 @@ def _summed_log_likelihood(structure: Structure, values: Arrays) -> np.ndarray:
     def at(i: int) -> float:
         own, hypers = ({name: each[i] for name, each in group.items()} for group in (naturals, values))
         return (
-            structure.settled_log_likelihood(own)
+            structure.observed_log_likelihood(own)
             + sum(float(term(hypers, np)) for term in structure.side_terms.values())
-            + (sums.total_log_likelihood(at_naturals(own)) if structure.unsettled else 0.0)
+            + (sums.total_log_likelihood(at_naturals(own)) if structure.incomplete else 0.0)
         )
 
     return np.array([at(i) for i in range(len(next(iter(values.values()))))])

@@ -25,7 +25,9 @@ class TiedDraws:
         self._sizes = {draw.name: draw.n_values for draw in structure.hidden}
         self._state = max(
             (self._swept(self._random(rng), tables, STARTING_SWEEPS, rng) for _ in range(N_STARTS)),
-            key=lambda state: sum(log_likelihoods(draw, tables, state).sum() for draw in structure.unsettled),
+            key=lambda state: sum(
+                log_likelihoods(draw, tables, state).sum() for draw in structure.incomplete
+            ),
         )
 
     def draw(self, values: Arrays, rng: np.random.Generator) -> Arrays:
@@ -56,7 +58,7 @@ def _neighbours(structure: Structure, hidden: Draw, element: int) -> list[tuple[
     """The parts of draws whose probability an element enters. A hidden one comes with its elements."""
     found = []
     everything = {draw.name: np.arange(draw.size) for draw in structure.hidden}
-    for draw in structure.unsettled:
+    for draw in structure.incomplete:
         numbers = np.arange(draw.size)
         picks = [pick if pick.via else pick.through(numbers) for pick in draw.parents]
         touched = [pick.via.values == element for pick in picks if pick.via and pick.draw == hidden.name]

@@ -44,7 +44,7 @@ class NumPyroDensity(JointDensity):
         self.sites = {
             name: replace(
                 each,
-                bijection=_Bijection(supports[name], each.shape) if name in supports else None,
+                bijection=_NumPyroBijection(supports[name], each.shape) if name in supports else None,
                 data=np.broadcast_to(data[name], each.shape) if name in data else None,
             )
             for name, each in layouts.items()
@@ -157,7 +157,7 @@ def _term(site: dict[str, Any], layout: SiteLayout) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class _Bijection:
+class _NumPyroBijection:
     support: Any
     shape: tuple[int, ...]
 

@@ -76,7 +76,7 @@ def _layout(site: Any, constraints: dict[str, Any]) -> SiteLayout:
     name, value, role = site["name"], site["value"], _role(site)
     if role == "param":
         return SiteLayout(
-            name, role, tuple(value.shape), {}, bijection=_Bijection(constraints[name], value.shape)
+            name, role, tuple(value.shape), {}, bijection=_PyroBijection(constraints[name], value.shape)
         )
     if role == "deterministic":
         return SiteLayout(name, role, tuple(value.shape), {})
@@ -91,7 +91,7 @@ def _layout(site: Any, constraints: dict[str, Any]) -> SiteLayout:
         len(base.event_shape),
         len(base.enumerate_support(False)) if role == "hidden" and base.has_enumerate_support else 0,
         0 if mixture is None else mixture.param_shape[-1],
-        _Bijection(base.support, shape) if role == "unknown" else None,
+        _PyroBijection(base.support, shape) if role == "unknown" else None,
         np.broadcast_to(value.detach().numpy(), shape) if role == "observed" else None,
     )
 
@@ -118,7 +118,7 @@ def _term(site: Any, layout: SiteLayout) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class _Bijection:
+class _PyroBijection:
     support: Any
     shape: tuple[int, ...]
 

@@ -1,7 +1,7 @@
 from .agreement import stability as stability
 from .diagnosis import Diagnosis as Diagnosis
 from .diagnosis import diagnose as diagnose
-from .distances import Marginals as Marginals
+from .distances import PosteriorSummary as PosteriorSummary
 from .distances import accuracy as accuracy
 from .distances import marginals as marginals
 from .draws import Draws as Draws

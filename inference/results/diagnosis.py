@@ -100,7 +100,7 @@ def diagnose(tree: xr.DataTree) -> Diagnosis:
 
 def _verdict(problems: tuple[str, ...]) -> str:
     if problems == (UNCHECKED,):
-        return "It settled, but nothing is known of other modes or optima."
+        return "It converged, but nothing is known of other modes or optima."
     return f"Not converged: {', '.join(problems)}." if problems else "Converged."
 
 
@@ -190,17 +190,17 @@ def _unstable(stabilities: dict[str, np.ndarray]) -> str:
 
 
 def _judge_restarts(tree: Any, stabilities: dict[str, np.ndarray], findings: Findings) -> dict[str, Any]:
-    scores, settled = tree["chains"]["score"].values, tree["chains"]["settled"].values
+    scores, converged = tree["chains"]["score"].values, tree["chains"]["settled"].values
     span = f"{scores.min():,.1f} to {scores.max():,.1f}" if len(scores) > 1 else f"{scores[0]:,.1f}"
     objective = tree.attrs["objective"].replace("_", " ").replace("elbo", "ELBO")
     findings.append(
         (None, f"The final {objective} is {span}. Restarts are not Markov chains, and have no R-hat or ESS.")
     )
-    if not settled.all():
+    if not converged.all():
         findings.append(
             (
                 "too short",
-                f"{np.sum(~settled)} of {len(settled)} restarts were still improving. Raise max_epochs.",
+                f"{np.sum(~converged)} of {len(converged)} restarts were still improving. Raise max_epochs.",
             )
         )
     unstable = _unstable(stabilities)

@@ -40,7 +40,7 @@ class Marginal:
 
 
 @dataclass(frozen=True)
-class Marginals:
+class PosteriorSummary:
     chains: list[int]
     variables: dict[str, Marginal]
 
@@ -60,7 +60,7 @@ class Marginals:
         return replace(self, variables=moved)
 
 
-def marginals(tree: xr.DataTree, in_one_mode: bool, has_closed_form: bool) -> Marginals:
+def marginals(tree: xr.DataTree, in_one_mode: bool, has_closed_form: bool) -> PosteriorSummary:
     """Chains are pooled if they share a mode. Otherwise, and of an optimiser's restarts, the best counts.
 
     The means of an approximation that has no closed form are those of its draws, with their error.
@@ -73,7 +73,7 @@ def marginals(tree: xr.DataTree, in_one_mode: bool, has_closed_form: bool) -> Ma
         str(name): _marginal(draws.values[chains], means[name].values[chains], source)
         for name, draws in posterior.data_vars.items()
     }
-    return Marginals(list(range(posterior.sizes["chain"])[chains]), variables)
+    return PosteriorSummary(list(range(posterior.sizes["chain"])[chains]), variables)
 
 
 def _marginal(draws: np.ndarray, means: np.ndarray, source: str) -> Marginal:
@@ -109,18 +109,18 @@ def accuracy(pairs: list[tuple[Marginal, Marginal]]) -> dict[str, float]:
         return {}
     shares = np.array([own.mean.size for own, _ in pairs]) / sum(own.mean.size for own, _ in pairs)
     squared = noise = ratio = ratio_variance = 0.0
-    pulls: list = [0.0, 0.0]
+    gradients: list = [0.0, 0.0]
     for share, (own, reference) in zip(shares, pairs, strict=True):
         gap, weight = (own.mean - reference.mean).ravel(), share / reference.variance
         squared += weight * gap @ gap
         for side, deviations in enumerate((own.deviations, reference.deviations)):
             noise += weight * np.sum(deviations**2)
-            pulls[side] += weight * deviations @ gap
+            gradients[side] += weight * deviations @ gap
         ratio += share * (wider := own.width / reference.width)
         ratio_variance += (
             share * np.hypot(own.width_error, wider * reference.width_error) / reference.width
         ) ** 2
-    spread = sum(np.sum(pull**2) for pull in pulls)
+    spread = sum(np.sum(gradient**2) for gradient in gradients)
     return {
         "mean_error": float(np.sqrt(squared)),
         "mean_error_mcse": float(np.sqrt(spread / squared)) if squared else 0.0,

@@ -19,7 +19,7 @@ LEAST_ERROR = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
-class Labels:
+class ExchangeableLabels:
     """The values of a hidden draw, and the axes of the unknowns that they number."""
 
     axes: tuple[Move, ...]
@@ -105,7 +105,7 @@ class Labels:
         return [move for move in self.axes if move[0] in self.voters]
 
 
-def exchangeable_labels(structure: Structure) -> list[Labels]:
+def exchangeable_labels(structure: Structure) -> list[ExchangeableLabels]:
     """The labels that neither the observations nor the priors tell apart."""
     stored = {each.name for each in structure.unknowns}
     voters: dict[str, Variable] = {each.name: each for each in (*structure.tables, *structure.others)}
@@ -117,7 +117,9 @@ def exchangeable_labels(structure: Structure) -> list[Labels]:
         if all(name in stored for name, _ in each.moves if name in needed)
     ]
     return [
-        Labels(axes, each.kinds, voters, sum((later for _, later in found[i + 1 :]), ()), each.draw)
+        ExchangeableLabels(
+            axes, each.kinds, voters, sum((later for _, later in found[i + 1 :]), ()), each.draw
+        )
         for i, (each, axes) in enumerate(found)
         if voters.keys() & dict(axes).keys()
     ]

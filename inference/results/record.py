@@ -48,7 +48,7 @@ def fits_plan(snapshot: Arrays, plan: Plan) -> bool:
 
 
 def _steps_between_matches(structure: Structure, cells: int, n_labels: int) -> int:
-    """Every step on small data. Labels of large data barely move, so matching gets under 5% of the time."""
+    """Every step on small data. ExchangeableLabels of large data barely move, so matching gets under 5% of the time."""
     n_hidden = sum(draw.size for draw in structure.hidden)
     inertia = min(n_hidden // (1000 * max(n_labels, 1)), 10)
     return max(inertia, math.ceil(cells * (n_labels + 40) / (5 * max(n_hidden, 400_000))))
@@ -75,7 +75,7 @@ class Record:
         """For each stored draw, its place in the traces."""
         self.n_steps = 0
         self.switches = [0] * len(plan.labels)
-        self.settled = True
+        self.converged = True
         """Whether an optimiser met its stopping rule."""
         self._orders = [np.arange(len(labels.kinds)) for labels in plan.labels]
         self._sums: dict[str, RunningSum] = {}
@@ -98,7 +98,14 @@ class Record:
 
     def bookkeeping(self) -> Arrays:
         """All of `snapshot` that a tree's tables and traces do not hold."""
-        counters = self.position, self.n_steps, self._n_summed, self._n_offered, self.settled, *self.switches
+        counters = (
+            self.position,
+            self.n_steps,
+            self._n_summed,
+            self._n_offered,
+            self.converged,
+            *self.switches,
+        )
         return (
             {"counters": np.array(counters), "stored_steps": np.array(self.stored_steps, int)}
             | under("order", {str(i): order for i, order in enumerate(self._orders)})
@@ -119,8 +126,8 @@ class Record:
         if not fits_plan(snapshot, self._plan):
             return
         counters = snapshot["counters"].tolist()
-        self.position, self.n_steps, self._n_summed, self._n_offered, settled, *self.switches = counters
-        self.settled, self.is_finished = bool(settled), bool(snapshot["is_finished"])
+        self.position, self.n_steps, self._n_summed, self._n_offered, converged, *self.switches = counters
+        self.converged, self.is_finished = bool(converged), bool(snapshot["is_finished"])
         self.stored_steps, self.state = snapshot["stored_steps"].tolist(), part_of(snapshot, "chain").copy
         self._orders = [snapshot[f"order.{i}"] for i in range(len(self._orders))]
         self.traces |= {name: list(trace) for name, trace in part_of(snapshot, "traces").items()}

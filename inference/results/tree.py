@@ -32,7 +32,7 @@ def build_tree(
     chains = {
         "score": ("chain", scores),
         "steps": ("chain", [record.n_steps for record in records]),
-        "settled": ("chain", [record.settled for record in records]),
+        "settled": ("chain", [record.converged for record in records]),
         **renumbered,
     }
 

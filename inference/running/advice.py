@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from inference.base.compiled import CORES
-from inference.base.progress import Part, listener
+from inference.base.progress import ForecastPart, listener
 from inference.running.method import Method
 
 SHORTENING = ("warmup", "draws", "thin", "max_epochs")
@@ -29,11 +29,11 @@ def as_trial_for(
     """In this block, one chain of `trial` also forecasts the run by the same method that is to follow it."""
     rounds = max(1, chains / min(workers or CORES, CORES)) * steps_of(method) / steps_of(trial)
     whole = listener(f"{method.name} x{chains}", advice_for(method))
-    return Part(whole, rounds if type(method) is type(trial) else 0).listening()
+    return ForecastPart(whole, rounds if type(method) is type(trial) else 0).listening()
 
 
 def steps_of(method: Method) -> int:
-    """A chain's sweeps or iterations, or the fewest epochs in which an optimiser is likely to settle."""
+    """A chain's sweeps or iterations, or the fewest epochs in which an optimiser is likely to converge."""
     if hasattr(method, "warmup"):
         return method.warmup + method.n_draws * getattr(method, "thin", 1)
     return min(getattr(method, "max_epochs", 1), 20)

@@ -86,7 +86,7 @@ class StreamedProblem(Problem):
             np.array_equal(getattr(pattern, name), self.data[name]) for name in ("doc", "word")
         ):
             reason = "streaming needs one hidden draw for each token, from its document's shares, as in LDA"
-            raise UnsupportedProgram((whole.unsettled or whole.draws)[-1].name, reason)
+            raise UnsupportedProgram((whole.incomplete or whole.draws)[-1].name, reason)
         shares = pattern.shares
         for each in whole.unknowns:
             if each is not shares and shares.dims[0] in each.dims:

@@ -208,7 +208,7 @@ class Gamma(Family):
         return rng.poisson(table.ravel()[row])
 
 
-class Known(Dirichlet):
+class KnownTable(Dirichlet):
     """Rows of probabilities that are given. The table's `prior` holds them."""
 
     name = "known"
@@ -223,7 +223,7 @@ class Known(Dirichlet):
 
 
 DIRICHLET = Dirichlet()
-KNOWN = Known()
+KNOWN = KnownTable()
 GAMMA = Gamma()
 
 

@@ -190,7 +190,7 @@ class Draw:
         return tuple(pick for pick in self.picks if isinstance(pick, Hidden))
 
     @property
-    def is_settled(self) -> bool:
+    def is_fully_observed(self) -> bool:
         """Whether the data alone fix what this draw adds to its table."""
         return self.observed is not None and not self.parents
 
@@ -253,9 +253,9 @@ class Structure:
         return tuple(draw for draw in self.draws if draw.observed is None)
 
     @property
-    def unsettled(self) -> tuple[Draw, ...]:
+    def incomplete(self) -> tuple[Draw, ...]:
         """The hidden draws and their children."""
-        return tuple(draw for draw in self.draws if not draw.is_settled)
+        return tuple(draw for draw in self.draws if not draw.is_fully_observed)
 
     @property
     def is_closed_form(self) -> bool:
@@ -268,9 +268,9 @@ class Structure:
         return tuple(draw.table for draw in self.draws if draw.table.family is KNOWN)
 
     @cached_property
-    def settled_counts(self) -> Arrays:
+    def observed_counts(self) -> Arrays:
         """What the draws that need no inference add to their tables."""
-        return count(tuple(draw for draw in self.draws if draw.is_settled), {})
+        return count(tuple(draw for draw in self.draws if draw.is_fully_observed), {})
 
     def tables_at(self, hypers: Arrays) -> tuple[Table, ...]:
         """The tables, with the priors that these hyperparameters give them."""
@@ -282,17 +282,17 @@ class Structure:
         draws = tuple(replace(draw, table=tables.get(draw.table.name, draw.table)) for draw in self.draws)
         return replace(self, tables=tuple(tables.values()), draws=draws)
 
-    def with_settled(self, counts: Arrays) -> Arrays:
-        """Counts for every table, from those of the unsettled draws."""
-        settled = self.settled_counts
-        both = {name: counts[name] + settled[name] for name in counts.keys() & settled.keys()}
-        whole = self._no_counts | counts | settled | both
+    def plus_observed(self, counts: Arrays) -> Arrays:
+        """Counts for every table, from those of the incomplete draws."""
+        observed = self.observed_counts
+        both = {name: counts[name] + observed[name] for name in counts.keys() & observed.keys()}
+        whole = self._no_counts | counts | observed | both
         return {name: whole[name] for name in self._no_counts}
 
-    def settled_log_likelihood(self, naturals: Mapping[str, Any]) -> Any:
+    def observed_log_likelihood(self, naturals: Mapping[str, Any]) -> Any:
         """Of the draws that need no inference, at these natural parameters, which may be JAX's."""
-        counts = self.settled_counts
-        return self._settled_constant + sum(
+        counts = self.observed_counts
+        return self._observed_constant + sum(
             (each * counts[name]).sum() for name, each in naturals.items() if name in counts
         )
 
@@ -301,12 +301,12 @@ class Structure:
         return {table.name: np.broadcast_to(0.0, table.prior.shape) for table in (*self.tables, *self.known)}
 
     @cached_property
-    def _settled_constant(self) -> float:
-        return self.collapsed_log_density((), self.with_settled({}))
+    def _observed_constant(self) -> float:
+        return self.collapsed_log_density((), self.plus_observed({}))
 
     def log_density(self, values: Arrays) -> float:
         """The log joint density of the data and `values` of every unknown."""
-        counts = self.with_settled(count(self.unsettled, values))
+        counts = self.plus_observed(count(self.incomplete, values))
         above = [hyper.log_density for hyper in self.hypers] + list(self.side_terms.values())
         return (
             self.collapsed_log_density((), counts)

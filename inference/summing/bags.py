@@ -73,18 +73,18 @@ def weigh_document(
     doc: int,
     shares: np.ndarray,
     by_word: np.ndarray,
-    pull: np.ndarray,
+    gradient: np.ndarray,
     probability: np.ndarray,
     width: int,
-    word_pull: np.ndarray,
+    word_gradient: np.ndarray,
     with_words: bool,
 ) -> None:
-    """Fill each count's `probability`, and the `pull` that times `shares` is the expected counts.
+    """Fill each count's `probability`, and the `gradient` that times `shares` is the expected counts.
 
-    `with_words`, add to the `word_pull` that times the words' weights is their expected counts.
+    `with_words`, add to the `word_gradient` that times the words' weights is their expected counts.
     """
     starts, word, counts = bags
-    pull[:] = 0
+    gradient[:] = 0
     for entry in range(np.uint64(starts[doc]), np.uint64(starts[doc + 1])):
         row, ahead = word[entry] * np.int64(width), _row_ahead(word, entry, width)
         _fetch(by_word, ahead, width)
@@ -94,25 +94,31 @@ def weigh_document(
         probability[entry] = total(products)
         ratio = probability.dtype.type(counts[entry]) / probability[entry]
         for k in range(0, width, BLOCK):
-            store(pull, k, load(pull, k, BLOCK) + ratio * load(by_word, row + k, BLOCK))
+            store(gradient, k, load(gradient, k, BLOCK) + ratio * load(by_word, row + k, BLOCK))
         if with_words:
-            _pull_word(row, ahead, ratio, shares, word_pull, width)
+            _add_to_word(row, ahead, ratio, shares, word_gradient, width)
 
 
 @inlined
-def _pull_word(row: int, ahead: int, ratio: Any, shares: np.ndarray, pull: np.ndarray, width: int) -> None:
-    _fetch(pull, ahead, width)
+def _add_to_word(
+    row: int, ahead: int, ratio: Any, shares: np.ndarray, gradient: np.ndarray, width: int
+) -> None:
+    _fetch(gradient, ahead, width)
     for k in range(0, width, BLOCK):
-        store(pull, row + k, load(pull, row + k, BLOCK) + ratio * load(shares, k, BLOCK))
+        store(gradient, row + k, load(gradient, row + k, BLOCK) + ratio * load(shares, k, BLOCK))
 
 
 @inlined
-def pull_words(bags: Bags, doc: int, shares: np.ndarray, probability: np.ndarray, pull: np.ndarray) -> None:
-    """The words' pull alone, for a document that has been weighed."""
+def add_word_gradient(
+    bags: Bags, doc: int, shares: np.ndarray, probability: np.ndarray, gradient: np.ndarray
+) -> None:
+    """The words' gradient alone, for a document that has been weighed."""
     (starts, word, counts), width = bags, len(shares)
     for entry in range(np.uint64(starts[doc]), np.uint64(starts[doc + 1])):
         ratio = probability.dtype.type(counts[entry]) / probability[entry]
-        _pull_word(word[entry] * np.int64(width), _row_ahead(word, entry, width), ratio, shares, pull, width)
+        _add_to_word(
+            word[entry] * np.int64(width), _row_ahead(word, entry, width), ratio, shares, gradient, width
+        )
 
 
 def by_width(build: Callable[[int], Any]) -> Callable[[int], Any]:
@@ -131,30 +137,32 @@ def _pass_for(fixed_width: int) -> Any:
         bags: Bags,
         by_doc: np.ndarray,
         by_word: np.ndarray,
-        doc_pull: np.ndarray,
-        word_pull: np.ndarray,
+        doc_gradient: np.ndarray,
+        word_gradient: np.ndarray,
         probability: np.ndarray,
     ) -> None:
-        width, with_words = fixed_width or by_doc.shape[1], len(word_pull) > 0
-        shares, pull = on_stack(by_doc, width), on_stack(by_doc, width)
+        width, with_words = fixed_width or by_doc.shape[1], len(word_gradient) > 0
+        shares, gradient = on_stack(by_doc, width), on_stack(by_doc, width)
         for doc in range(len(by_doc)):
             for k in range(0, width, BLOCK):
                 store(shares, k, load(by_doc, doc * width + k, BLOCK))
-            weigh_document(bags, doc, shares, by_word, pull, probability, width, word_pull, with_words)
+            weigh_document(
+                bags, doc, shares, by_word, gradient, probability, width, word_gradient, with_words
+            )
             for k in range(0, width, BLOCK):
-                store(doc_pull, doc * width + k, load(pull, k, BLOCK))
+                store(doc_gradient, doc * width + k, load(gradient, k, BLOCK))
 
     return weigh
 
 
 def weigh_all(
-    bags: Bags, by_doc: np.ndarray, by_word: np.ndarray, word_pull: np.ndarray
+    bags: Bags, by_doc: np.ndarray, by_word: np.ndarray, word_gradient: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each count's probability and each document's pull. Any words' pull is added in place."""
+    """Each count's probability and each document's gradient. Any words' gradient is added in place."""
     probability = np.empty(len(bags.word), by_doc.dtype)
-    doc_pull = aligned_empty(by_doc.shape, by_doc.dtype)
-    _pass_for(by_doc.shape[1])(bags, by_doc, by_word, doc_pull, word_pull, probability)
-    return probability, doc_pull
+    doc_gradient = aligned_empty(by_doc.shape, by_doc.dtype)
+    _pass_for(by_doc.shape[1])(bags, by_doc, by_word, doc_gradient, word_gradient, probability)
+    return probability, doc_gradient
 
 
 @summing

@@ -18,7 +18,7 @@ from inference.structure.families import KNOWN
 from inference.structure.graph import Arrays, Column, Draw, Hidden, Structure, UnsupportedProgram
 from inference.summing.distinct import distinct_rows
 from inference.summing.levels import Level, find_levels
-from inference.summing.terms import Cells, Natural, Term, as_terms, sum_by
+from inference.summing.terms import Natural, TableCells, Term, as_terms, sum_by
 
 MOST_CELLS = 2**28
 MOST_AXES = 31
@@ -123,7 +123,7 @@ class Enumeration:
         return values
 
     def subset(self, units: np.ndarray) -> Structure:
-        """The unsettled draws of some units, which are given in increasing order."""
+        """The incomplete draws of some units, which are given in increasing order."""
         kept: dict[Level, np.ndarray] = {}
         draws: dict[str, Draw] = {}
         first = 0
@@ -137,7 +137,7 @@ class Enumeration:
             for draw, via in level.draws:
                 elements = np.flatnonzero(np.isin(via.values, kept[level])) if via else kept[level]
                 draws[draw.name] = restricted(draw, elements, parents)
-        return Structure(self.structure.tables, tuple(draws[draw.name] for draw in self.structure.unsettled))
+        return Structure(self.structure.tables, tuple(draws[draw.name] for draw in self.structure.incomplete))
 
     def minibatch(self, units: np.ndarray) -> Enumeration:
         """Sums over some units only. With one level, its `structure` is still the whole one."""
@@ -162,7 +162,9 @@ class Enumeration:
             for level in self.levels
         }
 
-    def _as_matrix(self, draw: Draw, via: Column | None, n_elements: int) -> tuple[Cells, sparse.coo_array]:
+    def _as_matrix(
+        self, draw: Draw, via: Column | None, n_elements: int
+    ) -> tuple[TableCells, sparse.coo_array]:
         """A category is one more column of data. A number adds to each cell of its row."""
         keys = [pick if isinstance(pick, Column) else pick.key for pick in draw.picks]
         added: list[Any] = [(None, 1.0)] if draw.observed is None else draw.table.family.cells(draw.observed)
@@ -180,7 +182,7 @@ class Enumeration:
         else:
             picked = [np.broadcast_to(place, draw.size)[examples] for place in places]
             last = self._on_elements(np.concatenate(picked))
-        cells = Cells(draw.table, (*rows, last), len(added) * len(examples))
+        cells = TableCells(draw.table, (*rows, last), len(added) * len(examples))
         element = np.tile(via.values if via else np.arange(draw.size, dtype=np.int32), len(added))
         column = np.concatenate([codes + i * len(examples) for i in range(len(added))])
         amounts = np.concatenate([np.broadcast_to(amount, draw.size) for _, amount in added], dtype=float)

@@ -46,7 +46,7 @@ def _same(one: Column | None, other: Column | None) -> bool:
 def find_levels(structure: Structure) -> list[Level]:
     """The levels, each after the one that it depends on."""
     of_draw = {draw.name: Level(draw.size) for draw in structure.hidden}
-    for draw in structure.unsettled:
+    for draw in structure.incomplete:
         for first, first_via in _uses(draw):
             for second, via in _uses(draw):
                 kept, merged = of_draw[first], of_draw[second]
@@ -55,7 +55,7 @@ def find_levels(structure: Structure) -> list[Level]:
     for draw in structure.hidden:
         of_draw[draw.name].hidden.append(draw)
 
-    for draw in structure.unsettled:
+    for draw in structure.incomplete:
         uses = [(of_draw[name], via) for name, via in _uses(draw)]
         level, via = next((use for use in uses if use[1] is None), uses[0])
         level.draws.append((draw, via))

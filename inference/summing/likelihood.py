@@ -48,7 +48,7 @@ def log_likelihood(sums: Summation, stop: threading.Event | None = None) -> Call
 
     def of_naturals(naturals: Naturals) -> Any:
         summed = outside(naturals) if outside else sums.total_log_likelihood(at_naturals(naturals), jnp)
-        return summed + sums.structure.settled_log_likelihood(naturals)
+        return summed + sums.structure.observed_log_likelihood(naturals)
 
     return of_naturals
 

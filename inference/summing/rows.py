@@ -26,7 +26,7 @@ CALL_OVERHEAD = 2**18
 
 @dataclass(frozen=True, eq=False)
 class RowPattern:
-    """The unsettled draws as the first nodes of a network. The columns that pick for them are the others.
+    """The incomplete draws as the first nodes of a network. The columns that pick for them are the others.
 
     A draw that some rows lack has one more state, which marks those rows and has weight one.
     """
@@ -39,8 +39,8 @@ class RowPattern:
 
     @classmethod
     def find(cls, structure: Structure) -> RowPattern | None:
-        draws, hidden = structure.unsettled, structure.hidden
-        tables = {draw.table.name for draw in draws} - structure.settled_counts.keys()
+        draws, hidden = structure.incomplete, structure.hidden
+        tables = {draw.table.name for draw in draws} - structure.observed_counts.keys()
         if len(hidden) < 2 or len(tables) < len(draws):
             return None
         n_rows, numbers = hidden[0].size, {draw.name: node for node, draw in enumerate(draws)}
@@ -168,7 +168,7 @@ class RowSummation:
         return RowSummation(self.structure, replace(self._pattern, rows=self._pattern.rows[units]))
 
     def subset(self, units: np.ndarray) -> Structure:
-        """The unsettled draws of some rows, which are given in increasing order."""
+        """The incomplete draws of some rows, which are given in increasing order."""
         kept, parents = np.zeros(self.n_units, bool), {draw.name: units for draw in self.structure.hidden}
         kept[units] = True
         draws = (

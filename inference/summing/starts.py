@@ -24,7 +24,7 @@ def needs_seeds(structure: Structure) -> bool:
     label = structure.hidden[0]
     if label.size * label.n_values > MOST_CELLS or any(len(draw.parents) > 1 for draw in structure.draws):
         return False
-    has_normals = any(draw.table.family is NORMAL for draw in structure.unsettled)
+    has_normals = any(draw.table.family is NORMAL for draw in structure.incomplete)
     return (
         not label.picks and label.size >= label.n_values and (has_normals or bool(_known(label).max() >= 0))
     )
@@ -91,7 +91,7 @@ def _naturals_given(sums: Enumeration, seeds: np.ndarray) -> Arrays:
     """At the mode given the elements that have a seed's value. The others have -1."""
     structure, seeded = sums.structure, np.flatnonzero(seeds >= 0)
     posterior = np.equal.outer(seeds[seeded], np.arange(structure.hidden[0].n_values)).astype(float)
-    counts = structure.with_settled(sums.minibatch(seeded).counts_given({sums.levels[0]: posterior}))
+    counts = structure.plus_observed(sums.minibatch(seeded).counts_given({sums.levels[0]: posterior}))
     # Smoothing keeps one unseen category from outweighing all else.
     smoothed = {t.name: t.posterior(counts) + 0.5 * (t.family is DIRICHLET) for t in structure.tables}
     return {t.name: t.family.natural(t.family.mode(smoothed[t.name])) for t in structure.tables}

@@ -35,7 +35,7 @@ class BagSummation:
     def __init__(self, whole: Enumeration, emission: Draw, rough: bool) -> None:
         self.structure, self.n_units, self.subset = whole.structure, whole.n_units, whole.subset
         self._emission = emission
-        others = tuple(draw for draw in self.structure.unsettled if draw is not emission)
+        others = tuple(draw for draw in self.structure.incomplete if draw is not emission)
         columns = [pick if isinstance(pick, Column) else pick.key for draw in others for pick in draw.picks]
         data = [each.values for each in columns if each] + [
             v for d in others for v in (d.observed, d.clamped) if v is not None
@@ -100,16 +100,16 @@ class BagSummation:
         n_topics = self._emission.table.shape[0]
         joint = padded_joint[:, : math.prod(logs_by_doc.shape[1:])].reshape(logs_by_doc.shape)
         by_doc = pad_rows(joint.sum(axis=self._other_axes), self._dtype) if self._other_axes else padded_joint
-        word_pull = aligned_zeros(by_word.shape if with_words else (0, 0), self._dtype)
-        probability, doc_pull = weigh_all(self._bags, by_doc, by_word, word_pull)
+        word_gradient = aligned_zeros(by_word.shape if with_words else (0, 0), self._dtype)
+        probability, doc_gradient = weigh_all(self._bags, by_doc, by_word, word_gradient)
         logs = np.log(probability, out=probability), doc_peaks, word_peaks
         log_likelihood = sum(map(weighted_sum, self._margins, logs))
         if self._other_axes:
-            joint = joint * np.expand_dims(doc_pull[:, :n_topics], self._other_axes)
+            joint = joint * np.expand_dims(doc_gradient[:, :n_topics], self._other_axes)
         else:
-            padded_joint *= doc_pull  # Whole rows are quicker, and `joint` is a view of them.
+            padded_joint *= doc_gradient  # Whole rows are quicker, and `joint` is a view of them.
         if with_words:
-            by_word *= word_pull
+            by_word *= word_gradient
         return float(log_likelihood), joint, by_word[:, :n_topics].T
 
 
@@ -122,12 +122,12 @@ def summation(structure: Structure, rough: bool = False) -> Summation:
         return RowSummation(structure, rows)
     whole = Enumeration(structure)
     if len(whole.levels) == 1 and not any(via for _, via in whole.levels[0].draws):
-        for draw in reversed(structure.unsettled):
+        for draw in reversed(structure.incomplete):
             match draw:
                 case Draw(observed=np.ndarray(), picks=(Hidden(lookup=None),)) if (
                     draw.table.family is DIRICHLET
                 ):
-                    others = tuple(each for each in structure.unsettled if each is not draw)
+                    others = tuple(each for each in structure.incomplete if each is not draw)
                     if len(Enumeration(Structure(structure.tables, others)).levels) == 1:
                         return BagSummation(whole, draw, rough)
     whole.check_size()

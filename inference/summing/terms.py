@@ -35,7 +35,7 @@ def at_naturals(naturals: dict[str, Any]) -> Natural:
 
 
 @dataclass(frozen=True)
-class Cells:
+class TableCells:
     """`size` picks from a table, each for every joint value of the hidden draws that it depends on."""
 
     table: Table
@@ -72,7 +72,7 @@ class Cells:
 class Term:
     """Cells of one shape, end to end, and how much of each the elements have. None is one each, in order."""
 
-    cells: tuple[Cells, ...]
+    cells: tuple[TableCells, ...]
     matrix: Any
 
     def log_weights(self, natural: Natural, xp: ModuleType) -> Any:
@@ -109,10 +109,10 @@ class Term:
             return Term(self.cells, self.matrix[elements])
         (cells,) = self.cells
         index = tuple(each[elements] if len(each) > 1 else each for each in cells.index)
-        return Term((Cells(cells.table, index, len(elements)),), None)
+        return Term((TableCells(cells.table, index, len(elements)),), None)
 
 
-def as_terms(draws: list[tuple[Cells, sparse.coo_array]]) -> list[Term]:
+def as_terms(draws: list[tuple[TableCells, sparse.coo_array]]) -> list[Term]:
     """Matrices that are mostly full are joined into a dense one for each shape of cells."""
     terms, full = [], defaultdict(list)
     for cells, matrix in draws:

@@ -47,14 +47,14 @@ class TokenPattern:
 
     @classmethod
     def find(cls, structure: Structure) -> TokenPattern | None:
-        match structure.unsettled:
+        match structure.incomplete:
             case (
                 Draw(observed=None, clamped=None, picks=(Column(values=doc),)) as choice,
                 Draw(observed=np.ndarray() as word, picks=(Hidden(via=None, lookup=None),)) as emission,
             ) if (
                 choice.table.family is emission.table.family is DIRICHLET
                 and choice.table is not emission.table
-                and not {choice.table.name, emission.table.name} & structure.settled_counts.keys()
+                and not {choice.table.name, emission.table.name} & structure.observed_counts.keys()
                 and not emission.table.has_zeros
             ):
                 return cls(choice, emission, doc, word, len(word))

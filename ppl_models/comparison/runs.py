@@ -10,7 +10,7 @@ from arviz_stats.base import array_stats
 from scipy import special
 
 from inference.backends import CVB0, EM, SVI, VariationalEM
-from inference.results import Marginals, marginals
+from inference.results import PosteriorSummary, marginals
 from inference.running import Method
 from ppl_models.comparison.subject import Subject, spaced_draws, spaced_places, tree_of
 from ppl_models.programs import diagnose
@@ -42,7 +42,7 @@ class Run:
     scores_without_chain: np.ndarray | None = None
     """Their total, with each chain left out in turn."""
     pareto_k: np.ndarray | None = None
-    marginals: Marginals | None = None
+    marginals: PosteriorSummary | None = None
     failure: str = ""
 
 

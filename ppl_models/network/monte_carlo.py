@@ -9,8 +9,8 @@ import numpy as np
 from inference.junction import (
     CHAINS,
     MEMORY_LIMIT,
-    Estimate,
     JunctionTree,
+    MonteCarloEstimate,
     NoDraws,
     Proposal,
     Tables,
@@ -94,7 +94,7 @@ def exact_starts(
     return rows
 
 
-def require_sound_weights(net: Compiled, findings: Findings, found: Estimate, draws: int) -> None:
+def require_sound_weights(net: Compiled, findings: Findings, found: MonteCarloEstimate, draws: int) -> None:
     """Even weights can hide a rare cause that no draw reached, and that the evidence makes probable."""
     remedy = "Try method='gibbs' or 'exact', or many more draws."
     if found.effective_draws < min(FEW_DRAWS, draws / 2):
@@ -114,7 +114,7 @@ def require_sound_weights(net: Compiled, findings: Findings, found: Estimate, dr
 
 def by_gibbs(
     net: Compiled, findings: Findings, nodes: Sequence[int], draws: int, rng: np.random.Generator
-) -> Estimate:
+) -> MonteCarloEstimate:
     tables, sampled = net.tables(findings), net.relevant(findings, ())
     blocks = choose_blocks(net.families, tables, sampled, sampled - findings.given)
     rows = starting_rows(net, findings, not blocks.reach_everything, rng)
@@ -123,7 +123,7 @@ def by_gibbs(
 
 def estimate(
     net: Compiled, findings: Findings, nodes: Sequence[int], method: str, draws: int, rng: np.random.Generator
-) -> Estimate:
+) -> MonteCarloEstimate:
     try:
         if method == "gibbs":
             found = by_gibbs(net, findings, nodes, draws, rng)

@@ -133,7 +133,7 @@ def _steps(structure: Structure, data: dict[str, Any]) -> tuple[list[Draw], list
     def is_word(draw: Draw) -> bool:
         return draw.observed is not None and np.array_equal(draw.observed, data["word"])
 
-    tables = {draw.table.name for draw in structure.draws if not draw.is_settled or is_word(draw)}
+    tables = {draw.table.name for draw in structure.draws if not draw.is_fully_observed or is_word(draw)}
     draws = [draw for draw in structure.draws if draw.table.name in tables]
     places = {draw.name: place for place, draw in enumerate(draws)}
 

@@ -133,7 +133,7 @@ def test_every_method_announces_a_long_run(method, bound, option, caplog):
 
 @pytest.mark.usefixtures("slow_steps")
 def test_a_streamed_fit_announces_it_without_a_bar(tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr("inference.backends.optimising.loop.Optimiser.has_settled", lambda *_: False)
+    monkeypatch.setattr("inference.backends.optimising.loop.Optimiser.has_converged", lambda *_: False)
     disk = zoo.DiskCorpus.from_parts(BARS, tmp_path / "bars")
     zoo.LDA(2).fit(disk, zoo.SVI(5, max_epochs=9), chains=1, seed=0, progress=False)
     assert any(each.startswith("This run will take up to") for each in caplog.messages)

@@ -11,7 +11,7 @@ from scipy import sparse as scipy_sparse
 
 import ppl_models as zoo
 from inference.backends.gibbs import dense, plain, sparse
-from inference.backends.gibbs.factors import Layout
+from inference.backends.gibbs.factors import FactorGraph
 from inference.backends.gibbs.sampler import choose_kernel
 from inference.backends.gibbs.stream import TokenStream
 from inference.prediction.forward import simulate
@@ -27,7 +27,7 @@ ALPHA, ETA = [0.1, 0.3, 2.5], [0.2, 0.1, 0.4]
 
 def build(module, structure, hidden):
     if hasattr(module, "PlainKernel"):
-        return module.PlainKernel(Layout(structure), hidden)
+        return module.PlainKernel(FactorGraph(structure), hidden)
     kernel = getattr(module, "DenseKernel", None) or module.SparseKernel
     return kernel(TokenStream(TokenPattern.find(structure)), hidden)
 
@@ -79,7 +79,7 @@ def geweke_errors(module, n_topics, rounds=1500):
             given = Structure(structure.tables, (length, z, replace(w, observed=word)))
             kernel = build(module, given, {"z": topic})
             topic = [sweep(kernel, structure, rng) for _ in range(2)][-1]
-            counts = given.with_settled(count(given.unsettled, {"z": topic}))
+            counts = given.plus_observed(count(given.incomplete, {"z": topic}))
             word = simulate(given, rng, draw_tables(given.tables, rng, counts) | {"z": topic})["w"]
         differences.append(np.subtract(statistics(topic, word), before))
     return errors([differences], 0)
@@ -158,7 +158,7 @@ def test_counts_stay_those_of_the_assignments(module, n_topics):
     kernel = build(module, structure, {"z": rng.integers(n_topics, size=structure.hidden[0].size)})
     for _ in range(3):
         sweep(kernel, structure, rng)
-    expected = count(structure.unsettled, kernel.hidden())
+    expected = count(structure.incomplete, kernel.hidden())
     for name, counts in kernel.counts().items():
         np.testing.assert_array_equal(scipy_sparse.coo_array(counts).toarray(), expected[name])
 

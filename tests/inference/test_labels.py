@@ -26,7 +26,7 @@ def recorded(state_at, chains=4, steps=200):
         for step in range(steps):
             topics, order = state_at(chain, step)
             counts = {"topic_words": 3000 * topics[order], "doc_topics": 300 * SHARES[:, order]}
-            draw = draw_tables(STRUCTURE.tables, rng, STRUCTURE.with_settled(counts))
+            draw = draw_tables(STRUCTURE.tables, rng, STRUCTURE.plus_observed(counts))
             means = {table.name: Estimate(table, draw[table.name]) for table in STRUCTURE.tables}
             record.trace({"lp": rng.normal() - 10 * np.abs(topics - BARS).sum()}, means)
             record.average(means)

@@ -71,7 +71,9 @@ def test_nuts_matches_enumeration_through_the_pass_over_counts(monkeypatch):
 def test_samplers_match_enumeration_on_other_structures(method, name):
     structure = read_structure(*SUMMABLE[name])
     states, weights = enumerate_structure(structure)
-    counts = [structure.with_settled(count(structure.unsettled, named(structure, state))) for state in states]
+    counts = [
+        structure.plus_observed(count(structure.incomplete, named(structure, state))) for state in states
+    ]
     posterior = infer(*SUMMABLE[name], method)["posterior"]
     for table in structure.tables:
         means = [table.family.mean(table.posterior(each)) for each in counts]
@@ -119,7 +121,7 @@ def test_coordinate_ascent_never_lowers_the_elbo(n_topics, alpha, eta):
 def test_the_elbo_bounds_the_evidence_of_other_structures(name, batch_size):
     structure = read_structure(*SUMMABLE[name])
     states, weights = enumerate_structure(structure)
-    counts = structure.with_settled(count(structure.unsettled, named(structure, states[0])))
+    counts = structure.plus_observed(count(structure.incomplete, named(structure, states[0])))
     evidence = structure.collapsed_log_density(structure.tables, counts) - np.log(weights[0])
     elbo = infer(*SUMMABLE[name], zoo.SVI(batch_size, tolerance=1e-8, draws=1))["traces"]["elbo"].values
     assert np.all((evidence - 3 < elbo[:, -1]) & (elbo[:, -1] < evidence))

@@ -72,7 +72,7 @@ def chain_errors(structure, prior_of=lambda table: table):
     for _ in range(6001):
         list(kernel.sweep(rng, tables, 1.0))
         visited.append(np.concatenate([kernel.hidden()[draw.name] for draw in structure.hidden]))
-    for name, expected in count(structure.unsettled, kernel.hidden()).items():
+    for name, expected in count(structure.incomplete, kernel.hidden()).items():
         np.testing.assert_array_equal(kernel.counts()[name], expected)
     states, weights = enumerate_structure(structure)
     varies = np.ptp(states, axis=0) > 0

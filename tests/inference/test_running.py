@@ -81,7 +81,7 @@ def test_ctrl_c_stops_the_run_and_keeps_its_draws(method, steps, kept, monkeypat
         return result
 
     monkeypatch.setattr(chains, "wait", wait_then_interrupt)
-    monkeypatch.setattr("inference.backends.optimising.loop.Optimiser.has_settled", lambda *_: False)
+    monkeypatch.setattr("inference.backends.optimising.loop.Optimiser.has_converged", lambda *_: False)
     with pytest.raises(zoo.Interrupted) as stopped:
         zoo.LDA(3).fit(CORPUS, method, chains=3, workers=2, seed=0)
     fit = stopped.value.fit

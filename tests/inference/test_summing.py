@@ -29,7 +29,7 @@ from tests.programs import PROGRAMS, SUMMABLE, read_structure
 def test_enumeration_equals_brute_force(name):
     structure, rng = read_structure(*SUMMABLE[name]), np.random.default_rng(0)
     tables, states = simulate(structure, rng, {}), enumerate_structure(structure)[0]
-    counts = [count(structure.unsettled, named(structure, state)) for state in states]
+    counts = [count(structure.incomplete, named(structure, state)) for state in states]
     naturals = {table.name: table.family.natural(tables[table.name]) for table in structure.tables}
     log_joint = np.array([sum(np.sum(n * naturals[table]) for table, n in each.items()) for each in counts])
     weights = np.exp(log_joint - logsumexp(log_joint))

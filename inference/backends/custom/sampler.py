@@ -143,10 +143,10 @@ class CustomSampler(Sampler):
 
     def _of_tables(self) -> Callable[[Arrays], float]:
         structure = self.structure
-        settled = replace(structure, draws=tuple(draw for draw in structure.draws if draw.is_settled))
+        observed = replace(structure, draws=tuple(draw for draw in structure.draws if draw.is_fully_observed))
         sums = summation(structure)
         return lambda values: (
-            settled.log_density(values) + float(sums.total_log_likelihood(at_values(values)))
+            observed.log_density(values) + float(sums.total_log_likelihood(at_values(values)))
         )
 
     def _of_program(self, problem: Problem) -> Callable[[Arrays], float]:

@@ -11,7 +11,7 @@ import numpy as np
 from inference.backends.cvb0.options import CVB0
 from inference.backends.gibbs.pilot import Pilot
 from inference.backends.hypers import HyperUpdates
-from inference.backends.optimising.loop import Climber, CountsOptimiser, Optimiser, starting_epochs
+from inference.backends.optimising.loop import CountsOptimiser, Optimiser, OptimisingSampler, starting_epochs
 from inference.base.checks import require_room
 from inference.base.compiled import kernel
 from inference.base.lanes import BLOCK, aligned_zeros, load, maximum, pad_rows, padded, store, total
@@ -72,7 +72,7 @@ class _CVB0(CountsOptimiser):
         _count(self._bags, self._beliefs, self._by_doc, self._by_word)
 
 
-class CVB0Sampler(Climber):
+class CVB0Sampler(OptimisingSampler):
     objective = "log_likelihood"
 
     def __init__(self, structure: Structure, options: CVB0) -> None:
@@ -82,7 +82,7 @@ class CVB0Sampler(Climber):
             reason = (
                 "CVB0 needs one hidden draw for each token, between a table of documents and one of words"
             )
-            raise UnsupportedProgram((structure.unsettled or structure.tables)[-1].name, reason)
+            raise UnsupportedProgram((structure.incomplete or structure.tables)[-1].name, reason)
         shape = pattern.bags.nnz, padded(pattern.n_topics)
         require_room("CVB0's probabilities", *shape, advice="Use SVI or Gibbs.", most=MOST_CELLS)
         self._pattern, self.options, self._hypers = pattern, options, HyperUpdates(structure)

@@ -11,7 +11,7 @@ import numpy as np
 from inference.backends.em.options import EM
 from inference.backends.gibbs.pilot import Pilot
 from inference.backends.hypers import HyperUpdates
-from inference.backends.optimising.loop import PATIENCE, Climber, CountsOptimiser, Optimiser
+from inference.backends.optimising.loop import PATIENCE, CountsOptimiser, Optimiser, OptimisingSampler
 from inference.structure.estimates import Estimate, Estimates, with_values
 from inference.structure.families import ZERO, compact
 from inference.structure.graph import Arrays, Structure, Table
@@ -64,7 +64,7 @@ class EMState(CountsOptimiser):
         counts, log_likelihood = sums.expected_counts(at_naturals(naturals))
         if power != 1 or sums is not self.sums:
             log_likelihood = self.sums.total_log_likelihood(at_naturals(self.naturals))
-        self._objective = log_likelihood + self.structure.settled_log_likelihood(self.naturals)
+        self._objective = log_likelihood + self.structure.observed_log_likelihood(self.naturals)
         self._objective += log_prior(self.tables, self.naturals) if self._with_prior else 0
         self.take(counts, learn=not self._is_starting)
 
@@ -120,7 +120,7 @@ class _Tempered(EMState):
     def statistics(self) -> dict[str, float]:
         return {"power": self._best_power if self._final_steps else self._power}
 
-    def has_settled(self, trace: list[float], tolerance: float) -> bool:
+    def has_converged(self, trace: list[float], tolerance: float) -> bool:
         return self._final_steps > FINAL_STEPS
 
     def _search(self) -> None:
@@ -136,7 +136,7 @@ class _Tempered(EMState):
             self._final_steps = int(failures >= 6 * PATIENCE and self._power < COOL_AT_LEAST_TO)
 
 
-class EMSampler(Climber):
+class EMSampler(OptimisingSampler):
     def __init__(self, structure: Structure, options: EM) -> None:
         super().__init__(structure)
         self.objective = "log_posterior" if options.estimate == "map" else "log_likelihood"

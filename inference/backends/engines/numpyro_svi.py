@@ -15,7 +15,7 @@ from numpyro.infer.util import log_density
 
 from inference.backends.engines.numpyro_model import enumerated, free_of_hidden, summed_out
 from inference.backends.engines.shared import STEPS_PER_EPOCH, GuideOptimiser, learning_rate
-from inference.backends.optimising.loop import Climber, Optimiser
+from inference.backends.optimising.loop import Optimiser, OptimisingSampler
 from inference.backends.svi.options import SVI
 from inference.reading.libraries import using_numpyro
 from inference.reading.problem import Problem
@@ -27,7 +27,7 @@ RECENCY = 6
 """A step weighs in the average as its number to the power of this less one (Shamir and Zhang 2013)."""
 
 
-class NumPyroSVI(Climber):
+class NumPyroSVI(OptimisingSampler):
     objective = "elbo"
 
     def __init__(self, problem: Problem, options: SVI) -> None:
@@ -92,7 +92,7 @@ class NumPyroSVI(Climber):
             self.sample = jax.jit(sample).lower(state, key).compile()
 
     def start(self, rng: np.random.Generator) -> Optimiser:
-        return _Restart(self, rng)
+        return _NumPyroRestart(self, rng)
 
 
 class _SummedELBO(infer.Trace_ELBO):
@@ -114,7 +114,7 @@ class _SummedELBO(infer.Trace_ELBO):
         return {"loss": log_guide - log_joint, "mutable_state": None}
 
 
-class _Restart(GuideOptimiser):
+class _NumPyroRestart(GuideOptimiser):
     def __init__(self, sampler: NumPyroSVI, rng: np.random.Generator) -> None:
         super().__init__(sampler.structure)
         self._sampler, self._rng = sampler, rng

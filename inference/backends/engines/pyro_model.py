@@ -20,7 +20,7 @@ from inference.summing.summation import summation
 from inference.summing.terms import at_naturals
 
 
-class _UpToLastContinuous(poutine.messenger.Messenger):
+class _PyroUpToLastContinuous(poutine.messenger.Messenger):
     def __init__(self, wanted: set[str]) -> None:
         super().__init__()
         self.wanted = wanted
@@ -44,7 +44,7 @@ def _summed_out(problem: Problem, run_program: Callable[[], Any]) -> Callable[[]
     wanted, sums = continuous_sites(structure), summation(structure)
 
     def model() -> None:
-        with suppress(Finished), _UpToLastContinuous(wanted) as run:
+        with suppress(Finished), _PyroUpToLastContinuous(wanted) as run:
             run_program()
         values = as_stored(structure, run.values, torch)
         naturals = naturals_of(
@@ -52,9 +52,9 @@ def _summed_out(problem: Problem, run_program: Callable[[], Any]) -> Callable[[]
         )
         fixed = {name: natural.detach().numpy() for name, natural in naturals.items()}
         counts, log_likelihood = sums.expected_counts(at_naturals(fixed))
-        log_likelihood += structure.settled_log_likelihood(fixed)
+        log_likelihood += structure.observed_log_likelihood(fixed)
         # The gradient in the natural parameters is the expected counts, and this has it with a value of zero.
-        counts = structure.with_settled(counts)
+        counts = structure.plus_observed(counts)
         slope = sum(
             (torch.tensor(np.array(counts[name])) * (each - each.detach())).sum()
             for name, each in naturals.items()

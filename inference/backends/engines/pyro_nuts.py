@@ -27,10 +27,10 @@ class PyroNUTS(PyroSampler):
         self.options = options
 
     def chain(self, rng: np.random.Generator, record: Record) -> Chain:
-        yield from markov_chain(_State(self, rng), self.options.warmup, self.options.draws, 1, record)
+        yield from markov_chain(_PyroState(self, rng), self.options.warmup, self.options.draws, 1, record)
 
 
-class _State:
+class _PyroState:
     def __init__(self, sampler: PyroNUTS, rng: np.random.Generator) -> None:
         self._sampler, self._globals, options = sampler, Globals(rng), sampler.options
         self._n_steps = self._n_divergences = 0

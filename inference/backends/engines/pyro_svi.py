@@ -10,14 +10,14 @@ from pyro.infer.autoguide import AutoNormal, init_to_uniform
 
 from inference.backends.engines.pyro_model import PyroSampler
 from inference.backends.engines.shared import GuideOptimiser, learning_rate
-from inference.backends.optimising.loop import Climber, Optimiser
+from inference.backends.optimising.loop import Optimiser, OptimisingSampler
 from inference.backends.svi.options import SVI
 from inference.reading.problem import Problem
 from inference.reading.pyro_state import Globals
 from inference.structure.graph import Arrays
 
 
-class PyroSVI(PyroSampler, Climber):
+class PyroSVI(PyroSampler, OptimisingSampler):
     objective, returns = "elbo", ("unknown", "param")
 
     def __init__(self, problem: Problem, options: SVI) -> None:
@@ -25,10 +25,10 @@ class PyroSVI(PyroSampler, Climber):
         self.options = options
 
     def start(self, rng: np.random.Generator) -> Optimiser:
-        return _Restart(self, rng)
+        return _PyroRestart(self, rng)
 
 
-class _Restart(GuideOptimiser):
+class _PyroRestart(GuideOptimiser):
     def __init__(self, sampler: PyroSVI, rng: np.random.Generator) -> None:
         super().__init__(sampler.structure)
         self._globals, density = Globals(rng), sampler.structure.density

@@ -35,7 +35,7 @@ class ExactSampler(Sampler):
         log_states = sum(len(self._gaps[draw.name]) * math.log10(draw.n_values) for draw in structure.hidden)
         self._tables = (*structure.tables, *structure.known)
         self._work = sum(table.prior.size for table in self._tables) + sum(
-            draw.size for draw in structure.unsettled
+            draw.size for draw in structure.incomplete
         )
         if log_states and log_states + math.log10(self._work) > math.log10(MOST_WORK):
             raise ValueError(
@@ -53,7 +53,7 @@ class ExactSampler(Sampler):
         structure = self.structure
         for state in rng.choice(self._n_states, self._draws, p=self._weights / self._weights.sum()):
             hidden = {name: values[0] for name, values in self._hidden(np.array([state])).items()}
-            counts = structure.with_settled(count(structure.unsettled, hidden))
+            counts = structure.plus_observed(count(structure.incomplete, hidden))
             if not self._means or not record.n_steps:
                 means = self._means or posterior_means(structure.tables, counts)
                 record.trace({self.objective: self._log_evidence}, means)
@@ -79,14 +79,15 @@ class ExactSampler(Sampler):
 
     def _chunks(self) -> Iterator[tuple[np.ndarray, Arrays]]:
         """Some states at a time, with every table's counts in each."""
-        step, settled = max(1, WORK_PER_CHUNK // self._work), self.structure.settled_counts
+        step, observed = max(1, WORK_PER_CHUNK // self._work), self.structure.observed_counts
         for first in range(0, self._n_states, step):
             states = np.arange(first, min(first + step, self._n_states))
             hidden, state = self._hidden(states), np.arange(len(states))[:, None]
             counts = {
-                t.name: np.zeros((len(states), *t.prior.shape)) + settled.get(t.name, 0) for t in self._tables
+                t.name: np.zeros((len(states), *t.prior.shape)) + observed.get(t.name, 0)
+                for t in self._tables
             }
-            for draw in self.structure.unsettled:
+            for draw in self.structure.incomplete:
                 for cell, amount in draw.table.family.cells(draw.value(hidden)):
                     np.add.at(counts[draw.table.name], (state, *draw.rows(hidden), cell), amount)
             yield states, counts
@@ -102,8 +103,8 @@ class ExactSampler(Sampler):
         parts = [rows.reshape(len(rows), -1).sum(axis=1) for rows in map(by_row, self._tables)]
         for table in self._tables:
             if table.has_zeros:
-                unsettled = counts[table.name] - self.structure.settled_counts.get(table.name, 0)
-                parts.append(LOG_ZERO * unsettled[:, table.prior <= ZERO].sum(axis=1))
+                incomplete = counts[table.name] - self.structure.observed_counts.get(table.name, 0)
+                parts.append(LOG_ZERO * incomplete[:, table.prior <= ZERO].sum(axis=1))
         return np.sum(parts, axis=0) + self.structure.log_constant
 
     def _exact_means(self) -> dict[str, Estimate]:

@@ -22,7 +22,7 @@ LEGEND = "n counts the other draws in a cell, prior is that cell's concentration
 
 
 @dataclass(frozen=True)
-class Explanation:
+class Derivation:
     """It prints as text, and shows as mathematics in a notebook."""
 
     text: str
@@ -35,7 +35,7 @@ class Explanation:
         return f"$${self.latex}$$"
 
 
-def explain(structure: Structure) -> Explanation:
+def explain(structure: Structure) -> Derivation:
     notes = [f"Integrated out: {', '.join(table.name for table in structure.tables) or 'nothing'}."]
     for hyper in structure.hypers:
         how = "through auxiliary counts" if hyper.conjugate else "by slice sampling"
@@ -61,7 +61,7 @@ def explain(structure: Structure) -> Explanation:
             rf"&P({_text(draw.name)} = k \mid \text{{the rest}}) \propto "
             + r" \times ".join(tex for _, tex in factors)
         )
-    return Explanation("\n".join(text), "\\begin{aligned}" + " \\\\ ".join(latex) + "\\end{aligned}")
+    return Derivation("\n".join(text), "\\begin{aligned}" + " \\\\ ".join(latex) + "\\end{aligned}")
 
 
 def _roles(child: Draw, parent: Draw) -> list[list[Hidden]]:

@@ -1,6 +1,6 @@
 """Any structure as flat arrays, for the plain kernel.
 
-A *factor* is one element of an unsettled draw, and a *variable* is a factor whose value is hidden. The rows
+A *factor* is one element of an incomplete draw, and a *variable* is a factor whose value is hidden. The rows
 of all the tables are numbered end to end.
 """
 
@@ -42,11 +42,11 @@ class Variables(NamedTuple):
     factors: np.ndarray
 
 
-class Layout:
+class FactorGraph:
     """Most of a kernel's memory, which a run's chains share."""
 
     def __init__(self, structure: Structure) -> None:
-        self.structure, self.draws = structure, structure.unsettled
+        self.structure, self.draws = structure, structure.incomplete
         ends = np.cumsum([draw.size for draw in self.draws])
         self.own = {d.name: slice(end - d.size, end) for d, end in zip(self.draws, ends, strict=True)}
         self.tables = list({draw.table.name: draw.table for draw in self.draws}.values())

@@ -32,14 +32,14 @@ class GroupPattern:
 
     @classmethod
     def find(cls, structure: Structure) -> GroupPattern | None:
-        match structure.unsettled:
+        match structure.incomplete:
             case (
                 Draw(observed=None, picks=()) as choice,
                 Draw(observed=np.ndarray(), picks=(Hidden(via=Column(values=doc), lookup=None),)) as emission,
             ) if (
                 choice.table.family is emission.table.family is DIRICHLET
                 and not (choice.table.has_zeros or emission.table.has_zeros)
-                and not {choice.table.name, emission.table.name} & structure.settled_counts.keys()
+                and not {choice.table.name, emission.table.name} & structure.observed_counts.keys()
             ):
                 return cls(choice, emission, doc)
         return None

@@ -11,7 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inference.backends.gibbs.factors import CATEGORIES, GAUSSIAN, KINDS, RATE, Factors, Layout, Variables
+from inference.backends.gibbs.factors import (
+    CATEGORIES,
+    GAUSSIAN,
+    KINDS,
+    RATE,
+    FactorGraph,
+    Factors,
+    Variables,
+)
 from inference.base.compiled import in_place, inlined
 from inference.structure.families import KNOWN, LOG_ZERO, ZERO
 from inference.structure.graph import Arrays, Table
@@ -35,7 +43,7 @@ class _Rows(NamedTuple):
 
 
 class PlainKernel:
-    def __init__(self, layout: Layout, hidden: Arrays) -> None:
+    def __init__(self, layout: FactorGraph, hidden: Arrays) -> None:
         self._layout, tables = layout, layout.tables
         self._values = np.concatenate([draw.value(hidden) for draw in layout.draws]).astype(np.int64)
         widths = np.repeat([table.prior.shape[-1] for table in tables], layout.n_rows)
@@ -72,7 +80,7 @@ class PlainKernel:
     def _set_prior(self, table: Table) -> None:
         if self._priors_of.get(table.name) is not table:
             self._priors_of[table.name], prior = table, self._cells(self._rows.prior, table)
-            prior[...] = table.prior + self._layout.structure.settled_counts.get(table.name, 0.0)
+            prior[...] = table.prior + self._layout.structure.observed_counts.get(table.name, 0.0)
             totals = prior.sum(axis=-1).ravel()
             self._rows.prior_total[self._layout.first_row[table.name] :][: len(totals)] = totals
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from inference.backends.gibbs.dense import DenseKernel
-from inference.backends.gibbs.factors import Layout
+from inference.backends.gibbs.factors import FactorGraph
 from inference.backends.gibbs.group import GroupKernel, GroupPattern
 from inference.backends.gibbs.options import Gibbs
 from inference.backends.gibbs.plain import MOST_FACTORS, PlainKernel
@@ -45,7 +45,7 @@ class Kernel(Protocol):
     def hidden(self) -> Arrays: ...
 
     def counts(self) -> dict[str, Any]:
-        """What the unsettled draws add to their tables, dense or sparse. Valid until the next sweep."""
+        """What the incomplete draws add to their tables, dense or sparse. Valid until the next sweep."""
 
 
 class _NothingHidden:
@@ -77,10 +77,10 @@ def choose_kernel(structure: Structure) -> partial[Any]:
             # One value at a time needs no tree, but zeros can trap it.
             if any(draw.table.has_zeros for draw in rows.draws):
                 raise
-    factors = sum(draw.size for draw in structure.unsettled)
+    factors = sum(draw.size for draw in structure.incomplete)
     advice = "Use SVI or EM. For LDA, prune any word or document of 2^24 tokens or more."
     require_room("The plain Gibbs kernel's draws", factors, advice=advice, most=MOST_FACTORS)
-    return partial(PlainKernel, Layout(structure))
+    return partial(PlainKernel, FactorGraph(structure))
 
 
 def random_start(structure: Structure, rng: np.random.Generator, has_warmup: bool = False) -> Arrays:
@@ -226,5 +226,5 @@ class GibbsState:
 
     def _current_counts(self) -> dict[str, Any]:
         if self._counts is None:
-            self._counts = self._structure.with_settled(self._kernel.counts())
+            self._counts = self._structure.plus_observed(self._kernel.counts())
         return self._counts

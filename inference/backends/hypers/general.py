@@ -13,7 +13,7 @@ from inference.structure.graph import Arrays, Formula, Hyper, Table, Unsupported
 
 MOST_COORDINATES = 500
 MOST_STEPS_OUT = 20
-SETTLING_SWEEPS = 5
+WARMUP_SWEEPS = 5
 
 
 def n_coordinates(hyper: Hyper) -> int:
@@ -67,10 +67,10 @@ class GeneralUpdates:
 
     def spread(self, values: Arrays, counts: Arrays, rng: np.random.Generator, n_draws: int) -> list[Arrays]:
         target, position, draws = self._target(values, counts), self._encode(values), []
-        for _ in range(SETTLING_SWEEPS + n_draws):
+        for _ in range(WARMUP_SWEEPS + n_draws):
             position = _slice_sweep(target, position, rng)
             draws.append(self._decode(position)[0])
-        return draws[SETTLING_SWEEPS:]
+        return draws[WARMUP_SWEEPS:]
 
     def log_density(self, values: Arrays) -> float:
         return float(self._decode(self._encode(values))[1])

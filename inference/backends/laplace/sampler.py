@@ -13,7 +13,7 @@ from scipy import linalg, special
 from inference.backends.em.sampler import EMState
 from inference.backends.hypers import HyperUpdates
 from inference.backends.laplace.options import Laplace
-from inference.backends.optimising.loop import Climber, Optimiser
+from inference.backends.optimising.loop import Optimiser, OptimisingSampler
 from inference.structure.families import DIRICHLET, SMALLEST
 from inference.structure.graph import Arrays, Structure, UnsupportedProgram
 from inference.summing.likelihood import log_likelihood, naturals_of
@@ -36,7 +36,7 @@ def _without_heavy_tails(deviations: np.ndarray, variances: np.ndarray) -> np.nd
     return deviations
 
 
-class LaplaceSampler(Climber):
+class LaplaceSampler(OptimisingSampler):
     objective = "log_posterior"
 
     def __init__(self, structure: Structure, options: Laplace) -> None:

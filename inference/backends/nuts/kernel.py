@@ -33,7 +33,7 @@ class _Form:
     shapes: Any = field(compare=False)
 
 
-class Kernel:
+class NUTSKernel:
     """Build it with sole use of NumPyro's handlers, since a target may run its program."""
 
     def __init__(self, target: Any, position: Any, options: NUTS) -> None:

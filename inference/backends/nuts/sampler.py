@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from inference.backends.nuts.kernel import Iteration, Kernel
+from inference.backends.nuts.kernel import Iteration, NUTSKernel
 from inference.backends.nuts.options import NUTS
 from inference.backends.nuts.program import ProgramTarget
 from inference.backends.nuts.tables import TableTarget
@@ -42,7 +42,7 @@ class NUTSSampler(Sampler):
         self.stop, self._options = stop, options
         self._on_device = placement_for(problem)
         with using_numpyro(), self._on_device():
-            self._kernel = Kernel(self.target, self.target.start(np.random.default_rng(0)), options)
+            self._kernel = NUTSKernel(self.target, self.target.start(np.random.default_rng(0)), options)
 
     def start(self, rng: np.random.Generator) -> Iteration:
         with self._on_device():
@@ -54,14 +54,14 @@ class NUTSSampler(Sampler):
             return self._kernel.advance(last.state)
 
     def chain(self, rng: np.random.Generator, record: Record) -> Chain:
-        state, options = _State(self, self.start(rng)), self._options
+        state, options = _NUTSState(self, self.start(rng)), self._options
         if saved := record.state():
             with self._on_device():
                 state.restore(saved)
         yield from markov_chain(state, options.warmup, options.draws, 1, record, state.snapshot)
 
 
-class _State:
+class _NUTSState:
     def __init__(self, sampler: NUTSSampler, start: Iteration) -> None:
         self._sampler, self._last = sampler, start
 

@@ -42,7 +42,7 @@ class TableTarget:
             *structure.tables,
         )
         # Rough counts set scales and the start. They do not change the posterior.
-        counts = structure.with_settled(random_counts(sums, np.random.default_rng(0), noise=0))
+        counts = structure.plus_observed(random_counts(sums, np.random.default_rng(0), noise=0))
         self._counts = {
             table.name: counts.get(table.name, np.zeros(table.prior.shape)) for table in self._tables
         }
@@ -52,7 +52,7 @@ class TableTarget:
         parts = [np.zeros(self._n_general)]
         counts = self._counts
         if needs_seeds(self.structure):
-            counts = counts | self.structure.with_settled(starting_counts(self._sums, rng))
+            counts = counts | self.structure.plus_observed(starting_counts(self._sums, rng))
         for table in self._tables:
             posterior = table.posterior(counts)
             if table.family is NORMAL:

@@ -56,7 +56,7 @@ class Optimiser(ABC):
     def draws(self, n_draws: int) -> Iterator[Callable[[], Arrays]]:
         """For each draw, a function that makes it."""
 
-    def has_settled(self, trace: list[float], tolerance: float) -> bool:
+    def has_converged(self, trace: list[float], tolerance: float) -> bool:
         return len(trace) > PATIENCE and abs(trace[-1] - trace[-1 - PATIENCE]) <= PATIENCE * tolerance * abs(
             trace[-1]
         )
@@ -75,10 +75,10 @@ class CountsOptimiser(Optimiser):
         self.values, self.tables, self.counts = (
             hypers.start(),
             structure.tables,
-            structure.with_settled(counts),
+            structure.plus_observed(counts),
         )
         self.sampled: list[Arrays] = []
-        """The pilot's draws of the hyperparameters, if they are not to be climbed."""
+        """The pilot's draws of the hyperparameters, if they are not to be optimised."""
 
     def prepare(self) -> Iterator[float]:
         pattern = TokenPattern.find(self.structure)
@@ -97,7 +97,7 @@ class CountsOptimiser(Optimiser):
 
     def take(self, counts: Arrays, learn: bool = True) -> None:
         """Move to an epoch's counts, and the hyperparameters towards the best for them."""
-        self.counts = self.structure.with_settled(counts)
+        self.counts = self.structure.plus_observed(counts)
         if learn:
             self.learn()
 
@@ -117,7 +117,7 @@ class CountsOptimiser(Optimiser):
         return values | draw_tables(self.structure.tables_at(values), self.rng, self.counts)
 
 
-class Climber(Sampler):
+class OptimisingSampler(Sampler):
     """A back end whose chains are restarts of an optimiser. `options` is its method."""
 
     kind = "optimiser"
@@ -132,10 +132,10 @@ class Climber(Sampler):
         return self.options.max_epochs, self.options.tolerance
 
     def chain(self, rng: np.random.Generator, record: Record) -> Chain:
-        yield from climb(self.start(rng), self.objective, *self.stopping, self.options.n_draws, record)
+        yield from optimise(self.start(rng), self.objective, *self.stopping, self.options.n_draws, record)
 
 
-def climb(
+def optimise(
     state: Optimiser, objective: str, max_epochs: int, tolerance: float, n_draws: int, record: Record
 ) -> Chain:
     def observe() -> Estimates:
@@ -143,7 +143,7 @@ def climb(
         record.trace({objective: value, **state.statistics}, means)
         return means
 
-    record.settled, done = False, 0.0
+    record.converged, done = False, 0.0
     try:
         yield 0.0
         for part in state.prepare():
@@ -159,8 +159,8 @@ def climb(
                 yield gain
             if number >= 0:
                 means = observe()
-                record.settled = state.has_settled(record.traces[objective], tolerance)
-                if record.settled:
+                record.converged = state.has_converged(record.traces[objective], tolerance)
+                if record.converged:
                     break
             done += (gain := per_epoch if done == before else 0.0)
             yield gain

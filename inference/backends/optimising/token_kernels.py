@@ -10,7 +10,7 @@ import numpy as np
 
 from inference.base.compiled import in_place, inlined
 from inference.base.lanes import BLOCK, digamma, exp, largest, load, log, maximum, on_stack, store, total
-from inference.summing.bags import Bags, by_width, pull_words, weigh_document
+from inference.summing.bags import Bags, add_word_gradient, by_width, weigh_document
 from inference.summing.tokens import Priors
 
 LEAST_LOG_WEIGHT = -30.0
@@ -18,7 +18,7 @@ LEAST_COUNT = 1e-15
 SEEN, WEIGHED = 1, 2
 
 
-class Effort(NamedTuple):
+class StoppingRule(NamedTuple):
     """How long one visit works on a document's shares."""
 
     most_steps: int
@@ -28,12 +28,12 @@ class Effort(NamedTuple):
     """The fraction is of what has moved in this visit. Even shares are slow to start among like topics."""
 
 
-class Words(NamedTuple):
+class WordState(NamedTuple):
     """What a run holds for the words. The first four have a padded row for each."""
 
     counts: np.ndarray
     weights: np.ndarray
-    pull: np.ndarray
+    gradient: np.ndarray
     epoch: np.ndarray
     """The counts that this epoch's steps have expected so far."""
     sizes: np.ndarray
@@ -67,7 +67,7 @@ def _to_weights(logs: np.ndarray, first: int, width: int, allowed: np.ndarray) -
 
 @in_place
 def weigh_words(
-    bags: Bags, docs: np.ndarray, words: Words, priors: Priors, real: np.ndarray, by_mean: bool
+    bags: Bags, docs: np.ndarray, words: WordState, priors: Priors, real: np.ndarray, by_mean: bool
 ) -> None:
     """Weigh the words of these documents that the step has not yet met. A minibatch has few of them all."""
     counts, weights, _, _, sizes, is_met = words
@@ -101,33 +101,35 @@ def fit_documents_for(fixed_width: int) -> Any:
         prior: np.ndarray,
         word_weights: np.ndarray,
         starting: bool,
-        effort: Effort,
-        word_pull: np.ndarray,
+        rule: StoppingRule,
+        word_gradient: np.ndarray,
     ) -> float:
         """Improve documents' counts from where they stand. Gives their cross entropy with the weights."""
         width = fixed_width or by_doc.shape[1]
-        shares, pull, allowed = on_stack(by_doc, width), on_stack(by_doc, width), on_stack(by_doc, width)
+        shares, gradient, allowed = on_stack(by_doc, width), on_stack(by_doc, width), on_stack(by_doc, width)
         cross_entropy = 0.0
         for doc in docs:
             row, prior_row = doc * width, min(doc, len(prior) - 1) * width
             for k in range(width):
                 allowed[k] = prior[min(doc, len(prior) - 1), k] > 0
             travelled = np.float32(0)
-            for _ in range(effort.most_steps):
+            for _ in range(rule.most_steps):
                 for k in range(0, width, BLOCK):
                     concentration = load(by_doc, row + k, BLOCK) + load(prior, prior_row + k, BLOCK)
                     store(shares, k, _log_weight(concentration, starting))
                 _to_weights(shares, 0, width, allowed)
-                weigh_document(bags, doc, shares, word_weights, pull, probability, width, word_pull, False)
+                weigh_document(
+                    bags, doc, shares, word_weights, gradient, probability, width, word_gradient, False
+                )
                 moved, length = np.float32(0), np.float32(0)
                 for k in range(0, width, BLOCK):
-                    old, new = load(by_doc, row + k, BLOCK), load(shares, k, BLOCK) * load(pull, k, BLOCK)
+                    old, new = load(by_doc, row + k, BLOCK), load(shares, k, BLOCK) * load(gradient, k, BLOCK)
                     moved, length = moved + total(maximum(new - old, 0)), length + total(new)
                     store(by_doc, row + k, new)
                 travelled += moved
-                if moved <= effort.tolerance * (travelled if effort.relative else length):
+                if moved <= rule.tolerance * (travelled if rule.relative else length):
                     break
-            pull_words(bags, doc, shares, probability, word_pull)
+            add_word_gradient(bags, doc, shares, probability, word_gradient)
             for k in range(0, width, BLOCK):
                 logs = log(maximum(load(shares, k, BLOCK), 1e-30))
                 cross_entropy -= total(load(by_doc, row + k, BLOCK) * logs)
@@ -137,9 +139,9 @@ def fit_documents_for(fixed_width: int) -> Any:
 
 
 @in_place
-def move_words(words: Words, size: float, scale: float) -> float:
-    """The natural-gradient step, which uses up the pull. Gives the batch's cross entropy with the weights."""
-    counts, weights, pull, epoch, sizes, is_met = words
+def move_words(words: WordState, size: float, scale: float) -> float:
+    """The natural-gradient step, which uses up the gradient. Gives the batch's cross entropy with the weights."""
+    counts, weights, gradient, epoch, sizes, is_met = words
     cross_entropy, width = 0.0, len(sizes)
     added = on_stack(counts, width)
     for k in range(width):
@@ -153,11 +155,11 @@ def move_words(words: Words, size: float, scale: float) -> float:
         is_met[word] = 0
         for k in range(0, width, BLOCK):
             weight, at = load(weights, row + k, BLOCK), row + k
-            expected = weight * load(pull, at, BLOCK)
+            expected = weight * load(gradient, at, BLOCK)
             gain = (size * scale) * expected
             store(counts, at, maximum((1 - size) * load(counts, at, BLOCK) + gain, LEAST_COUNT))
             store(epoch, at, load(epoch, at, BLOCK) + expected)
-            store(pull, at, 0 * weight)
+            store(gradient, at, 0 * weight)
             store(added, k, gain)
             cross_entropy -= total(expected * log(maximum(weight, 1e-30)))
         for k in range(width):

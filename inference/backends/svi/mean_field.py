@@ -15,7 +15,7 @@ import numpy as np
 from inference.backends.em.sampler import log_prior
 from inference.backends.gibbs.pilot import Pilot
 from inference.backends.hypers import HyperUpdates
-from inference.backends.optimising.loop import Climber, CountsOptimiser, Optimiser, starting_epochs
+from inference.backends.optimising.loop import CountsOptimiser, Optimiser, OptimisingSampler, starting_epochs
 from inference.backends.svi.options import SVI, VariationalEM
 from inference.backends.svi.plain_updates import PlainUpdates
 from inference.backends.svi.token_updates import MemoryUpdates, TokenUpdates
@@ -113,7 +113,7 @@ class MeanField(CountsOptimiser):
         return self.tables
 
 
-class SVISampler(Climber):
+class SVISampler(OptimisingSampler):
     objective = "elbo"
 
     def __init__(self, structure: Structure, options: SVI) -> None:
@@ -157,7 +157,7 @@ class _VariationalEM(MeanField):
         return tuple(table.without_prior if table.name in self._points else table for table in self.tables)
 
 
-class VariationalEMSampler(Climber):
+class VariationalEMSampler(OptimisingSampler):
     objective = "elbo"
 
     def __init__(self, structure: Structure, options: VariationalEM) -> None:

@@ -21,7 +21,7 @@ class PlainUpdates:
         self._entropy = 0.0
 
     def step(self, tables: dict[str, Table], units: np.ndarray, size: float, warmth: float) -> Iterator[None]:
-        counts, naturals = self._sums.structure.with_settled(self._counts), {}
+        counts, naturals = self._sums.structure.plus_observed(self._counts), {}
         for name in self._counts:
             family, posterior = tables[name].family, tables[name].posterior(counts)
             by_mean = warmth < 1 or name in self._points

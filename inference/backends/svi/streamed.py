@@ -10,11 +10,11 @@ import numpy as np
 
 from inference.backends.gibbs.pilot import fits_pilot, run_pilot
 from inference.backends.hypers import HyperUpdates
-from inference.backends.optimising.loop import Climber, Optimiser
-from inference.backends.optimising.token_kernels import Effort
+from inference.backends.optimising.loop import Optimiser, OptimisingSampler
+from inference.backends.optimising.token_kernels import StoppingRule
 from inference.backends.svi.mean_field import MeanField
 from inference.backends.svi.options import SVI
-from inference.backends.svi.token_updates import Documents, TokenUpdates
+from inference.backends.svi.token_updates import Minibatch, TokenUpdates
 from inference.base.lanes import pad_rows
 from inference.reading.problem import Problem
 from inference.running.chains import Sampler
@@ -50,7 +50,7 @@ class StreamedSVI(SVI):
 class StreamedUpdates(TokenUpdates):
     """Its entropy includes the evidence of the documents' counts, as they are gone when an epoch ends."""
 
-    effort, start_effort = Effort(30, 0.01, relative=True), Effort(10, 0.01, relative=True)
+    rule, start_rule = StoppingRule(30, 0.01, relative=True), StoppingRule(10, 0.01, relative=True)
 
     def __init__(self, problem: StreamedProblem, rng: np.random.Generator) -> None:
         super().__init__(problem.pattern, problem.stream.word_totals, False, rng)
@@ -62,12 +62,12 @@ class StreamedUpdates(TokenUpdates):
         # An empty document takes memory too.
         return self._stream.n_entries[units] + 1
 
-    def _fetch(self, units: np.ndarray) -> Documents:
+    def _fetch(self, units: np.ndarray) -> Minibatch:
         counts = self._stream.read_counts(units)
         by_doc = pad_rows(self._spread(counts.sum(axis=1)))
-        return Documents(Bags.of(counts), np.arange(len(units)), by_doc, np.ones(counts.nnz, np.float32))
+        return Minibatch(Bags.of(counts), np.arange(len(units)), by_doc, np.ones(counts.nnz, np.float32))
 
-    def _release(self, documents: Documents, tables: dict[str, Table]) -> None:
+    def _release(self, documents: Minibatch, tables: dict[str, Table]) -> None:
         shares, counts = tables[self._pattern.shares.name], documents.by_doc[:, : self._pattern.n_topics]
         shares = replace(shares, prior=shares.prior[: len(counts)])
         self._entropy += documents.log_probability() + shares.family.log_evidence(shares.prior, counts)
@@ -103,7 +103,7 @@ class _Streamed(MeanField):
             # The start sees only some documents. These counts are for all, and follow the steps as they go.
             super().take(self._updates.counts(), learn=False)
             return
-        self.counts = self.structure.with_settled(counts)
+        self.counts = self.structure.plus_observed(counts)
         self._elbo = self._bound(tuple(each for each in self.tables if each.name != self._pooled.name))
         self.learn()
 
@@ -126,7 +126,7 @@ class _Streamed(MeanField):
         return (*self.tables, self._shares.at(self.values))
 
 
-class _StreamedSampler(Climber):
+class _StreamedSampler(OptimisingSampler):
     objective = "elbo"
 
     def __init__(self, problem: StreamedProblem, options: SVI) -> None:

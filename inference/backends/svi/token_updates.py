@@ -8,8 +8,8 @@ import numpy as np
 
 from inference.backends.gibbs.pilot import Pilot
 from inference.backends.optimising.token_kernels import (
-    Effort,
-    Words,
+    StoppingRule,
+    WordState,
     fit_documents_for,
     move_words,
     weigh_words,
@@ -23,7 +23,7 @@ SEED_WEIGHT, SEED_LENGTH = 0.15, 500
 """A long document gets this share of its topic, and one of this length half of it: short ones are noise."""
 
 
-class Documents(NamedTuple):
+class Minibatch(NamedTuple):
     """Some rows, `docs`, of `bags`, with the arrays that fitting them writes to."""
 
     bags: Bags
@@ -38,8 +38,8 @@ class Documents(NamedTuple):
 class TokenUpdates(ABC):
     """The natural-gradient step. A subclass says where the documents of a minibatch come from."""
 
-    effort: Effort
-    start_effort: Effort
+    rule: StoppingRule
+    start_rule: StoppingRule
 
     def __init__(
         self,
@@ -52,8 +52,10 @@ class TokenUpdates(ABC):
         self._point_topics, self._real = point_topics, pad_rows(np.ones(pattern.n_topics))
         # One large block goes back to the system when it is freed, where several smaller ones may not.
         shape = pattern.n_words, len(self._real)
-        counts, weights, pull, epoch = aligned_zeros((4, *shape))
-        self._words = Words(counts, weights, pull, epoch, np.zeros(shape[1]), np.zeros(shape[0], np.uint8))
+        counts, weights, gradient, epoch = aligned_zeros((4, *shape))
+        self._words = WordState(
+            counts, weights, gradient, epoch, np.zeros(shape[1]), np.zeros(shape[0], np.uint8)
+        )
         self._last_epoch, self._entropy = np.empty(shape, np.float32), 0.0
         rng.random(dtype=np.float32, out=counts)
         counts *= 0.4
@@ -67,13 +69,13 @@ class TokenUpdates(ABC):
 
     def step(self, tables: dict[str, Table], units: np.ndarray, size: float, warmth: float) -> Iterator[None]:
         starting, priors, words = warmth < 1, self._pattern.priors(tables, warmth), self._words
-        effort, by_mean = self.start_effort if starting else self.effort, starting or self._point_topics
+        rule, by_mean = self.start_rule if starting else self.rule, starting or self._point_topics
         ends = np.append(0, np.cumsum(self._sizes(units)))
         for first, last in spans(ends, max(1, WORK_PER_CALL // len(self._real))):
             documents = self._fetch(units[first:last])
             weigh_words(documents.bags, documents.docs, words, priors, self._real, by_mean)
             self._entropy += fit_documents_for(len(self._real))(
-                *documents, priors.shares, words.weights, starting, effort, words.pull
+                *documents, priors.shares, words.weights, starting, rule, words.gradient
             )
             self._release(documents, tables)
             yield
@@ -111,9 +113,9 @@ class TokenUpdates(ABC):
         """The work that each document takes, in non-zero counts."""
 
     @abstractmethod
-    def _fetch(self, units: np.ndarray) -> Documents: ...
+    def _fetch(self, units: np.ndarray) -> Minibatch: ...
 
-    def _release(self, documents: Documents, tables: dict[str, Table]) -> None:  # noqa: B027
+    def _release(self, documents: Minibatch, tables: dict[str, Table]) -> None:  # noqa: B027
         """Take what is needed from fitted documents that will not be kept."""
 
     @abstractmethod
@@ -124,7 +126,7 @@ class TokenUpdates(ABC):
 class MemoryUpdates(TokenUpdates):
     """Every document's counts are kept, so a visit goes on from the last one."""
 
-    effort, start_effort = Effort(5, 0.01), Effort(5, 0.05, relative=True)
+    rule, start_rule = StoppingRule(5, 0.01), StoppingRule(5, 0.05, relative=True)
 
     def __init__(self, pattern: TokenPattern, point_topics: bool, rng: np.random.Generator) -> None:
         bags = pattern.bags
@@ -132,7 +134,7 @@ class MemoryUpdates(TokenUpdates):
         self.work = bags.nnz * len(self._real)
         by_doc = pad_rows(self._spread(bags.sum(axis=1)))
         self._last_by_doc = np.empty_like(by_doc)
-        self._all = Documents(Bags.of(bags), np.arange(0), by_doc, np.ones(bags.nnz, np.float32))
+        self._all = Minibatch(Bags.of(bags), np.arange(0), by_doc, np.ones(bags.nnz, np.float32))
         self._seed_topics(rng)
 
     def start_from(self, pilot: Pilot) -> None:
@@ -146,7 +148,7 @@ class MemoryUpdates(TokenUpdates):
     def _sizes(self, units: np.ndarray) -> np.ndarray:
         return self._all.bags.starts[units + 1] - self._all.bags.starts[units]
 
-    def _fetch(self, units: np.ndarray) -> Documents:
+    def _fetch(self, units: np.ndarray) -> Minibatch:
         return self._all._replace(docs=units)
 
     def _named(self, by_word: np.ndarray) -> Arrays:

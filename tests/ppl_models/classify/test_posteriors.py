@@ -55,13 +55,13 @@ def test_the_closed_form_is_the_programs(model, make):
     by_site = {table.name.rpartition("_")[0]: table for table in structure.tables}
     sites = ["class", *(feature.site for feature in training.rows.features)]
     for site, ours in zip(sites, training.posterior_given(training.label), strict=True):
-        np.testing.assert_allclose(ours, by_site[site].posterior(structure.settled_counts))
+        np.testing.assert_allclose(ours, by_site[site].posterior(structure.observed_counts))
 
     evidence = []
     for last in range(len(training.classes)):
         relabelled = replace(training, label=np.append(training.label[:-1], last))
         other = Problem(model.program, relabelled.arguments()).structure
-        evidence.append(other.collapsed_log_density(other.tables, other.with_settled({})))
+        evidence.append(other.collapsed_log_density(other.tables, other.plus_observed({})))
     # The priors are scaled to all the rows, so the last one is taken out of the counts alone.
     posterior = replace(training, rows=training.rows[np.arange(12)]).posterior_given(training.label[:12])
     ours = special.softmax(log_predictive(training.rows[np.array([12])], posterior)[0])

@@ -43,7 +43,7 @@ def reference(name):
     states, weights = enumerate_structure(structure)
     draws = []
     for state, n in zip(states, rng.multinomial(10_000, weights), strict=True):
-        counts = structure.with_settled(count(structure.unsettled, named(structure, state)))
+        counts = structure.plus_observed(count(structure.incomplete, named(structure, state)))
         many = {t.name: np.broadcast_to(counts[t.name], (n, *t.prior.shape)) for t in structure.tables}
         drawn = draw_tables(structure.tables, rng, many) if n else {}
         draws += [label_free(model, {name: values[i] for name, values in drawn.items()}) for i in range(n)]
