@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 FIRST_ROOM = 100
 MOST_FULL = 0.9
 """A trial run that uses more of its truncation than this does not show how much is needed."""
-TRIAL = Gibbs(warmup=300, draws=1, thin=1)
+TRIAL = Gibbs(draws=1, thin=1)
 MOST_TRIAL_ENTRIES = 2**20
 
 _rooms: WeakKeyDictionary[Corpus | DiskCorpus, dict["HDP", int]] = WeakKeyDictionary()

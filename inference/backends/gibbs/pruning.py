@@ -17,7 +17,7 @@ from inference.summing.tokens import TokenPattern
 
 TRIALS_BETWEEN = 0.4, 0.9
 """The part of the warm-up in which deletions are tried."""
-N_TRIALS = 14
+N_TRIALS = 15
 FEW_TOPICS = 8
 """Leaps shorten towards this many topics, as one that gains overall can still take a real topic along."""
 
@@ -48,8 +48,9 @@ class _Best(NamedTuple):
 class Pruning:
     """Deletes the smallest topics, and goes back unless the evidence has gained a few sweeps later.
 
-    It tries up to a third of them at a time, and half as many after each failure. A failure is
-    followed by a control, with no deletion. What the sweeps alone gain there, the next deletion must beat.
+    It tries up to a third of them at a time, and half as many after each failure. The first trial,
+    and each after a failure, is a control with no deletion. A deletion must gain more than that did, an
+    allowance that halves with each success, as the chain settles.
     """
 
     def __init__(self, kernel: TokenKernel, warmup: int) -> None:
@@ -67,11 +68,11 @@ class Pruning:
             return None
         topic, tables = self._kernel.hidden()[pattern.choice.name], (pattern.shares, pattern.topics)
         tried = _Best(evidence_bound(pattern, topic, *(table.at(values) for table in tables)), topic, values)
-        best, was_control, self._is_control = self._best or tried, self._is_control, False
+        best, was_control, self._is_control = self._best or tried, self._is_control, self._best is None
         if was_control:
             best, self._drift = tried, max(tried.bound - best.bound, 0)
         elif tried.bound - best.bound > self._drift and len(self._in_use(tried)) < len(self._in_use(best)):
-            best = tried
+            best, self._drift = tried, self._drift / 2
         else:
             self._n_deleted, self._is_control = self._n_deleted // 2, True
         used = self._in_use(best)
