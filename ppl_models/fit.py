@@ -21,7 +21,9 @@ from inference.results import Draws, group_variables, labelled
 from inference.running import Method
 from inference.structure import Arrays
 from ppl_models import storage
-from ppl_models.display import Displayed
+from ppl_models.display.markup import Html, card, element, folded, line, note
+from ppl_models.display.models import options
+from ppl_models.display.style import counted
 from ppl_models.programs import diagnose, infer
 
 if TYPE_CHECKING:
@@ -31,7 +33,20 @@ MOST_DRAWS = 1000
 """Behind a hidden site's probabilities."""
 
 
-class Fit(Displayed, ABC):
+class Result(ABC):
+    """What any estimator's `fit` returns, and `load` gives back."""
+
+    model: Any
+
+    @abstractmethod
+    def save(self, path: str | PathLike[str]) -> None: ...
+
+    def report_lines(self) -> list[str]:
+        """What the command line prints of it."""
+        return [repr(self)]
+
+
+class Fit(Result):
     """The result of `model.fit`, whatever the method. `idata` is the `xarray.DataTree` that ArviZ takes."""
 
     def __init__(self, model: Any, idata: xr.DataTree) -> None:
@@ -50,6 +65,19 @@ class Fit(Displayed, ABC):
         run = f"{attrs['method']}: {sizes['chain']} x {sizes['draw']:,} draws in {attrs['seconds']:.1f} s"
         return f"<{attrs['model']} {self._subject()} by {run}>\n{attrs['thinning']}".rstrip()
 
+    def _repr_html_(self) -> str:
+        attrs, (n_chains, n_draws) = self.idata.attrs, self.draws.shape
+        runs = counted(n_chains, "restart" if attrs["kind"] == "optimiser" else "chain")
+        run = f": {runs} of {counted(n_draws, 'stored draw')} in {attrs['seconds']:.1f} s"
+        settings = json.loads(attrs["options"]) | {"seed": int(attrs["seed"])}
+        parts = (
+            line(element("strong", attrs["method"]), run, ", then interrupted" * bool(attrs["interrupted"])),
+            note(attrs["thinning"]),
+            *self.page_parts(),
+            folded("Options of the model and the method", options(self.model), options(settings)),
+        )
+        return str(card(attrs["model"], self._subject(), *parts))
+
     def diagnose(self) -> Diagnosis:
         """Whether the run can be trusted, in a few sentences and the figures behind them."""
         return diagnose(self.idata)
@@ -65,7 +93,7 @@ class Fit(Displayed, ABC):
         return Draws(self.idata)
 
     def hidden(self, name: str, *, seed: int | None = 0) -> xr.DataArray:
-        """The posterior probabilities of a discrete site that was not observed, with its values on the last axis."""
+        """The posterior probabilities of an unobserved discrete site, with its values on the last axis."""
         fitted = self._fitted
         probabilities = fitted.hidden(name, MOST_DRAWS, np.random.default_rng(seed))
         dims = *fitted.dims_of_hidden(name), fitted.values_dim(name)
@@ -73,7 +101,7 @@ class Fit(Displayed, ABC):
         return labelled({name: (dims, probabilities)}, self._coords)[name]
 
     def draw_hidden(self, name: str, *, seed: int | None = 0, memory: float = 1e9) -> xr.DataArray:
-        """A joint draw of a hidden site for each stored draw. With one seed, the draws of all sites belong together."""
+        """A joint draw of a hidden site for each stored draw. One seed gives all sites' draws together."""
         fitted, rng = self._fitted, np.random.default_rng(seed)
         dims, dtype = (
             fitted.dims_of_hidden(name),
@@ -109,6 +137,21 @@ class Fit(Displayed, ABC):
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model, its data and `idata` to one netCDF file, which `load` and ArviZ read."""
         storage.save(self.idata, self._saved_groups(), path, self.model)
+
+    def page_parts(self) -> list[Html | None]:
+        """What its page in a notebook shows below the run."""
+        return []
+
+    def report_lines(self) -> list[str]:
+        return [*super().report_lines(), *self.data_lines(), str(self.diagnose())]
+
+    def data_lines(self) -> list[str]:
+        """How the data were read, for the command line."""
+        return []
+
+    def plate_problem(self) -> tuple[Problem, bool]:
+        """What a plate diagram draws, and whether its sizes are those of real data."""
+        return self.problem, True
 
     @abstractmethod
     def _refit(self, method: Method, **options: Any) -> Self:

@@ -11,13 +11,14 @@ import pandas as pd
 from scipy import special
 
 from inference.base import require_choice
-from ppl_models.display import Displayed
+from ppl_models.display.markup import MOST_ROWS, Html, bar, card, note, table
+from ppl_models.display.style import counted, shortened
 
 RULES = "bayes", "map", "ml", "gibbs"
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
-class Hypotheses(Displayed):
+class Hypotheses:
     """P(h given D) is in proportion to P(D given h) P(h).
 
     Args:
@@ -42,6 +43,9 @@ class Hypotheses(Displayed):
         _require_distributions(weights.to_frame("the hypotheses").T, "The prior probabilities")
         vars(self).update(prior=weights, log_likelihood=weights * 0.0)
         vars(self).update(likelihood=None if likelihood is None else self._outcomes(likelihood))
+
+    def _repr_html_(self) -> str:
+        return str(_page(self))
 
     def __repr__(self) -> str:
         columns = {
@@ -148,3 +152,23 @@ def _require_distributions(table: pd.DataFrame, subject: str) -> None:
             raise ValueError(
                 f"{subject} must be at least zero and sum to one; for {name} they are {row.tolist()}."
             )
+
+
+def _page(beliefs: Hypotheses) -> Html:
+    posterior, total = beliefs.posterior.to_numpy(), len(beliefs.prior)
+    rows = np.sort(np.argsort(-posterior, kind="stable")[:MOST_ROWS])
+    columns: dict[str, Any] = {
+        "hypothesis": beliefs.prior.index[rows].tolist(),
+        "prior": [bar(p, f"{p:.3g}") for p in beliefs.prior.iloc[rows]],
+    }
+    if not beliefs.log_likelihood.any():
+        verdict = "before any data"
+    else:
+        logs = beliefs.log_likelihood.to_numpy()[rows]
+        # Much data would round every likelihood to zero.
+        is_small = np.any(np.abs(logs[np.isfinite(logs)]) > 300)
+        columns |= {"log likelihood": logs} if is_small else {"likelihood": np.exp(logs)}
+        columns["posterior"] = [bar(p, f"{p:.3g}", "#d9730d") for p in posterior[rows]]
+        verdict = f"MAP: {shortened(beliefs.map, 40)}; maximum likelihood: {shortened(beliefs.ml, 40)}"
+    more = f"The {len(rows)} most probable are shown." * (total > len(rows))
+    return card(counted(total, "hypothesis", "hypotheses"), verdict, table(columns), note(more))

@@ -25,14 +25,13 @@ from ppl_models.classify.rows import Rows, as_labels, read_labels
 from ppl_models.classify.training import Copy, Training
 from ppl_models.classify.words import Bernoulli, Multinomial
 from ppl_models.corpus import Corpus
-from ppl_models.display import Displayed
 from ppl_models.fit import infer_into
 from ppl_models.programs import infer
 
 MOST_CLASSES = 2**15
 
 
-class ClassModel(Displayed, ABC):
+class ClassModel(ABC):
     """What the models of rows in classes share. A subclass says how to `read` its data."""
 
     program = staticmethod(naive_bayes)

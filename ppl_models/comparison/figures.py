@@ -8,7 +8,7 @@ import pandas as pd
 from inference.results import accuracy
 from ppl_models.comparison.runs import Run
 from ppl_models.comparison.study import Study
-from ppl_models.comparison.subject import Subject
+from ppl_models.protocol.subject import Subject
 
 COLUMNS = (
     *("seconds", "compile_seconds", "scoring_seconds", "score", "perplexity", "difference", "accuracy"),

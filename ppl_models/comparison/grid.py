@@ -10,14 +10,14 @@ from inference.backends import EM, METHODS, Exact, as_method
 from inference.base import Interrupted, require_between, require_choice, require_count, require_executor
 from inference.running import MOST_CHAINS, Method
 from ppl_models.classify.naive_bayes import ClassModel
-from ppl_models.comparison.documents import Documents
 from ppl_models.comparison.names import named
 from ppl_models.comparison.result import Comparison
 from ppl_models.comparison.rows import Classes, Network, Program
 from ppl_models.comparison.study import Reference, Study
-from ppl_models.comparison.subject import Request, Subject
 from ppl_models.network.net import BayesNet
+from ppl_models.protocol.subject import Request, Subject
 from ppl_models.topics.model import TopicModel
+from ppl_models.topics.subject import TopicSubject as Documents
 
 DEFAULT_METHODS = "gibbs", "svi", "nuts"
 DEFAULT_SHARE = 0.2

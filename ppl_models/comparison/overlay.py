@@ -10,7 +10,7 @@ import xarray as xr
 from inference.base import require_count
 from inference.results import matched_sites
 from ppl_models.comparison.study import Study
-from ppl_models.comparison.subject import tree_of
+from ppl_models.protocol.subject import tree_of
 
 MOST_PANELS = 36
 

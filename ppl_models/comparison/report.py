@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from ppl_models.comparison.study import Study
-from ppl_models.comparison.subject import Subject
 from ppl_models.display.markup import Html, element, verbatim
+from ppl_models.protocol.subject import Subject
 
 WIDTH = 110
 

@@ -15,12 +15,12 @@ from inference.structure import Arrays
 from ppl_models.classify import rows as coded
 from ppl_models.classify.features import Gaussian
 from ppl_models.classify.rules import log_joint
-from ppl_models.comparison.subject import HELD_OUT_DRAWS, ByDraw, Request, Subject
 from ppl_models.corpus import Corpus
 from ppl_models.network import learning
 from ppl_models.network.compiled import Compiled
 from ppl_models.network.posterior import Posterior
 from ppl_models.programs import infer
+from ppl_models.protocol.subject import HELD_OUT_DRAWS, ByDraw, Request, Subject
 
 
 class Classes(Subject):

@@ -12,8 +12,8 @@ from scipy import special
 from inference.backends import CVB0, EM, SVI, VariationalEM
 from inference.results import PosteriorSummary, marginals
 from inference.running import Method
-from ppl_models.comparison.subject import Subject, spaced_draws, spaced_places, tree_of
 from ppl_models.programs import diagnose
+from ppl_models.protocol.subject import Subject, spaced_draws, spaced_places, tree_of
 
 LOO_DRAWS = 250
 LEAST_LOO_DRAWS = 100

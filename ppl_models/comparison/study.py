@@ -9,7 +9,7 @@ from inference.backends import Exact, Laplace
 from inference.base import Announcer, plain_bar, run_jobs
 from inference.running import Method
 from ppl_models.comparison.runs import Job, Run, run_job
-from ppl_models.comparison.subject import Subject, tree_of
+from ppl_models.protocol.subject import Subject, tree_of
 
 ADVICE = (
     "To shorten it, use fewer repeats, methods or chains, shorter runs, less data or an executor. "

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ppl_models.corpus import page
 from ppl_models.corpus.counts import as_counts, keeps_every_word
 from ppl_models.corpus.documents import Documents
 from ppl_models.corpus.files import Counts, read_documents, words_in
@@ -19,12 +20,11 @@ from ppl_models.corpus.inferred import infer_tokenizer
 from ppl_models.corpus.labels import label_documents, listed_words, without_stop_words
 from ppl_models.corpus.text import Tokenizer, check_documents, nothing_left, with_stop_words
 from ppl_models.corpus.tokens import count_texts, count_token_lists, gather_pairs
-from ppl_models.display import Displayed
 from ppl_models.text_files import composed
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Corpus(Documents, Displayed):
+class Corpus(Documents):
     """Documents as word counts. Build one with `read` or one of the `from_` methods.
 
     Attributes:
@@ -40,6 +40,10 @@ class Corpus(Documents, Displayed):
     >>> corpus.vocabulary.tolist(), corpus.counts.toarray().tolist()
     (['cats', 'chase', 'dogs'], [[1, 1, 1], [2, 1, 0]])
     """
+
+    def _repr_html_(self) -> str:
+        parts = page.contents(self[: page.N_DOCUMENTS], self.lengths, self.counts.sum(axis=0))
+        return str(page.corpus_page("Corpus", len(self), len(self.vocabulary), self.n_tokens, *parts))
 
     @classmethod
     def from_texts(

@@ -5,7 +5,9 @@ from html import escape
 from numbers import Integral, Real
 from typing import Any
 
-from ppl_models.display.style import BLUE, GREY, isolated, shortened
+import numpy as np
+
+from ppl_models.display.style import BLUE, GREY, isolated, shortened, topic_colour
 
 MOST_ROWS, MOST_LETTERS = 20, 160
 _CELL = "padding:0.25em 0.7em;vertical-align:top;max-width:none"
@@ -64,6 +66,13 @@ def bar(fraction: float, label: str, colour: str = BLUE) -> Html:
     )
     track = "display:inline-block;width:6em;height:0.75em;background-color:rgba(128,128,128,0.18)"
     return element("span", element("span", filled, style=track), " ", label, style="white-space:nowrap")
+
+
+def bars(shares: np.ndarray, coloured: bool = False) -> list[Html]:
+    return [
+        bar(share / (shares.max() or 1), f"{share:.1%}", topic_colour(place if coloured else 0))
+        for place, share in enumerate(shares)
+    ]
 
 
 def table(columns: dict[Any, Sequence[Any]], total: int = 0, noun: str = "rows") -> Html:

@@ -13,13 +13,12 @@ from inference.backends import NUTS, Gibbs
 from inference.reading import Problem
 from inference.running import Method
 from inference.structure import Structure
-from ppl_models.display import Displayed
 from ppl_models.fit import infer_into
 from ppl_models.own.fit import ProgramFit
 
 
 @dataclass(frozen=True)
-class Model(Displayed):
+class Model:
     """A program of your own. Its sampler, predictions and scores are all derived from it.
 
     Attributes:

@@ -14,12 +14,12 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
-from ppl_models.corpus import Corpus, Tokenizer
+from ppl_models.corpus import Corpus, Tokenizer, page
 from ppl_models.corpus.files import FORMAT_OF_SUFFIX, TABLES, each_line, format_of, words_in
 from ppl_models.corpus.lines import TextFile
 from ppl_models.corpus.storage import from_dataset, giving_back
 from ppl_models.corpus.text import with_stop_words
-from ppl_models.display import Displayed
+from ppl_models.display.markup import line, note
 from ppl_models.streaming import sources, writing
 from ppl_models.streaming.store import RecordReader, open_records, unpack
 from ppl_models.streaming.writing import ENTRY, write_parts
@@ -30,7 +30,7 @@ FORMATS = ("ldac", "uci", "lines")
 type Where = str | PathLike[str]
 
 
-class DiskCorpus(Displayed):
+class DiskCorpus:
     """Word counts in one file, which SVI streams. `DiskCorpus(path)` opens one that has been written.
 
     Write one with `from_parts`, `from_texts` or `from_file`. Each holds only a part of the documents at a
@@ -136,6 +136,15 @@ class DiskCorpus(Displayed):
 
     def __len__(self) -> int:
         return int(self.summary["n_docs"])
+
+    def _repr_html_(self) -> str:
+        """It reads the first documents only. A saved fit's corpus may have lost its file."""
+        try:
+            parts = page.contents(self[: page.N_DOCUMENTS], self.lengths, self.word_totals)
+            parts.append(note(f"In {self.path}"))
+        except (OSError, ValueError) as error:
+            parts = [line(error)]
+        return str(page.corpus_page("DiskCorpus", len(self), len(self.vocabulary), self.n_tokens, *parts))
 
     def __repr__(self) -> str:
         sizes = f"{len(self):,} documents, {len(self.vocabulary):,} words, {self.n_tokens:,} tokens"

@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from inference.backends import as_method
+from inference.reading import Problem
 from inference.running import Method, StreamedProblem
 from ppl_models.corpus import Corpus
 from ppl_models.fit import infer_into
@@ -48,6 +49,9 @@ class StreamedFit(TopicFit):
 
     def log_likelihood(self, memory: float = 1e9) -> xr.DataArray:
         raise _needs_memory("log_likelihood")
+
+    def plate_problem(self) -> tuple[Problem, bool]:
+        return self.model.plate_problem()
 
     def _arguments(self) -> dict[str, Any]:
         raise _needs_memory("Running the program again")

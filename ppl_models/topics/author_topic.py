@@ -11,6 +11,8 @@ from inference.base import require_count, require_room
 from inference.prediction import fold_in
 from inference.structure import Arrays
 from ppl_models.corpus import Corpus
+from ppl_models.protocol.design import repeated
+from ppl_models.topics.design import N_DOCS, small_corpus
 from ppl_models.topics.fit import TopicFit
 from ppl_models.topics.model import MOST_TOPICS, TopicModel
 from ppl_models.topics.priors import distinct_names, named_in, settle_concentrations, spread
@@ -70,6 +72,16 @@ class AuthorTopic(TopicModel):
 
     def coords(self, corpus: Corpus) -> dict[str, Any]:
         return super().coords(corpus) | {"author": distinct_names(corpus, self.authors, "author")}
+
+    def small_corpus(self, complete: bool) -> Corpus:
+        return small_corpus(self.eta, (), {self.authors: repeated([["a"], ["b"], ["a", "c"]], N_DOCS)})
+
+    def require_separate_documents(self, corpus: Corpus) -> None:
+        if named_in(corpus, self.authors).value_counts().min() < 2:
+            raise ValueError(
+                "An author of one document has shares that are that document's own, so documents cannot be "
+                'left out. Use leave_out="token", or the held-out score.'
+            )
 
     def arguments(self, corpus: Corpus, training: Corpus) -> dict[str, Any]:
         byline, credit = self._bylines(corpus, training)

@@ -18,10 +18,11 @@ from inference.structure import NO_PRIOR, Arrays
 from inference.summing import hidden_sampler
 from ppl_models.corpus import Corpus
 from ppl_models.corpus.storage import to_dataset
+from ppl_models.display.markup import Html
 from ppl_models.fit import Fit
 from ppl_models.streaming import DiskCorpus
 from ppl_models.subclasses import settings_json
-from ppl_models.topics import held_out
+from ppl_models.topics import held_out, page
 from ppl_models.topics.coherence import npmi_coherence
 from ppl_models.topics.hooks import MIXING, require_topics, require_true
 
@@ -172,6 +173,12 @@ class TopicFit(Fit):
         return pd.Series(
             npmi_coherence(corpus.counts, self._top_word_ids(n_words)), self._numbers, name="npmi"
         )
+
+    def data_lines(self) -> list[str]:
+        return [repr(self.corpus)]
+
+    def page_parts(self) -> list[Html | None]:
+        return [page.topics_table(self.summary(1), self.top_words(page.N_WORDS))]
 
     def _refit(self, method: Method, **options: Any) -> Any:
         return self.model.fit(self.corpus, method, **options)

@@ -10,7 +10,9 @@ import pandas as pd
 from inference.base import require_between, require_choice, require_count, require_room
 from inference.structure import ZERO
 from ppl_models.corpus import Corpus
+from ppl_models.protocol.design import repeated
 from ppl_models.streaming import DiskCorpus
+from ppl_models.topics.design import N_DOCS, small_corpus
 from ppl_models.topics.lda_fit import LDAFit, StreamedLDAFit
 from ppl_models.topics.model import MOST_TOPICS, TopicModel
 from ppl_models.topics.priors import (
@@ -102,6 +104,11 @@ class LDA(TopicModel):
     @property
     def program(self) -> Callable[..., None]:
         return extended_lda if self._options or self.seed_words or self.labels is not None else lda
+
+    def small_corpus(self, complete: bool) -> Corpus:
+        labels = repeated("ab"[: self.n_topics], N_DOCS, with_gaps=not complete)
+        seeds = (word for words in self.seed_words for word in words)
+        return small_corpus(self.eta, seeds, None if self.labels is None else {self.labels: labels})
 
     def arguments(self, corpus: Corpus, training: Corpus) -> dict[str, Any]:
         alpha, eta = (1.0 if each == "learn" else each for each in (self.alpha, self.eta))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from os import PathLike
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -13,13 +13,16 @@ from inference.base import require_count, require_room
 from ppl_models import storage
 from ppl_models.corpus import Corpus
 from ppl_models.corpus.storage import from_dataset, to_dataset
-from ppl_models.display import Displayed
+from ppl_models.display.markup import MOST_ROWS, Html, bar, card, line, listed, table
+from ppl_models.display.style import counted
+from ppl_models.fit import Result
+from ppl_models.protocol.model import Estimator, saved_model
 from ppl_models.topics.held_out import best_documents, known_words, one_query
 from ppl_models.topics.model import require_tokens
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LSAFit(Displayed):
+class LSAFit(Result):
     """The counts are about U S V'. Documents lie at U S."""
 
     corpus: Corpus
@@ -29,6 +32,13 @@ class LSAFit(Displayed):
 
     def __repr__(self) -> str:
         return f"<LSA with {len(self.components)} components, fitted to {len(self.corpus):,} documents>"
+
+    def _repr_html_(self) -> str:
+        return str(_page(self))
+
+    @property
+    def model(self) -> "LSA":  # type: ignore[override]
+        return LSA(len(self.components))
 
     @property
     def doc_vectors(self) -> pd.DataFrame:
@@ -52,6 +62,9 @@ class LSAFit(Displayed):
         lengths = np.maximum(np.linalg.norm(places, axis=1), 1e-6) * max(float(np.linalg.norm(place)), 1e-6)
         return best_documents(self.corpus, places @ place / lengths, "cosine", n)
 
+    def report_lines(self) -> list[str]:
+        return [repr(self), repr(self.corpus)]
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write the decomposition and its corpus to one netCDF file, which `load` reads."""
         variables = {
@@ -63,10 +76,12 @@ class LSAFit(Displayed):
 
 
 @dataclass(frozen=True)
-class LSA(Displayed):
+class LSA(Estimator):
     """The truncated singular value decomposition of the counts."""
 
     n_components: int
+
+    data_kind: ClassVar = "documents"
 
     def __post_init__(self) -> None:
         require_count("n_components", self.n_components)
@@ -88,8 +103,9 @@ class LSA(Displayed):
         return _labelled(corpus, values[order], (signs * rows)[order])
 
     @classmethod
-    def restore(cls, tree: Any) -> LSAFit:
+    def restore(cls, tree: xr.DataTree, model: Self | None = None) -> LSAFit:
         """The fit in a tree that `save` wrote."""
+        saved_model(cls, model, {"n_components": tree["svd"].sizes["component"]})
         corpus = from_dataset(tree["corpus"].to_dataset())
         return _labelled(corpus, tree["svd"]["singular_values"].values, tree["svd"]["components"].values)
 
@@ -100,4 +116,27 @@ def _labelled(corpus: Corpus, values: np.ndarray, rows: np.ndarray) -> LSAFit:
         corpus,
         pd.Series(values, numbers, name="singular_value"),
         pd.DataFrame(rows, numbers, corpus.vocabulary),
+    )
+
+
+def _page(fit: LSAFit) -> Html:
+    values, words = fit.singular_values.to_numpy(), fit.components.columns
+    rows = fit.components.to_numpy()[:MOST_ROWS]
+
+    def strongest(loadings: np.ndarray) -> str:
+        top = np.argsort(-loadings, kind="stable")[:5]
+        return listed(words[top[loadings[top] > 1e-9]], 18)
+
+    explained = np.sum(values**2) / np.sum(fit.corpus.counts.data.astype(float) ** 2)
+    columns = {
+        "component": range(len(values)),
+        "singular value": [bar(value / values[0], f"{value:,.1f}") for value in values[:MOST_ROWS]],
+        "positive words": [strongest(row) for row in rows],
+        "negative words": [strongest(-row) for row in rows],
+    }
+    return card(
+        "LSA",
+        f"with {counted(len(values), 'component')}, fitted to {counted(len(fit.corpus), 'document')}",
+        line(f"They hold {explained:.1%} of the counts' sum of squares."),
+        table(columns, noun="components"),
     )

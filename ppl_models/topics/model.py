@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import json
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -16,23 +16,26 @@ import xarray as xr
 from inference.backends import Gibbs
 from inference.reading import Problem
 from inference.running import Method
-from inference.structure import Arrays, Structure, UnsupportedProgram
+from inference.structure import Arrays, UnsupportedProgram
 from inference.summing import bag_probabilities
 from ppl_models.corpus import Corpus
 from ppl_models.corpus.storage import from_dataset
-from ppl_models.display import Displayed
 from ppl_models.fit import infer_into
+from ppl_models.protocol.design import Design
+from ppl_models.protocol.model import GenerativeModel, saved_model
 from ppl_models.streaming import DiskCorpus
 from ppl_models.streaming.fit import GROUP, StreamedFit, fit_streamed
+from ppl_models.topics.design import small_corpus
 from ppl_models.topics.fit import TopicFit
 from ppl_models.topics.held_out import fold_in_as_trained
 from ppl_models.topics.simulation import Simulation, simulate_corpus
+from ppl_models.topics.subject import TopicSubject
 
 MOST_TOPICS = 2**15
 
 
 @dataclass(frozen=True)
-class TopicModel(Displayed, ABC):
+class TopicModel(GenerativeModel):
     """A subclass gives a `program` and its `arguments`. The other hooks suit any program shaped like LDA's.
 
     With another program, what rests on an inherited hook is refused until the subclass gives its own.
@@ -40,6 +43,8 @@ class TopicModel(Displayed, ABC):
     In the hooks, `values` holds one value of each of the program's unknowns.
     """
 
+    data_kind: ClassVar = "documents"
+    subject_type: ClassVar = TopicSubject
     default_method: ClassVar[Method] = Gibbs()
     fit_type: ClassVar[type[TopicFit]] = TopicFit
     streamed_fit_type: ClassVar[type[StreamedFit]] = StreamedFit
@@ -61,10 +66,6 @@ class TopicModel(Displayed, ABC):
         require_tokens(corpus)
         doc, word = corpus.tokens()
         return {"doc": doc, "word": word, **self.arguments(corpus, corpus)}
-
-    def structure(self, corpus: Corpus) -> Structure:
-        """The tables and draws that the back ends work from. It prints in words."""
-        return Problem(self.program, self.data(corpus)).structure
 
     def fit(self, corpus: Corpus | DiskCorpus, method: str | Method | None = None, **options: Any) -> Any:
         """Infer the tables, by default with Gibbs. Options such as `chains` and `seed` are `infer`'s.
@@ -98,14 +99,27 @@ class TopicModel(Displayed, ABC):
             self, n_docs, vocabulary, mean_length, topics, metadata, np.random.default_rng(seed)
         )
 
+    def design_for(self, data: Corpus | None, complete: bool, **options: Any) -> Design:
+        corpus = self.small_corpus(complete) if data is None else data
+        problem, n_words = Problem(self.program, self.data(corpus)), len(corpus.vocabulary)
+        fixed = f"{len(corpus):,} documents of {corpus.n_tokens:,} tokens over {n_words:,} words"
+        return Design(problem, fixed, data is None, self.coords(corpus))
+
+    def small_corpus(self, complete: bool) -> Corpus:
+        """A few documents, with the words and metadata that the model needs, and gaps unless `complete`."""
+        return small_corpus(getattr(self, "eta", 1.0))
+
+    def require_separate_documents(self, corpus: Corpus) -> None:
+        """Raise if a document of this corpus cannot be left out alone."""
+
     @classmethod
-    def restore(cls, tree: xr.DataTree) -> TopicFit:
+    def restore(cls, tree: xr.DataTree, model: Self | None = None) -> TopicFit:
         """The fit in a tree that `save` wrote."""
-        model = cls(**json.loads(tree.attrs["priors"]))
+        model = saved_model(cls, model, json.loads(tree.attrs["priors"]))
         if GROUP in tree:
             corpus: Any = DiskCorpus.from_summary(tree[GROUP].to_dataset())
-            return cls.streamed_fit_type(model, corpus, tree.drop_nodes(GROUP))
-        return cls.fit_type(model, from_dataset(tree["corpus"].to_dataset()), tree.drop_nodes("corpus"))
+            return model.streamed_fit_type(model, corpus, tree.drop_nodes(GROUP))
+        return model.fit_type(model, from_dataset(tree["corpus"].to_dataset()), tree.drop_nodes("corpus"))
 
     def shares(self, corpus: Corpus, values: Arrays) -> np.ndarray:
         """The training documents' topic shares."""

@@ -1,44 +1,26 @@
 """A corpus at a glance."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ppl_models.corpus.documents import Documents
 from ppl_models.display.markup import Html, card, element, line, listed, note, table
 from ppl_models.display.style import BLUE, counted, shortened
-
-if TYPE_CHECKING:
-    from ppl_models.corpus import Corpus
-    from ppl_models.streaming import DiskCorpus
 
 N_DOCUMENTS, N_WORDS, N_OPENING, N_COLUMNS, N_BINS = 5, 12, 5, 5, 24
 
 
-def corpus_page(corpus: Corpus) -> Html:
-    return card("Corpus", _sizes(corpus), *_contents(corpus, corpus.counts.sum(axis=0)))
+def corpus_page(title: str, n_docs: int, n_words: int, n_tokens: int, *parts: Html | None) -> Html:
+    sizes = {"document": n_docs, "word": n_words, "token": n_tokens}
+    return card(title, ", ".join(counted(size, noun) for noun, size in sizes.items()), *parts)
 
 
-def disk_corpus_page(corpus: DiskCorpus) -> Html:
-    """It reads the first documents only. A saved fit's corpus may have lost its file."""
-    try:
-        parts = [*_contents(corpus, corpus.word_totals), note(f"In {corpus.path}")]
-    except (OSError, ValueError) as error:
-        parts = [line(error)]
-    return card("DiskCorpus", _sizes(corpus), *parts)
-
-
-def _sizes(corpus: Corpus | DiskCorpus) -> str:
-    sizes = {"document": len(corpus), "word": len(corpus.vocabulary), "token": corpus.n_tokens}
-    return ", ".join(counted(size, noun) for noun, size in sizes.items())
-
-
-def _contents(corpus: Corpus | DiskCorpus, word_totals: np.ndarray) -> list[Html | None]:
-    if not len(corpus):
+def contents(first: Documents, lengths: np.ndarray, word_totals: np.ndarray) -> list[Html | None]:
+    """The first documents, beside the lengths and the words of all."""
+    if not len(first):
         return []
-    first = corpus[:N_DOCUMENTS]
     metadata = first.metadata.iloc[:, :N_COLUMNS]
     # Markup as keys, so that metadata of the same names cannot displace these columns.
     columns = {
@@ -53,9 +35,9 @@ def _contents(corpus: Corpus | DiskCorpus, word_totals: np.ndarray) -> list[Html
     names = listed(hidden[:10]) + ", …" * (len(hidden) > 10)
     more = f"{counted(len(hidden), 'more column')} of metadata: {names}"
     return [
-        _lengths(corpus.lengths),
-        _frequent(corpus.vocabulary, word_totals) if corpus.n_tokens else None,
-        table(columns, len(corpus), "documents"),
+        _lengths(lengths),
+        _frequent(first.vocabulary, word_totals) if word_totals.any() else None,
+        table(columns, len(lengths), "documents"),
         note(more if len(hidden) else ""),
     ]
 
@@ -86,7 +68,7 @@ def _frequent(vocabulary: pd.Index, totals: np.ndarray) -> Html:
     return line(element("strong", "Frequent words"), " ", ", ".join(words))
 
 
-def _opening(document: Corpus) -> str:
+def _opening(document: Documents) -> str:
     counts, order = document.counts, document.reading_order
     words = counts.indices[np.argsort(-counts.data, kind="stable")] if order is None else order
     return listed(document.vocabulary[words[:N_OPENING]], 16) + ", …" * (len(words) > N_OPENING)

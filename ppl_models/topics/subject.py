@@ -8,25 +8,22 @@ from inference.prediction import document_log_likelihood
 from inference.reading import Problem
 from inference.running import Method
 from inference.structure import Arrays, Table
-from ppl_models.comparison.subject import ByDraw, Request, Subject
-from ppl_models.topics.author_topic import AuthorTopic
+from ppl_models.protocol.subject import ByDraw, Request, Subject
 from ppl_models.topics.held_out import Completion
 from ppl_models.topics.hooks import MIXING, require_true
-from ppl_models.topics.model import require_tokens
-from ppl_models.topics.priors import named_in
-from ppl_models.topics.unigram import MixtureOfUnigrams
 
 PARTICLES = 30
 MOST_FILTER_WORK = 2_000_000
 """Tokens times topics. The particle filter goes over them for every draw."""
 
 
-class Documents(Subject):
+class TopicSubject(Subject):
+    own_options = ("leave_out",)
     unit, per = "document", "token"
 
     def __init__(self, model: Any, request: Request) -> None:
         super().__init__(model, request)
-        require_tokens(request.data)
+        model.data(request.data)
         self.train, self.test = request.data, request.held_out
         if request.is_share:
             self.train, self.test = request.data.split(request.held_out, request.seed)
@@ -43,16 +40,12 @@ class Documents(Subject):
     def _choose_unit(self, unit: str) -> None:
         model, corpus, self.unit = self.model, self.train, unit
         if unit == "token":
-            if isinstance(model, MixtureOfUnigrams):
+            if self.structure and any(draw.plate == "doc" for draw in self.structure.hidden):
                 raise ValueError('A mixture\'s tokens share one topic, so it needs leave_out="document".')
             self.sizes = np.ones(corpus.n_tokens, int)
             self.note = "A token is predicted with the help of the rest of its document."
             return
-        if isinstance(model, AuthorTopic) and named_in(corpus, model.authors).value_counts().min() < 2:
-            raise ValueError(
-                "An author of one document has shares that are that document's own, so documents cannot be "
-                'left out. Use leave_out="token", or the held-out score.'
-            )
+        model.require_separate_documents(corpus)
         n_topics = next(table.shape[0] for table in self._tables if table.name == "topic_words")
         if self._has_own_shares and corpus.n_tokens * n_topics > MOST_FILTER_WORK:
             raise ValueError(

@@ -1,0 +1,93 @@
+"""A model is a program, and a way to turn a user's data into its arguments."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from inference import reading
+from ppl_models.display.models import model_page
+from ppl_models.subclasses import field_names
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from inference.running import Method
+    from inference.structure import Structure
+    from ppl_models.fit import Fit, Result
+    from ppl_models.protocol.design import Design
+    from ppl_models.protocol.subject import Subject
+
+type Program = Callable[..., Any]
+"""A NumPyro or Pyro function, or a portable one whose first parameter is `ppl`."""
+
+
+class Estimator(ABC):
+    """Whatever is fitted, shown and saved, even with no program. The commands find those exported."""
+
+    data_kind: ClassVar[Literal["documents", "features", "nodes", "arguments"]]
+    """What `fit` takes: a corpus, rows with a class, a table with a column for each node, or a dict."""
+    data_options: ClassVar[tuple[str, ...]] = ()
+    """The keywords that say how to read those data, such as `labels`."""
+    default_method: ClassVar[Method | None] = None
+    """None where the data decide."""
+
+    @abstractmethod
+    def fit(self, *data: Any, **options: Any) -> Result: ...
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, tree: xr.DataTree, model: Any = None) -> Result:
+        """The fit in a tree that `save` wrote: of `model`, or else of the model that the tree describes."""
+
+    def _repr_html_(self) -> str:
+        return str(model_page(self, None))
+
+
+class GenerativeModel(Estimator):
+    """A family gives the program, its arguments, a design to simulate on, and a way to hold data out."""
+
+    subject_type: ClassVar[type[Subject]]
+    """Splits its data and scores its fits, for `compare`."""
+
+    if TYPE_CHECKING:  # A subclass may make it a field.
+
+        @property
+        def program(self) -> Program: ...
+
+    @abstractmethod
+    def data(self, *data: Any, **options: Any) -> dict[str, Any]:
+        """All the program's arguments, from what `fit` takes."""
+
+    @abstractmethod
+    def fit(self, *data: Any, **options: Any) -> Fit: ...
+
+    @abstractmethod
+    def design_for(self, data: Any, complete: bool, **options: Any) -> Design:
+        """The design of some data. With None it is a small one, which has gaps unless `complete`."""
+
+    def structure(self, *data: Any, **options: Any) -> Structure:
+        """The tables and draws that the back ends work from, on what `fit` takes. It prints in words."""
+        return reading.Problem(self.program, self.data(*data, **options)).structure
+
+    def plate_problem(self, *data: Any) -> tuple[reading.Problem, bool]:
+        """What a plate diagram draws, and whether its sizes are those of real data."""
+        if data:
+            return reading.Problem(self.program, self.data(*data)), True
+        design = self.design_for(None, complete=True)
+        return design.problem, not design.is_made_up
+
+    def _repr_html_(self) -> str:
+        return str(model_page(self, self.program))
+
+
+def saved_model[M: Estimator](kind: type[M], model: M | None, settings: Mapping[str, Any]) -> M:
+    """For `restore`: the model of the settings that its family stored. A given one gets any it lacks."""
+    if model is None:
+        return kind(**settings)
+    if type(model) is kind and model != (saved := kind(**settings)):
+        raise ValueError(f"model is {model!r}, and the file holds a fit of {saved!r}.")
+    for name in field_names(type(model)) & settings.keys():
+        vars(model).setdefault(name, settings[name])
+    return model
