@@ -1,21 +1,45 @@
 """How kernels are compiled, and the random numbers that they draw."""
 
+import re
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
 
+ROOT = Path(__file__).parents[2]
+OWN_IMPORT = re.compile(rb"^from ((?:inference|ppl_models)[\w.]*) import", re.MULTILINE)
 CORES: int = numba.config.NUMBA_DEFAULT_NUM_THREADS
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile on first use, cache on disk and release the GIL, so that chains can share a process."""
+    # Numba looks only at the kernel's own file. Its name, and so its cache's, covers all that it may inline.
+    function.__qualname__ += f"_{_checksum_with_imports(Path(function.__code__.co_filename))}"
     compiled = numba.njit(function, nogil=True, error_model="numpy", **options)
     with suppress(RuntimeError):  # With no writable folder, each process compiles for itself.
         compiled.enable_caching()
     return compiled
+
+
+@cache
+def _checksum_with_imports(file: Path) -> str:
+    """Of a source file, and of every file of this project that it imports at any remove."""
+    sources, pending = dict[Path, bytes](), [file]
+    while pending:
+        if (path := pending.pop()) not in sources and path.is_file():
+            sources[path] = _read(path)
+            for module in OWN_IMPORT.findall(sources[path]):
+                place = ROOT.joinpath(*module.decode().split("."))
+                pending += [place.with_suffix(".py"), *place.rglob("*.py")]
+    return f"{zlib.crc32(b''.join(sources[path] for path in sorted(sources))):08x}"
+
+
+_read = cache(Path.read_bytes)
 
 
 def in_place(function: Callable[..., Any]) -> Any:
