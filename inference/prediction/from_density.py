@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from inference.prediction.conditional import Conditional
-from inference.prediction.units import NO_OWNER, Units, differs, owners, tied
+from inference.prediction.units import NO_OWNER, Units, differs, owners, sum_by, tied
 from inference.structure.density import JointDensity, SiteLayout
 from inference.structure.families import DIRICHLET
 from inference.structure.graph import Arrays, UnsupportedProgram
@@ -77,12 +77,12 @@ class DensityConditional(Conditional):
     def _posteriors(self, values: Arrays) -> tuple[np.ndarray, list[np.ndarray]]:
         values, total, posteriors = self._filled(values), np.zeros(len(self.units)), []
         for name, term in self._density.at(values, list(self._own_units)).items():
-            total += _sum_by(self._own_units[name], term, len(total))
+            total += sum_by(self._own_units[name], term, len(total))
         for blocks, units in zip(self._blocks, self._block_units, strict=True):
             log_prior, log_joint = blocks.log_weights(values)
             log_total = special.logsumexp(log_joint, axis=0)
             # Where `obs_mask` has observed a draw, every value of its stand-in has weight one.
-            total += _sum_by(units, log_total - special.logsumexp(log_prior, axis=0), len(total))
+            total += sum_by(units, log_total - special.logsumexp(log_prior, axis=0), len(total))
             with np.errstate(invalid="ignore"):
                 posteriors.append(np.nan_to_num(np.exp(log_joint - log_total), nan=1 / len(log_joint)))
         return total, posteriors
@@ -122,7 +122,7 @@ class _Blocks:
         log_prior, log_likelihood = np.zeros((2, len(self._joint), self.size))
         for name, terms in self._density.at_each(values, self._every, self._names).items():
             total = log_prior if name in self._every else log_likelihood
-            total += [_sum_by(self.owner[name], term, self.size) for term in terms]
+            total += [sum_by(self.owner[name], term, self.size) for term in terms]
         return log_prior, log_prior + log_likelihood
 
     def marginals(self, values: Arrays, posterior: np.ndarray) -> Arrays:
@@ -158,10 +158,6 @@ class _Blocks:
             if not np.allclose(term, expected, equal_nan=True):
                 raise tied(site)
         return found
-
-
-def _sum_by(owner: np.ndarray, terms: np.ndarray, size: int) -> np.ndarray:
-    return np.bincount(np.ravel(owner) + 1, np.ravel(terms), size + 1)[1:]
 
 
 def _shown(density: JointDensity, name: str) -> str:

@@ -29,7 +29,7 @@ def derived_groups(
 def log_likelihood(fitted: FittedProgram, rng: np.random.Generator, memory: float) -> dict[str, Any]:
     """Each unit's at each draw, with its hidden draws summed out, named after the sites that it holds."""
     conditional = fitted.conditional
-    parts = {"_".join(part.sites): part for part in conditional.units.parts if part.sites}
+    parts = {part.name: part for part in conditional.units.parts if part.sites}
 
     def at(values: Arrays) -> Arrays:
         whole = conditional.log_likelihood(values)

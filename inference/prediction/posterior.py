@@ -132,7 +132,7 @@ class FittedProgram:
         with_shared: bool = False,
         places: list[tuple[int, int]] | None = None,
     ) -> Arrays:
-        """A function's arrays at some chains' draws, by default all that are stored. Those two axes come first."""
+        """A function's arrays at some chains' draws, by default all. Those two axes come first."""
         require_between("memory", memory, 0)
         places = places or list(product(*map(range, self.draws.shape)))
         n_chains, found = len({chain for chain, _ in places}), dict[str, np.ndarray]()

@@ -13,7 +13,7 @@ N_STARTS, STARTING_SWEEPS, SWEEPS = 8, 10, 3
 
 
 class TiedDraws:
-    """A Gibbs sampler, which starts at the best of several short runs and follows the tables as they change."""
+    """A Gibbs sampler. It starts at the best of several short runs, and follows the tables' changes."""
 
     def __init__(self, structure: Structure, start: Arrays, rng: np.random.Generator) -> None:
         self._structure, tables = structure, tables_in(structure, start)

@@ -19,6 +19,10 @@ class Part(NamedTuple):
     size: int
     sites: list[str]
 
+    @property
+    def name(self) -> str:
+        return "_".join(self.sites)
+
 
 @dataclass
 class Units:
@@ -78,10 +82,15 @@ def owners(site: str, size: int, terms_with: Callable[[np.ndarray], Arrays]) -> 
     return found
 
 
+def sum_by(owner: np.ndarray, terms: np.ndarray, size: int) -> np.ndarray:
+    """Each owner's total. Terms that have none are left out."""
+    return np.bincount(np.ravel(owner) - NO_OWNER, np.ravel(terms), size + 1)[1:]
+
+
 def differs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return ~np.isclose(first, second, rtol=1e-12, atol=0, equal_nan=True)
 
 
 def tied(site: str) -> UnsupportedProgram:
-    reason = "the data tie its elements to each other, as along a chain, so they cannot be taken one by one"
+    reason = "its elements are tied to each other, as along a chain, so they cannot be taken one by one"
     return UnsupportedProgram(site, reason)

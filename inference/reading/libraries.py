@@ -71,18 +71,24 @@ def some_value(site: dict[str, Any], zero: Any) -> Any:
     return transform(jnp.full(transform.inverse_shape(shape), zero, float))
 
 
-def closed_over(program: Callable[..., Any], data: Mapping[str, Any]) -> Callable[[], None]:
-    """A NumPyro model of no arguments. If it needs its data's values, they stay known under `jit`."""
+def closed_over(program: Callable[..., Any], data: Mapping[str, Any], eagerly: bool) -> Callable[[], None]:
+    """A NumPyro model of no arguments. Run `eagerly`, it sees its data's values even under `jit`."""
 
     def model() -> None:
         program(**jax_arrays(data))
 
+    return jax.ensure_compile_time_eval()(model) if eagerly else model
+
+
+def needs_values(program: Callable[..., Any], data: Mapping[str, Any]) -> bool:
+    """Whether a NumPyro program fails on the shapes of its data alone."""
+    model = seed(closed_over(program, data, eagerly=False), 0)
     try:
         with using_numpyro():
-            jax.eval_shape(lambda zero: substitute(seed(model, 0), None, partial(some_value, zero=zero))(), 0)
+            jax.eval_shape(lambda zero: substitute(model, None, partial(some_value, zero=zero))(), 0)
     except MAY_NEED_VALUES:
-        return jax.ensure_compile_time_eval()(model)
-    return model
+        return True
+    return False
 
 
 def tensors(data: Mapping[str, Any]) -> dict[str, Any]:

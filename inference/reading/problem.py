@@ -2,7 +2,6 @@
 
 import inspect
 import sys
-from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property
 from typing import Any
@@ -11,8 +10,6 @@ import jax
 import numpy as np
 import numpyro
 
-from inference.reading.draws import mask_of
-from inference.reading.expressions import data_behind
 from inference.reading.identity import (
     NUMBERS,
     checksum,
@@ -21,15 +18,21 @@ from inference.reading.identity import (
     density_at_random,
     links_and_rules,
 )
-from inference.reading.libraries import MAY_NEED_VALUES, calls_pyro, closed_over, whole_plates
+from inference.reading.libraries import MAY_NEED_VALUES, calls_pyro, closed_over, needs_values, whole_plates
 from inference.reading.numpyro_density import NumPyroDensity
+from inference.reading.observations import Observed as Observed
+from inference.reading.observations import (
+    arguments_equal_to,
+    discrete_types,
+    observed_arguments,
+    observed_in,
+    seen_in,
+    sole_arguments,
+)
 from inference.reading.sites import assemble
 from inference.reading.tracing import Site, trace_sites
 from inference.structure.density import JointDensity, Role
 from inference.structure.graph import Structure, UnsupportedProgram, Variable
-
-type Observed = dict[str, tuple[tuple[str, ...], np.ndarray]]
-"""Each observed site's dimensions and values."""
 
 
 class Problem:
@@ -113,7 +116,12 @@ class Problem:
         """The program as it stands, on its data."""
         if self.is_pyro:
             raise self.pyro_only
-        return closed_over(self.on(numpyro), self.data)
+        return closed_over(self.on(numpyro), self.data, self.reads_values)
+
+    @cached_property
+    def reads_values(self) -> bool:
+        """Whether the program gives its data to `if`, `int()` or NumPy, or takes a size from their values."""
+        return not self.is_pyro and needs_values(self.on(numpyro), self.data)
 
     @cached_property
     def density(self) -> JointDensity:
@@ -144,36 +152,20 @@ class Problem:
     @cached_property
     def observed_arguments(self) -> list[str]:
         """Those that the observed values are made from, and that no distribution reads."""
-        if self._is_read:
-            values = data_behind([site.value for site in self.sites if site.is_observed])
-            parameters = data_behind([each for site in self.sites for each in site.parameters.values()])
-            behind = [data_behind([site.value]) for site in self.sites if site.is_observed]
-            if names := [name for name in values if [name] in behind or name not in parameters]:
-                return names
-        observed = [values.ravel() for _, values in self.observed.values()]
-        given = {name: np.ravel(each) for name, each in self.data.items() if isinstance(each, NUMBERS)}
-        return [
-            name for name in given if any(np.array_equal(given[name], y, equal_nan=True) for y in observed)
-        ]
+        return observed_arguments(self._read) or arguments_equal_to(self.observed, self.data)
 
     @cached_property
     def sole_arguments(self) -> dict[str, str]:
         """For each site that observes an argument whose values are read nowhere else, that argument."""
-        sites = self.sites if self._is_read else []
-        uses = Counter(name for site in sites for name in site.arguments_read)
-        return {
-            site.data_name: name
-            for site in sites
-            if site.is_observed and site.value.operation == "data" and uses[name := str(site.value.name)] == 1
-            if self.data[name].shape == site.shape + site.event_shape
-        }
+        return sole_arguments(self._read, self.data)
 
     @cached_property
-    def _is_read(self) -> bool:
+    def _read(self) -> list[Site]:
+        """The sites, or none if the program cannot be read."""
         try:
-            return not self.is_pyro and bool(self.sites)
+            return [] if self.is_pyro else self.sites
         except UnsupportedProgram:
-            return False
+            return []
 
     @cached_property
     def digest(self) -> str:
@@ -190,13 +182,13 @@ class Problem:
             yield from data_and_priors(self.structure)
             return
         leaves = [self.data[name] for name in sorted(self.data)]
-        leaves += [values for _, values in self._observed_as_read().values()]
+        leaves += [values for _, values in observed_in(self._read).values()]
         yield from (each for each in leaves if isinstance(each, NUMBERS))
         yield from code_and_numbers(self.program)
 
     @property
     def observed(self) -> Observed:
-        if (read := self._observed_as_read()) or self.has_structure:
+        if (read := observed_in(self._read)) or self.has_structure:
             return read
         sites = self.density.named("observed").values()
         return {site.name: (site.dims, np.array(site.data)) for site in sites if site.data is not None}
@@ -204,35 +196,12 @@ class Problem:
     @property
     def seen(self) -> dict[str, np.ndarray]:
         """For each observed site that has gaps, the elements that are not gaps."""
-        masks = {
-            site.data_name: mask_of(site)
-            for site in (self.sites if self._is_read else ())
-            if site.is_observed
-        }
-        return {name: mask for name, mask in masks.items() if mask is not None and not mask.all()}
+        return seen_in(self._read)
 
     @cached_property
     def data_types(self) -> dict[str, type]:
-        """What holds any value of each observed site. Counts have no bound, and a vague prior draws large ones."""
-        types: dict[str, type] = dict.fromkeys(self.observed, np.float64)
-        for site in self.sites if self._is_read else ():
-            if site.is_observed and site.support.is_discrete:
-                types[site.data_name] = (
-                    np.int32 if site.distribution.has_enumerate_support is True else np.int64
-                )  # type: ignore[attr-defined]
-        return types
-
-    def _observed_as_read(self) -> Observed:
-        return {
-            site.data_name: (
-                site.dims,
-                np.broadcast_to(site.value.constant.copy(), site.shape + site.event_shape),
-            )
-            for site in (self.sites if self._is_read else ())
-            if site.is_observed
-            and not site.value.sites
-            and site.distribution is not numpyro.distributions.Unit
-        }
+        """What holds any value of each observed site."""
+        return dict.fromkeys(self.observed, np.float64) | discrete_types(self._read)
 
 
 def _as_argument(value: Any) -> Any:

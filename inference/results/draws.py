@@ -54,7 +54,7 @@ class Draws:
         return {str(name): each.values[chains].mean(axis=0, dtype=float) for name, each in means}
 
     def spaced(self, most: int, chain: int | None = None) -> list[Arrays]:
-        """Up to `most` draws, evenly spaced in one chain or in the chosen ones. They are views, in float32."""
+        """Up to `most` draws, evenly spaced in one chain or the chosen ones, as float32 views."""
         chains, n_draws = self.chains if chain is None else [chain], self.shape[1]
         places = evenly(len(chains) * n_draws, min(most, len(chains) * n_draws))
         return [

@@ -67,7 +67,7 @@ class ProgramFit(Fit):
     def summary(self, var_names: str | Collection[str] | None = None, level: float = 0.9) -> pd.DataFrame:
         """Each entry's posterior mean, standard deviation and central interval.
 
-        All chains count, unless they may be in different modes or are an optimiser's restarts. Then the best does.
+        All chains count, or the best alone if they are restarts or may be in different modes.
         """
         require_between("level", level, 0, 1)
         stored, chains = group_variables(self.idata, "posterior"), self.draws.chains
@@ -87,7 +87,7 @@ class ProgramFit(Fit):
     def hidden(
         self, name: str, data: Mapping[str, Any] | None = None, *, new: Plates = None, seed: int | None = 0
     ) -> xr.DataArray:
-        """The posterior probabilities of a discrete site that was not observed, with its values on the last axis.
+        """The posterior probabilities of a discrete site that is not observed, its values on the last axis.
 
         In new `data`, that may be a site that training observed, such as a class.
         """

@@ -333,3 +333,34 @@ def test_a_users_lda_gives_the_zoos_shares_and_likelihoods(monkeypatch):
     monkeypatch.setattr("inference.prediction.new_data.choice_from_shares", lambda _: None)
     np.testing.assert_allclose(fit.score(tokens(test)), scores, atol=0.5)
     np.testing.assert_allclose(fit.transform(tokens(test))["shares"], shares, atol=0.03)
+
+
+def test_a_size_taken_from_the_new_data_is_not_guessed_at():
+    def program(group, y=None):
+        with numpyro.plate("group", int(group.max()) + 1):
+            chance = numpyro.sample("chance", dist.Beta(1.0, 1.0))
+        with numpyro.plate("row", len(group)):
+            numpyro.sample("y", dist.Bernoulli(chance[group]), obs=y)
+
+    fit = zoo.Model(program).fit(
+        {"group": [0, 0, 1, 2], "y": [1, 1, 0, 0]}, zoo.Exact(1000), chains=1, seed=0
+    )
+    new = {"group": [0, 1], "y": [1, 1]}
+    with pytest.raises(ValueError, match=r"pass new='group'.*pass new=\(\)"):
+        fit.score(new)
+    np.testing.assert_allclose(np.exp(fit.score(new, new=())), [3 / 4, 1 / 3], atol=0.03)
+    np.testing.assert_allclose(np.exp(fit.score(new, new="group")), [1 / 2, 1 / 2], atol=0.03)
+
+
+def test_new_units_whose_priors_are_tied_are_refused():
+    def walk(y):
+        def step(last, seen):
+            level = numpyro.sample("level", dist.Normal(last, 1.0))
+            numpyro.sample("y", dist.Normal(level, 1.0), obs=seen)
+            return level, None
+
+        scan(step, 0.0, y)
+
+    fit = zoo.Model(walk).fit({"y": POINTS[:3]}, zoo.SVI(max_epochs=2, draws=5), chains=1, seed=0)
+    with pytest.raises(UnsupportedProgram, match=r"'level'.*tied to each other"):
+        fit.score({"y": POINTS[:5]})
