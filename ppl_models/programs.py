@@ -61,7 +61,7 @@ def infer(
     )
 
 
-def explain(program: Any, data: Any = None, **options: Any) -> "Explanation":
+def explain(program: Any, data: Any = None, **options: Any) -> "Derivation":
     """What is collapsed and which conditionals are derived, for a program or a model on its data.
 
     The options are those of a model's `structure`, such as a classifier's `labels`.

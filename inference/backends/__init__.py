@@ -1,4 +1,4 @@
-"""The methods of inference. Each has a folder, with its options beside its sampler."""
+"""The methods of inference. Each has a folder, with its `options.py` beside its `sampler.py`."""
 
 import lazy_loader
 

@@ -10,10 +10,22 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 
 ROOT = Path(__file__).parents[2]
 OWN_IMPORT = re.compile(rb"^from ((?:inference|ppl_models)[\w.]*) import", re.MULTILINE)
 CORES: int = numba.config.NUMBA_DEFAULT_NUM_THREADS
+
+
+class _Cache(FunctionCache):
+    """Numba unpickles an index before it checks its date, and an old one may name a type that is gone."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except (ImportError, AttributeError):
+            self.flush()
+            return None
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
@@ -22,7 +34,7 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     function.__qualname__ += f"_{_checksum_with_imports(Path(function.__code__.co_filename))}"
     compiled = numba.njit(function, nogil=True, error_model="numpy", **options)
     with suppress(RuntimeError):  # With no writable folder, each process compiles for itself.
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return compiled
 
 

@@ -53,7 +53,7 @@ class PosteriorSummary:
         """Each variable's, averaged over its entries."""
         return {name: each.variance / each.mean.size for name, each in self.variables.items()}
 
-    def matched_to(self, reference: "Marginals", structure: Structure) -> "Marginals":
+    def matched_to(self, reference: "PosteriorSummary", structure: Structure) -> "PosteriorSummary":
         blocks = {name: each.block_means for name, each in self.variables.items()}
         blocks = matched_sites(structure, blocks, self.means, reference.means, reference.variances)
         moved = {name: replace(each, block_means=blocks[name]) for name, each in self.variables.items()}

@@ -48,7 +48,7 @@ def fits_plan(snapshot: Arrays, plan: Plan) -> bool:
 
 
 def _steps_between_matches(structure: Structure, cells: int, n_labels: int) -> int:
-    """Every step on small data. ExchangeableLabels of large data barely move, so matching gets under 5% of the time."""
+    """Every step on small data. Labels of large data barely move, so matching gets under 5% of the time."""
     n_hidden = sum(draw.size for draw in structure.hidden)
     inertia = min(n_hidden // (1000 * max(n_labels, 1)), 10)
     return max(inertia, math.ceil(cells * (n_labels + 40) / (5 * max(n_hidden, 400_000))))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
+from inference.backends.optimising.budget import Budget
 from inference.running.method import Method
 
 if TYPE_CHECKING:
@@ -24,4 +25,4 @@ class CVB0(Method):
     def sampler(self, problem: Problem) -> Sampler:
         from inference.backends.cvb0.sampler import CVB0Sampler
 
-        return CVB0Sampler(problem.structure, self)
+        return CVB0Sampler(problem.structure, Budget(self.max_epochs, self.tolerance, self.n_draws))

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from inference.backends.cvb0.options import CVB0
 from inference.backends.gibbs.pilot import Pilot
 from inference.backends.hypers import HyperUpdates
+from inference.backends.optimising.budget import Budget
 from inference.backends.optimising.loop import CountsOptimiser, Optimiser, OptimisingSampler, starting_epochs
 from inference.base.checks import require_room
 from inference.base.compiled import kernel
@@ -75,7 +75,7 @@ class _CVB0(CountsOptimiser):
 class CVB0Sampler(OptimisingSampler):
     objective = "log_likelihood"
 
-    def __init__(self, structure: Structure, options: CVB0) -> None:
+    def __init__(self, structure: Structure, budget: Budget) -> None:
         super().__init__(structure)
         pattern = TokenPattern.find(structure)
         if pattern is None:
@@ -85,7 +85,7 @@ class CVB0Sampler(OptimisingSampler):
             raise UnsupportedProgram((structure.incomplete or structure.tables)[-1].name, reason)
         shape = pattern.bags.nnz, padded(pattern.n_topics)
         require_room("CVB0's probabilities", *shape, advice="Use SVI or Gibbs.", most=MOST_CELLS)
-        self._pattern, self.options, self._hypers = pattern, options, HyperUpdates(structure)
+        self._pattern, self.budget, self._hypers = pattern, budget, HyperUpdates(structure)
 
     def start(self, rng: np.random.Generator) -> Optimiser:
         return _CVB0(self.structure, self._hypers, self._pattern, rng)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Literal
 
+from inference.backends.optimising.budget import Budget
 from inference.running.method import Method
 
 if TYPE_CHECKING:
@@ -32,4 +33,5 @@ class EM(Method):
     def sampler(self, problem: Problem) -> Sampler:
         from inference.backends.em.sampler import EMSampler
 
-        return EMSampler(problem.structure, self)
+        budget = Budget(self.max_epochs, self.tolerance, self.n_draws)
+        return EMSampler(problem.structure, budget, with_prior=self.estimate == "map", tempered=self.tempered)

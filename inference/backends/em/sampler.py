@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from inference.backends.em.options import EM
 from inference.backends.gibbs.pilot import Pilot
 from inference.backends.hypers import HyperUpdates
+from inference.backends.optimising.budget import Budget
 from inference.backends.optimising.loop import PATIENCE, CountsOptimiser, Optimiser, OptimisingSampler
 from inference.structure.estimates import Estimate, Estimates, with_values
 from inference.structure.families import ZERO, compact
@@ -137,23 +137,19 @@ class _Tempered(EMState):
 
 
 class EMSampler(OptimisingSampler):
-    def __init__(self, structure: Structure, options: EM) -> None:
+    def __init__(self, structure: Structure, budget: Budget, with_prior: bool, tempered: bool) -> None:
         super().__init__(structure)
-        self.objective = "log_posterior" if options.estimate == "map" else "log_likelihood"
-        self.options, self._sums, self._hypers = (
-            options,
-            summation(structure, rough=True),
-            HyperUpdates(structure),
-        )
-        if options.tempered and self._sums.n_units < 2:
+        self.objective = "log_posterior" if with_prior else "log_likelihood"
+        self.budget, self._with_prior, self._tempered = budget, with_prior, tempered
+        self._sums, self._hypers = summation(structure, rough=True), HyperUpdates(structure)
+        if tempered and self._sums.n_units < 2:
             raise ValueError(
                 "Tempering holds some hidden draws out, so it needs at least two. Use EM(tempered=False)."
             )
 
     def start(self, rng: np.random.Generator) -> Optimiser:
-        with_prior = self.options.estimate == "map"
-        if self.options.tempered:
-            return _Tempered(self._sums, self._hypers, with_prior, rng)
-        state = EMState(self._sums, self._hypers, with_prior, rng)
-        state.n_starting = STEPS_WITHOUT_PRIOR * (with_prior and isinstance(self._sums, BagSummation))
+        if self._tempered:
+            return _Tempered(self._sums, self._hypers, self._with_prior, rng)
+        state = EMState(self._sums, self._hypers, self._with_prior, rng)
+        state.n_starting = STEPS_WITHOUT_PRIOR * (self._with_prior and isinstance(self._sums, BagSummation))
         return state

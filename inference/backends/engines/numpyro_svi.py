@@ -15,8 +15,8 @@ from numpyro.infer.util import log_density
 
 from inference.backends.engines.numpyro_model import enumerated, free_of_hidden, summed_out
 from inference.backends.engines.shared import STEPS_PER_EPOCH, GuideOptimiser, learning_rate
+from inference.backends.optimising.budget import Budget
 from inference.backends.optimising.loop import Optimiser, OptimisingSampler
-from inference.backends.svi.options import SVI
 from inference.reading.libraries import using_numpyro
 from inference.reading.problem import Problem
 from inference.running.devices import placement_for
@@ -30,8 +30,8 @@ RECENCY = 6
 class NumPyroSVI(OptimisingSampler):
     objective = "elbo"
 
-    def __init__(self, problem: Problem, options: SVI) -> None:
-        self.options, self.on_device = options, placement_for(problem)
+    def __init__(self, problem: Problem, budget: Budget, decay: float) -> None:
+        self.budget, self.on_device = budget, placement_for(problem)
         super().__init__(
             problem.structure
             if problem.has_structure
@@ -50,9 +50,7 @@ class NumPyroSVI(OptimisingSampler):
             continuous = handlers.block(handlers.seed(model, key), hide=hidden) if hidden else model
             guide = AutoNormal(continuous, init_loc_fn=partial(infer.init_to_uniform, radius=0.0))
             loss = _SummedELBO(trace) if hidden else infer.Trace_ELBO()
-            svi = infer.SVI(
-                model, guide, numpyro.optim.Adam(partial(learning_rate, decay=options.decay)), loss
-            )
+            svi = infer.SVI(model, guide, numpyro.optim.Adam(partial(learning_rate, decay=decay)), loss)
             first = svi.init(key)
             layouts = () if problem.has_structure else problem.density.sites.values()
             self.has_labels = any(site.n_values or site.n_components for site in layouts)

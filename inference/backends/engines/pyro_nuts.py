@@ -10,7 +10,6 @@ from pyro.infer import mcmc
 
 from inference.backends.engines.pyro_model import PyroSampler
 from inference.backends.engines.shared import as_stored
-from inference.backends.nuts.options import NUTS
 from inference.base.interruption import Stopped
 from inference.reading.problem import Problem
 from inference.reading.pyro_state import Globals
@@ -22,28 +21,31 @@ from inference.structure.graph import Arrays
 
 
 class PyroNUTS(PyroSampler):
-    def __init__(self, problem: Problem, options: NUTS) -> None:
+    def __init__(
+        self, problem: Problem, warmup: int, n_draws: int, target_accept: float, max_tree_depth: int
+    ) -> None:
         super().__init__(problem)
-        self.options = options
+        self.warmup, self._n_draws = warmup, n_draws
+        self.target_accept, self.max_tree_depth = target_accept, max_tree_depth
 
     def chain(self, rng: np.random.Generator, record: Record) -> Chain:
-        yield from markov_chain(_PyroState(self, rng), self.options.warmup, self.options.draws, 1, record)
+        yield from markov_chain(_PyroState(self, rng), self.warmup, self._n_draws, 1, record)
 
 
 class _PyroState:
     def __init__(self, sampler: PyroNUTS, rng: np.random.Generator) -> None:
-        self._sampler, self._globals, options = sampler, Globals(rng), sampler.options
+        self._sampler, self._globals = sampler, Globals(rng)
         self._n_steps = self._n_divergences = 0
         self._diverged = False
         with self._globals.use():
             self._position, self._potential, self._transforms, _ = mcmc.util.initialize_model(sampler.model)
             self._kernel = mcmc.NUTS(
                 potential_fn=self._potential,
-                target_accept_prob=options.target_accept,
-                max_tree_depth=options.max_tree_depth,
+                target_accept_prob=sampler.target_accept,
+                max_tree_depth=sampler.max_tree_depth,
             )
             self._kernel.initial_params = self._position
-            self._kernel.setup(options.warmup)
+            self._kernel.setup(sampler.warmup)
         self._kernel.potential_fn = self._counted_potential
 
     def step(self, warmth: float) -> Iterator[None]:

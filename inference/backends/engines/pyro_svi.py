@@ -10,8 +10,8 @@ from pyro.infer.autoguide import AutoNormal, init_to_uniform
 
 from inference.backends.engines.pyro_model import PyroSampler
 from inference.backends.engines.shared import GuideOptimiser, learning_rate
+from inference.backends.optimising.budget import Budget
 from inference.backends.optimising.loop import Optimiser, OptimisingSampler
-from inference.backends.svi.options import SVI
 from inference.reading.problem import Problem
 from inference.reading.pyro_state import Globals
 from inference.structure.graph import Arrays
@@ -20,9 +20,9 @@ from inference.structure.graph import Arrays
 class PyroSVI(PyroSampler, OptimisingSampler):
     objective, returns = "elbo", ("unknown", "param")
 
-    def __init__(self, problem: Problem, options: SVI) -> None:
+    def __init__(self, problem: Problem, budget: Budget, decay: float) -> None:
         super().__init__(problem)
-        self.options = options
+        self.budget, self.decay = budget, decay
 
     def start(self, rng: np.random.Generator) -> Optimiser:
         return _PyroRestart(self, rng)
@@ -33,7 +33,7 @@ class _PyroRestart(GuideOptimiser):
         super().__init__(sampler.structure)
         self._globals, density = Globals(rng), sampler.structure.density
         self._params = density.named("param") if density else {}
-        rate = partial(learning_rate, decay=sampler.options.decay)
+        rate = partial(learning_rate, decay=sampler.decay)
         self._schedule = pyro.optim.LambdaLR(
             {"optimizer": torch.optim.Adam, "optim_args": {"lr": 1.0}, "lr_lambda": rate}
         )

@@ -22,4 +22,4 @@ class Exact(Method):
     def sampler(self, problem: Problem) -> Sampler:
         from inference.backends.exact.sampler import ExactSampler
 
-        return ExactSampler(problem.structure, self)
+        return ExactSampler(problem.structure, self.draws)

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import logsumexp
 
-from inference.backends.exact.options import Exact
 from inference.results.labels import exchangeable_labels
 from inference.results.record import Record
 from inference.running.chains import Chain, Sampler
@@ -23,11 +22,11 @@ WORK_PER_CHUNK = 2**20
 class ExactSampler(Sampler):
     objective, kind = "log_evidence", "exact"
 
-    def __init__(self, structure: Structure, options: Exact) -> None:
+    def __init__(self, structure: Structure, n_draws: int) -> None:
         super().__init__(structure)
         for hyper in structure.hypers:
             raise UnsupportedProgram(hyper.name, "a hyperparameter has no exact posterior; use Gibbs or NUTS")
-        self._draws = options.draws
+        self._draws = n_draws
         self._gaps = {
             d.name: np.arange(d.size) if d.clamped is None else np.flatnonzero(d.clamped < 0)
             for d in structure.hidden

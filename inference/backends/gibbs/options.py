@@ -33,4 +33,4 @@ class Gibbs(Method):
     def sampler(self, problem: Problem) -> Sampler:
         from inference.backends.gibbs.sampler import GibbsSampler
 
-        return GibbsSampler(problem.structure, self)
+        return GibbsSampler(problem.structure, self.warmup, self.draws, self.thin)

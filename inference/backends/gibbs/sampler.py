@@ -10,7 +10,6 @@ from scipy import sparse
 from inference.backends.gibbs.dense import DenseKernel
 from inference.backends.gibbs.factors import FactorGraph
 from inference.backends.gibbs.group import GroupKernel, GroupPattern
-from inference.backends.gibbs.options import Gibbs
 from inference.backends.gibbs.plain import MOST_FACTORS, PlainKernel
 from inference.backends.gibbs.pruning import TRIALS_BETWEEN, Pruning, topic_weights
 from inference.backends.gibbs.rows import RowKernel, RowStream
@@ -120,21 +119,20 @@ def _tilted_to_seeds(pattern: TokenPattern) -> np.ndarray:
 
 
 class GibbsSampler(Sampler):
-    def __init__(self, structure: Structure, options: Gibbs) -> None:
+    def __init__(self, structure: Structure, warmup: int, n_draws: int, thin: int) -> None:
         super().__init__(structure)
-        self._options, self._kernel, self._hypers = options, choose_kernel(structure), HyperUpdates(structure)
+        self._warmup, self._n_draws, self._thin = warmup, n_draws, thin
+        self._kernel, self._hypers = choose_kernel(structure), HyperUpdates(structure)
 
     def chain(self, rng: np.random.Generator, record: Record) -> Chain:
-        options, saved = self._options, record.state()
+        saved = record.state()
         hidden = (
-            _unpacked(self.structure, saved)
-            if saved
-            else random_start(self.structure, rng, options.warmup > 0)
+            _unpacked(self.structure, saved) if saved else random_start(self.structure, rng, self._warmup > 0)
         )
-        state = GibbsState(self.structure, self._kernel(hidden), self._hypers, rng, options.warmup)
+        state = GibbsState(self.structure, self._kernel(hidden), self._hypers, rng, self._warmup)
         if saved:
             state.restore(saved)
-        yield from markov_chain(state, options.warmup, options.draws, options.thin, record, state.snapshot)
+        yield from markov_chain(state, self._warmup, self._n_draws, self._thin, record, state.snapshot)
 
 
 def _packed(structure: Structure, hidden: Arrays) -> np.ndarray:

@@ -22,4 +22,4 @@ class Laplace(Method):
     def sampler(self, problem: Problem) -> Sampler:
         from inference.backends.laplace.sampler import LaplaceSampler
 
-        return LaplaceSampler(problem.structure, self)
+        return LaplaceSampler(problem.structure, self.draws)

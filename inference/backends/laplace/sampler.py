@@ -12,7 +12,7 @@ from scipy import linalg, special
 
 from inference.backends.em.sampler import EMState
 from inference.backends.hypers import HyperUpdates
-from inference.backends.laplace.options import Laplace
+from inference.backends.optimising.budget import Budget
 from inference.backends.optimising.loop import Optimiser, OptimisingSampler
 from inference.structure.families import DIRICHLET, SMALLEST
 from inference.structure.graph import Arrays, Structure, UnsupportedProgram
@@ -39,7 +39,7 @@ def _without_heavy_tails(deviations: np.ndarray, variances: np.ndarray) -> np.nd
 class LaplaceSampler(OptimisingSampler):
     objective = "log_posterior"
 
-    def __init__(self, structure: Structure, options: Laplace) -> None:
+    def __init__(self, structure: Structure, n_draws: int) -> None:
         super().__init__(structure)
         for unfit in (*structure.hypers, *(table for table in structure.tables if table.has_zeros)):
             raise UnsupportedProgram(
@@ -54,7 +54,7 @@ class LaplaceSampler(OptimisingSampler):
                 f"Laplace inverts a dense Hessian, so it takes at most {MOST_PARAMETERS:,} parameters, "
                 f"and these tables have {sum(self._sizes):,}. Use SVI or Gibbs."
             )
-        self.options, self.sums = options, summation(structure)
+        self.budget, self.sums = Budget(MOST_STEPS, TOLERANCE, n_draws), summation(structure)
         likelihood = log_likelihood(self.sums)
 
         def potential(position: Any) -> Any:
@@ -75,10 +75,6 @@ class LaplaceSampler(OptimisingSampler):
 
     def start(self, rng: np.random.Generator) -> Optimiser:
         return _AtMode(self, rng)
-
-    @property
-    def stopping(self) -> tuple[int, float]:
-        return MOST_STEPS, TOLERANCE
 
     def gaussian_draws(
         self, mode: Arrays, rng: np.random.Generator, n_draws: int

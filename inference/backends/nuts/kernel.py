@@ -10,7 +10,6 @@ import jax.numpy as jnp
 from jax.extend import core
 from numpyro.infer.hmc import hmc
 
-from inference.backends.nuts.options import NUTS
 from inference.base.compile_clock import counted_as_compiling
 
 MOST_KEPT = 16
@@ -36,7 +35,9 @@ class _Form:
 class NUTSKernel:
     """Build it with sole use of NumPyro's handlers, since a target may run its program."""
 
-    def __init__(self, target: Any, position: Any, options: NUTS) -> None:
+    def __init__(
+        self, target: Any, position: Any, warmup: int, target_accept: float, max_tree_depth: int
+    ) -> None:
         (potential, first), (values, second) = (_lift(f, position) for f in (target.potential, target.values))
         self._numbers = jax.device_put((first, second))
         shapes = jax.tree.map(jax.typeof, (self._numbers, position))
@@ -45,8 +46,7 @@ class NUTSKernel:
             return jax.value_and_grad(potential, 1)(numbers[0], position), values(numbers[1], position)
 
         code = jax.jit(everything, keep_unused=True).lower(self._numbers, position).as_text()
-        settings = options.warmup, options.target_accept, options.max_tree_depth
-        form = _Form(code, settings, potential, values, shapes)
+        form = _Form(code, (warmup, target_accept, max_tree_depth), potential, values, shapes)
         # A call out of JAX holds its own data, which the code does not show.
         self._begin, self._advance = (_compile if "callback" in code else _compile_once)(form)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Literal
 
-from inference.backends.engines.availability import pyro_engine
+from inference.backends.engines.availability import require_pyro
 from inference.running.method import Method
 
 if TYPE_CHECKING:
@@ -33,8 +33,12 @@ class NUTS(Method):
     engine: Literal["numpyro", "pyro"] | None = None
 
     def sampler(self, problem: Problem) -> Sampler:
+        settings = self.warmup, self.draws, self.target_accept, self.max_tree_depth
         if self.engine == "pyro":
-            return pyro_engine("nuts").PyroNUTS(problem, self)
+            require_pyro()
+            from inference.backends.engines.pyro_nuts import PyroNUTS
+
+            return PyroNUTS(problem, *settings)
         from inference.backends.nuts.sampler import NUTSSampler
 
-        return NUTSSampler(problem, self)
+        return NUTSSampler(problem, *settings)

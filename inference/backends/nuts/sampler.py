@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from inference.backends.nuts.kernel import Iteration, NUTSKernel
-from inference.backends.nuts.options import NUTS
 from inference.backends.nuts.program import ProgramTarget
 from inference.backends.nuts.tables import TableTarget
 from inference.reading.libraries import using_numpyro
@@ -33,16 +32,19 @@ class Target(Protocol):
 
 
 class NUTSSampler(Sampler):
-    def __init__(self, problem: Problem, options: NUTS) -> None:
+    def __init__(
+        self, problem: Problem, warmup: int, n_draws: int, target_accept: float, max_tree_depth: int
+    ) -> None:
         stop = threading.Event()
         self.target: Target = (
             TableTarget(problem.structure, stop) if problem.has_structure else ProgramTarget(problem)
         )
         super().__init__(self.target.structure)
-        self.stop, self._options = stop, options
+        self.stop, self._warmup, self._n_draws = stop, warmup, n_draws
         self._on_device = placement_for(problem)
         with using_numpyro(), self._on_device():
-            self._kernel = NUTSKernel(self.target, self.target.start(np.random.default_rng(0)), options)
+            position = self.target.start(np.random.default_rng(0))
+            self._kernel = NUTSKernel(self.target, position, warmup, target_accept, max_tree_depth)
 
     def start(self, rng: np.random.Generator) -> Iteration:
         with self._on_device():
@@ -54,11 +56,11 @@ class NUTSSampler(Sampler):
             return self._kernel.advance(last.state)
 
     def chain(self, rng: np.random.Generator, record: Record) -> Chain:
-        state, options = _NUTSState(self, self.start(rng)), self._options
+        state = _NUTSState(self, self.start(rng))
         if saved := record.state():
             with self._on_device():
                 state.restore(saved)
-        yield from markov_chain(state, options.warmup, options.draws, 1, record, state.snapshot)
+        yield from markov_chain(state, self._warmup, self._n_draws, 1, record, state.snapshot)
 
 
 class _NUTSState:

@@ -4,13 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import cycle, islice
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from inference.backends.gibbs.pilot import Pilot, fits_pilot, run_pilot
 from inference.backends.hypers import HyperUpdates
+from inference.backends.optimising.budget import Budget
 from inference.results.record import Record
 from inference.running.chains import Chain, Sampler
 from inference.structure.estimates import Estimates, lazy_means, with_values
@@ -118,21 +118,16 @@ class CountsOptimiser(Optimiser):
 
 
 class OptimisingSampler(Sampler):
-    """A back end whose chains are restarts of an optimiser. `options` is its method."""
+    """A back end whose chains are restarts of an optimiser."""
 
     kind = "optimiser"
-    options: Any
+    budget: Budget
 
     @abstractmethod
     def start(self, rng: np.random.Generator) -> Optimiser: ...
 
-    @property
-    def stopping(self) -> tuple[int, float]:
-        """The most epochs, and the tolerance."""
-        return self.options.max_epochs, self.options.tolerance
-
     def chain(self, rng: np.random.Generator, record: Record) -> Chain:
-        yield from optimise(self.start(rng), self.objective, *self.stopping, self.options.n_draws, record)
+        yield from optimise(self.start(rng), self.objective, *self.budget, record)
 
 
 def optimise(

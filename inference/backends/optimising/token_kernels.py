@@ -140,7 +140,7 @@ def fit_documents_for(fixed_width: int) -> Any:
 
 @in_place
 def move_words(words: WordState, size: float, scale: float) -> float:
-    """The natural-gradient step, which uses up the gradient. Gives the batch's cross entropy with the weights."""
+    """The natural-gradient step, which clears the gradient. Gives the batch's cross entropy."""
     counts, weights, gradient, epoch, sizes, is_met = words
     cross_entropy, width = 0.0, len(sizes)
     added = on_stack(counts, width)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Literal
 
-from inference.backends.engines.availability import pyro_engine
+from inference.backends.engines.availability import require_pyro
+from inference.backends.optimising.budget import Budget
 from inference.running.method import Method
 
 if TYPE_CHECKING:
@@ -37,23 +38,27 @@ class SVI(Method):
     engine: Literal["numpyro", "pyro"] | None = None
 
     def sampler(self, problem: Problem) -> Sampler:
+        budget = Budget(self.max_epochs, self.tolerance, self.n_draws)
         if self.engine is None and (problem.is_pyro or problem.has_structure):
-            from inference.backends.svi.mean_field import SVISampler
+            from inference.backends.svi.sampler import SVISampler
 
-            return SVISampler(problem.structure, self)
+            return SVISampler(problem.structure, budget, self.batch_size, self.decay)
         if self.batch_size not in (None, SVI.batch_size):
             raise ValueError(
                 "NumPyro's and Pyro's SVI take all the data at each step, so leave batch_size out."
             )
         if problem.has_structure:
-            from inference.backends.svi.mean_field import refuse_learned_priors
+            from inference.backends.svi.sampler import refuse_learned_priors
 
             refuse_learned_priors(problem.structure)
         if self.engine == "pyro":
-            return pyro_engine("svi").PyroSVI(problem, self)
+            require_pyro()
+            from inference.backends.engines.pyro_svi import PyroSVI
+
+            return PyroSVI(problem, budget, self.decay)
         from inference.backends.engines.numpyro_svi import NumPyroSVI
 
-        return NumPyroSVI(problem, self)
+        return NumPyroSVI(problem, budget, self.decay)
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,7 @@ class VariationalEM(Method):
     draws: int = 100
 
     def sampler(self, problem: Problem) -> Sampler:
-        from inference.backends.svi.mean_field import VariationalEMSampler
+        from inference.backends.svi.sampler import VariationalEMSampler
 
-        return VariationalEMSampler(problem.structure, self)
+        budget = Budget(self.max_epochs, self.tolerance, self.n_draws)
+        return VariationalEMSampler(problem.structure, budget, with_prior=self.estimate == "map")

@@ -10,10 +10,11 @@ import numpy as np
 
 from inference.backends.gibbs.pilot import fits_pilot, run_pilot
 from inference.backends.hypers import HyperUpdates
+from inference.backends.optimising.budget import Budget
 from inference.backends.optimising.loop import Optimiser, OptimisingSampler
 from inference.backends.optimising.token_kernels import StoppingRule
-from inference.backends.svi.mean_field import MeanField
 from inference.backends.svi.options import SVI
+from inference.backends.svi.sampler import MeanField
 from inference.backends.svi.token_updates import Minibatch, TokenUpdates
 from inference.base.lanes import pad_rows
 from inference.reading.problem import Problem
@@ -83,7 +84,12 @@ class _Streamed(MeanField):
     def __init__(self, sampler: "_StreamedSampler", rng: np.random.Generator) -> None:
         problem = sampler.problem
         super().__init__(
-            problem.structure, sampler.hypers, StreamedUpdates(problem, rng), sampler.options, rng
+            problem.structure,
+            sampler.hypers,
+            StreamedUpdates(problem, rng),
+            rng,
+            sampler.options.batch_size,
+            sampler.options.decay,
         )
         self._shares, self._pooled, self._elbo = problem.pattern.shares, problem.pooled, -np.inf
         self._problem = problem
@@ -132,6 +138,7 @@ class _StreamedSampler(OptimisingSampler):
     def __init__(self, problem: StreamedProblem, options: SVI) -> None:
         super().__init__(problem.structure)
         self.problem, self.options = problem, options
+        self.budget = Budget(options.max_epochs, options.tolerance, options.n_draws)
         self.hypers = HyperUpdates(problem.unpooled)
 
     def start(self, rng: np.random.Generator) -> Optimiser:

@@ -80,7 +80,7 @@ def test_the_elbo_is_the_textbook_one_at_the_beliefs_of_the_epoch(data, monkeypa
         release(self, documents, tables)
 
     monkeypatch.setattr(StreamedUpdates, "_release", watch)
-    monkeypatch.setattr("inference.backends.svi.mean_field.starting_epochs", lambda work: 0)
+    monkeypatch.setattr("inference.backends.svi.sampler.starting_epochs", lambda work: 0)
     model = zoo.LDA(4, alpha=0.7, eta=0.3)
     fit = model.fit(disk, zoo.SVI(batch_size=200, max_epochs=1, draws=1), **QUIET | {"chains": 1})
 

@@ -15,8 +15,8 @@ import numpy as np
 from inference.backends.em.sampler import log_prior
 from inference.backends.gibbs.pilot import Pilot
 from inference.backends.hypers import HyperUpdates
+from inference.backends.optimising.budget import Budget
 from inference.backends.optimising.loop import CountsOptimiser, Optimiser, OptimisingSampler, starting_epochs
-from inference.backends.svi.options import SVI, VariationalEM
 from inference.backends.svi.plain_updates import PlainUpdates
 from inference.backends.svi.token_updates import MemoryUpdates, TokenUpdates
 from inference.structure.estimates import Estimates, posterior_means
@@ -68,14 +68,16 @@ class MeanField(CountsOptimiser):
         structure: Structure,
         hypers: HyperUpdates,
         updates: Updates,
-        options: SVI,
         rng: np.random.Generator,
+        batch_size: int | None = None,
+        decay: float = 0.0,
     ) -> None:
+        """With no `batch_size` every step is whole, which is coordinate ascent."""
         super().__init__(
             structure, hypers, rng, {name: counts.copy("K") for name, counts in updates.counts().items()}
         )
-        self._updates, self._decay, self._entropy = updates, options.decay, -np.inf
-        self._batch_size = options.batch_size or max(1, updates.n_units)
+        self._updates, self._decay, self._entropy = updates, decay, -np.inf
+        self._batch_size = batch_size or max(1, updates.n_units)
         self.n_starting = starting_epochs(updates.work)
 
     def start_from(self, pilot: Pilot, pattern: TokenPattern) -> None:
@@ -116,22 +118,19 @@ class MeanField(CountsOptimiser):
 class SVISampler(OptimisingSampler):
     objective = "elbo"
 
-    def __init__(self, structure: Structure, options: SVI) -> None:
+    def __init__(self, structure: Structure, budget: Budget, batch_size: int | None, decay: float) -> None:
         super().__init__(structure)
-        self.options, self._hypers, self._updates = (
-            options,
-            HyperUpdates(structure),
-            _updates(structure, frozenset()),
-        )
+        self.budget, self._batch_size, self._decay = budget, batch_size, decay
+        self._hypers, self._updates = HyperUpdates(structure), _updates(structure, frozenset())
 
     def start(self, rng: np.random.Generator) -> Optimiser:
-        return MeanField(self.structure, self._hypers, self._updates(rng), self.options, rng)
+        return MeanField(self.structure, self._hypers, self._updates(rng), rng, self._batch_size, self._decay)
 
 
 class _VariationalEM(MeanField):
     def __init__(self, sampler: "VariationalEMSampler", rng: np.random.Generator) -> None:
-        super().__init__(sampler.structure, sampler.hypers, sampler.updates(rng), SVI(batch_size=None), rng)
-        self._points, self._with_prior = sampler.points, sampler.options.estimate == "map"
+        super().__init__(sampler.structure, sampler.hypers, sampler.updates(rng), rng)
+        self._points, self._with_prior = sampler.points, sampler.with_prior
 
     def report(self) -> tuple[float, Estimates]:
         tables = self._weighed_by(1)
@@ -160,18 +159,15 @@ class _VariationalEM(MeanField):
 class VariationalEMSampler(OptimisingSampler):
     objective = "elbo"
 
-    def __init__(self, structure: Structure, options: VariationalEM) -> None:
+    def __init__(self, structure: Structure, budget: Budget, with_prior: bool) -> None:
         super().__init__(structure)
         local = {draw.table.name for draw in structure.hidden if draw.picks and not draw.parents}
         self.points = frozenset(table.name for table in structure.tables) - local
         if len(self.points) == len(structure.tables):
             reason = "no table has a row for each document, so variational EM would only be EM; use that"
             raise UnsupportedProgram(structure.tables[0].name, reason)
-        self.options, self.hypers, self.updates = (
-            options,
-            HyperUpdates(structure),
-            _updates(structure, self.points),
-        )
+        self.budget, self.with_prior = budget, with_prior
+        self.hypers, self.updates = HyperUpdates(structure), _updates(structure, self.points)
 
     def start(self, rng: np.random.Generator) -> Optimiser:
         return _VariationalEM(self, rng)
