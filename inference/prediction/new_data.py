@@ -73,7 +73,7 @@ class NewData:
             raise KeyError(
                 f"On the new data {name!r} is not a hidden site of the units. Those are {list(sites)}."
             )
-        dims = (*dim_names(name, site.plates, len(site.shape)), f"{name}_value")
+        dims = (*dim_names(name, site.plates, len(site.shape)), self._fitted.values_dim(name))
         return labelled({name: (dims, found[name])}, {})[name]
 
     def local_means(self, rng: np.random.Generator) -> xr.Dataset:

@@ -110,11 +110,12 @@ class FittedProgram:
         return dim_names(name, site.plates, len(site.shape))
 
     def values_dim(self, name: str) -> str:
-        """What a hidden site's values number, where its labels were matched, as a topic's do."""
-        if self.problem.has_structure:
-            table = next(draw.table for draw in self.problem.structure.hidden if draw.name == name)
-            if table.family is not KNOWN and not table.binary:
-                return table.dims[-1]
+        """What a site's values number: the dimension of the tables that it picks from, as a topic does."""
+        draws = self.problem.structure.draws if self.problem.has_structure else ()
+        for draw in (each for each in draws if each.name == name):
+            is_named = draw.table.family is not KNOWN and not draw.table.binary
+            if is_named and draw.table.dims[-1] not in draw.elements.plates.values():
+                return draw.table.dims[-1]
         return f"{name}_value"
 
     def completed(self, values: Arrays, rng: np.random.Generator) -> Arrays:

@@ -2,6 +2,7 @@
 
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -116,7 +117,7 @@ class _StopAtNumPyro(Messenger):
 def calls_pyro(program: Callable[..., Any], data: Mapping[str, Any]) -> bool:
     """Found by running it up to its first statement, since a wrapper or a method hides what it calls."""
     was_loaded = "pyro" in sys.modules
-    with suppress(Exception), using_numpyro(), ExitStack() as stops:
+    with suppress(Exception), warnings.catch_warnings(action="ignore"), using_numpyro(), ExitStack() as stops:
         stops.enter_context(_StopAtNumPyro())
         if was_loaded:
             stops.enter_context(_stop_at_pyro())
