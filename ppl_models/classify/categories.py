@@ -20,11 +20,11 @@ class Discrete(Scalar):
         row = np.flatnonzero(data >= 0)
         return row, data[row].astype(np.int32), self.prior
 
-    def counts(self, data: np.ndarray, label: np.ndarray, n_classes: int, weights: Any = None) -> np.ndarray:
+    def counts(self, data: np.ndarray, label: np.ndarray, n_classes: int) -> np.ndarray:
         width = len(self.prior) + 1
         places = data.astype(np.min_scalar_type(-n_classes * width - 1))
         places += label.astype(places.dtype) * width + 1
-        return np.bincount(places, weights, n_classes * width).reshape(n_classes, width)[:, 1:].astype(float)
+        return np.bincount(places, None, n_classes * width).reshape(n_classes, width)[:, 1:].astype(float)
 
     def log_likelihood(self, data: np.ndarray, table: np.ndarray) -> np.ndarray:
         return np.vstack([np.log(table.T), np.zeros(len(table))]).take(data, axis=0)

@@ -12,10 +12,11 @@ import pandas as pd
 
 from ppl_models.classify.bins import Binned
 from ppl_models.classify.categories import Boolean, Categorical, factorize
-from ppl_models.classify.choice import Sample, choose, held_out
+from ppl_models.classify.choice import choose
 from ppl_models.classify.features import Column, Count, Gaussian, LogNormal, Measured, Scalar
+from ppl_models.classify.held_out import Sample, held_out
 from ppl_models.classify.priors import GaussianPrior
-from ppl_models.classify.redundancy import mark_redundant
+from ppl_models.classify.redundancy import mark_redundant, sharing_tails
 from ppl_models.classify.rows import MOST_WITHOUT_REPEATS, Rows, in_order, never_repeats, require_table
 from ppl_models.classify.units import Unit, unit_of, written_unit
 from ppl_models.classify.words import Text
@@ -26,6 +27,8 @@ LEAST_WORDS = 2
 """In the mean value of a column that may be text."""
 LEAST_NOVELTY = 0.1
 """The share of rows whose text occurs once, which is how often a new row's will be new (Good 1953)."""
+FEW_LABELS = 0.1
+"""Below this share of labelled rows, it is the others that make the classes."""
 _MEASURED = {each.__name__: each for each in (Count, Gaussian, LogNormal, Binned)}
 
 type Coded = tuple[Column, Any]
@@ -57,8 +60,12 @@ class Columns:
             if isinstance(dtype, pd.CategoricalDtype):
                 kinds.setdefault(name, "categorical")
         pairs = zip(table.items(), _site_names(table.columns), strict=True)
-        coded = [self._read(column, site, kinds.get(name), sample) for (name, column), site in pairs]
-        rows = _rows(coded, table.index)
+        coded = {name: self._read(column, site, kinds.get(name), sample) for (name, column), site in pairs}
+        if np.mean(label >= 0) < FEW_LABELS:
+            features = [each[0] for each in coded.values() if each]
+            for each in sharing_tails(features, table.iloc[sample.rows], kinds):
+                coded[each.name] = self._read(table[each.name], each.site, "gaussian", sample)
+        rows = _rows(list(coded.values()), table.index)
         if self.skip_redundant:
             mark_redundant(rows, sample, kinds)
         return rows
@@ -131,8 +138,7 @@ class Columns:
             return categories
 
         def score(coded: Coded) -> float:
-            feature, data, label = coded[0], coded[1][sample.rows[known]], sample.label[known]
-            return held_out(feature, data, label, feature.counts(data, label, sample.n_classes)).sum()
+            return held_out(coded[0], coded[1][sample.rows[known]], sample.label[known], sample.n_classes)
 
         return max(categories, text, key=score)
 

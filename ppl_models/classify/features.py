@@ -120,8 +120,8 @@ class Measured(Scalar):
     def code(self, numbers: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
-    def counts(self, data: np.ndarray, label: np.ndarray, n_classes: int, weights: Any = None) -> np.ndarray:
-        """A row counts as many times as its weight."""
+    def cells(self, data: np.ndarray) -> np.ndarray:
+        """What each row adds to the cells of its class's table."""
 
     @abstractmethod
     def settings(self) -> dict[str, Any]:
@@ -138,36 +138,34 @@ class Number(Measured):
         row = np.flatnonzero(~np.isnan(data))
         return row, data[row], self.parameters
 
-    def counts(self, data: np.ndarray, label: np.ndarray, n_classes: int, weights: Any = None) -> np.ndarray:
-        cells = self._cells(data).T if weights is None else self._cells(data).T * weights
-        return np.stack([np.bincount(label, cell, n_classes) for cell in cells], axis=-1)
+    def counts(self, data: np.ndarray, label: np.ndarray, n_classes: int) -> np.ndarray:
+        return np.array([np.bincount(label, cell, n_classes) for cell in self.cells(data).T]).T
 
     def log_likelihood(self, data: np.ndarray, table: np.ndarray) -> np.ndarray:
-        return np.einsum("nc,kc->nk", self._cells(data), self.family.natural(table))
+        return np.einsum("nc,kc->nk", self.cells(data), self.family.natural(table))
 
     def log_predictive(self, data: np.ndarray, posterior: np.ndarray) -> np.ndarray:
-        cells, log_normaliser = self._cells(data), self.family.log_normaliser
-        return np.stack([log_normaliser(row + cells) - log_normaliser(row) for row in posterior], axis=-1)
+        cells, log_normaliser = self.cells(data), self.family.log_normaliser
+        return np.stack([log_normaliser(row + cells) - log_normaliser(row) for row in posterior]).T
 
     def log_left_out(self, data: np.ndarray, label: np.ndarray, posterior: np.ndarray) -> np.ndarray:
         log_normaliser = self.family.log_normaliser
-        # Rounding can leave nothing of a class's sums once an outlier is taken out of them.
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return log_normaliser(posterior)[label] - log_normaliser(posterior[label] - self._cells(data))
+        return log_normaliser(posterior)[label] - log_normaliser(posterior[label] - self.cells(data))
 
     def own_log_likelihood(
         self, data: np.ndarray, label: np.ndarray, posterior: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
-        cells = self._cells(data)
+        cells = self.cells(data)
         tables = self.family.draw_table(rng, posterior[label] + cells)
         return np.sum(cells * self.family.natural(tables), axis=-1)
 
-    def _cells(self, data: np.ndarray) -> np.ndarray:
-        cells = np.empty((len(data), len(self.prior)))
+    def cells(self, data: np.ndarray) -> np.ndarray:
+        cells = np.empty((len(self.prior), len(data)))
         for cell, amount in self.family.cells(data):
-            cells[:, cell] = amount
-        cells[np.isnan(data)] = 0
-        return cells
+            cells[cell] = amount
+        if (gaps := np.isnan(data)).any():
+            cells[:, gaps] = 0
+        return cells.T
 
 
 class Count(Number):
@@ -238,8 +236,17 @@ class Gaussian(Number):
         width = rate * (weight + 1) / weight
         scores = np.log1p((data - centre) ** 2 / (2 * width)) * -(shape + 0.5)
         scores += special.gammaln(shape + 0.5) - special.gammaln(shape) - np.log(width) / 2
-        scores[:, np.isnan(data)] = 0
+        if (gaps := np.isnan(data)).any():
+            scores[:, gaps] = 0
         return scores.T
+
+    def log_left_out(self, data: np.ndarray, label: np.ndarray, posterior: np.ndarray) -> np.ndarray:
+        centre, weight, shape, rate = NORMAL.parameters(posterior)
+        width = rate * (weight - 1) / weight
+        peak = special.gammaln(shape) - special.gammaln(shape - 0.5) + np.log(width) / 2 - np.log(rate)
+        return peak[label] + (shape - 0.5)[label] * np.log1p(
+            (data - centre[label]) ** 2 / (-2 * width)[label]
+        )
 
     def table_in(self, sites: Arrays) -> np.ndarray:
         return np.stack([sites[f"{self.site}_mean"], sites[f"{self.site}_variance"]], axis=-1)

@@ -95,13 +95,13 @@ def weights_of(classes: pd.Index, weights: Any) -> np.ndarray | None:
     return ordered / ordered.sum()
 
 
-def within_sd(values: np.ndarray, label: np.ndarray, n_classes: int) -> float:
+def within_sd(values: np.ndarray, label: np.ndarray, ordered: np.ndarray, n_classes: int) -> float:
     """The scale of the classes' standard deviations, which neither their distances nor one outlier moves.
 
-    It is the one of greatest evidence in the labelled rows. The crowding of all the values counts for two
-    rows more, which decides where there are no labels.
+    It is the one of greatest evidence in the labelled rows. The crowding of all the values, which are
+    given `ordered` too, counts for two rows more, which decides where there are no labels.
     """
-    crowded, known = _crowded_sd(np.sort(values), n_classes), label >= 0
+    crowded, known = _crowded_sd(ordered, n_classes), label >= 0
     values, label = values[known], label[known]
     sizes = np.bincount(label)
     means = np.bincount(label, values) / np.maximum(sizes, 1)
@@ -110,9 +110,9 @@ def within_sd(values: np.ndarray, label: np.ndarray, n_classes: int) -> float:
     if not varies.any():
         return crowded
     freedom, squares = sizes[varies] - 1, squares[varies]
-    variance = np.min(squares / freedom)
+    variance, pairs = float(np.min(squares / freedom)), np.array([SD_WEIGHT + freedom, squares]).T.tolist()
     for _ in range(SCALE_STEPS):
-        variance = 1 / np.mean((SD_WEIGHT + freedom) / (SD_WEIGHT * variance + squares))
+        variance = len(pairs) / sum(rows / (SD_WEIGHT * variance + spread) for rows, spread in pairs)
     share = 2 / (2 + freedom.sum())
     return float(np.sqrt(variance) ** (1 - share) * crowded**share)
 
@@ -121,5 +121,6 @@ def _crowded_sd(ordered: np.ndarray, n_classes: int) -> float:
     """From the narrower runs of values that would hold a quarter of a class. Few of those span two."""
     run = max(1, len(ordered) // (4 * n_classes))
     widths = ordered[run:] - ordered[:-run]
+    widths = np.sort(widths[widths > 0])
     # The middle quarter of a Gaussian is 0.64 standard deviations wide.
-    return float(np.quantile(widths[widths > 0], 0.05, method="lower") / 0.64) if widths.any() else 1.0
+    return float(widths[(len(widths) - 1) // 20] / 0.64) if len(widths) else 1.0

@@ -6,12 +6,14 @@ lacks the column most like it.
 """
 
 from collections.abc import Collection
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from ppl_models.classify.choice import Sample, left_out_scores, log_chances
-from ppl_models.classify.features import Scalar
+from ppl_models.classify.features import Column, LogNormal, Measured, Scalar
+from ppl_models.classify.held_out import Sample, left_out_odds, log_chances, prior_odds
 from ppl_models.classify.rows import Rows
 
 PASSES = 2
@@ -19,6 +21,9 @@ MARGIN = 2.0
 """What leaving a column out must gain, in the log probability of all the held-out labels."""
 WORST_LOSS = 5.0
 """For one row. Columns that repeat each other still help, so a few sure mistakes must not decide."""
+MOST_KEPT_ODDS = 2**22
+ALIKE = 0.9
+"""The correlation above which two amounts are large in the same rows."""
 
 
 def mark_redundant(rows: Rows, sample: Sample, declared: Collection[Any]) -> None:
@@ -29,26 +34,26 @@ def mark_redundant(rows: Rows, sample: Sample, declared: Collection[Any]) -> Non
     if len(columns) < 2 or not optional or not len(label):
         return
 
-    def scores_of(i: int) -> np.ndarray:
+    @lru_cache(MOST_KEPT_ODDS // (len(label) * sample.n_classes))
+    def odds_of(i: int) -> np.ndarray:
         feature, data = columns[i]
-        scores, seen = np.zeros((len(label), sample.n_classes)), ~feature.is_gap(data)
-        counts = feature.counts(data, label, sample.n_classes)
-        scores[seen] = left_out_scores(feature, data[seen], label[seen], counts)
-        return scores
+        odds = left_out_odds(feature, data, label, feature.counts(data, label, sample.n_classes))
+        odds[:, feature.is_gap(data)] = 0
+        return odds
 
-    prior = np.log(np.bincount(label, minlength=sample.n_classes) + 1.0)
-    total, alone = np.tile(prior, (len(label), 1)), np.empty((len(columns), len(label)), np.float32)
+    prior = prior_odds(np.bincount(label, minlength=sample.n_classes), label)
+    total, alone = prior.copy(), np.empty((len(columns), len(label)), np.float32)
     for i in range(len(columns)):
-        total += (scores := scores_of(i))
-        alone[i] = log_chances(prior + scores, label) - log_chances(
-            np.broadcast_to(prior, scores.shape), label
-        )
-    is_used, fit = np.ones(len(columns), bool), log_chances(total, label, WORST_LOSS).sum()
+        total += odds_of(i)
+        alone[i] = log_chances(prior + odds_of(i))
+    alone -= log_chances(prior)
+    is_used, fit = np.ones(len(columns), bool), log_chances(total, WORST_LOSS).sum()
+    # The weakest go first, so that the best of several alike is the one to stay.
+    optional.sort(key=lambda i: (alone[i].sum(), -i))
     for _ in range(PASSES):
-        # The weakest go first, so that the best of several alike is the one to stay.
-        for i in sorted(optional, key=lambda i: (alone[i].sum(), -i)):
-            other = total - scores_of(i) if is_used[i] else total + scores_of(i)
-            gain = log_chances(other, label, WORST_LOSS).sum() - fit
+        for i in optional:
+            other = total - odds_of(i) if is_used[i] else total + odds_of(i)
+            gain = log_chances(other, WORST_LOSS).sum() - fit
             if (gain > MARGIN and is_used.sum() > 1) if is_used[i] else gain > -MARGIN:
                 is_used[i], total, fit = not is_used[i], other, fit + gain
         if is_used.all():
@@ -57,3 +62,24 @@ def mark_redundant(rows: Rows, sample: Sample, declared: Collection[Any]) -> Non
     alone /= np.linalg.norm(alone, axis=1, keepdims=True) + 1e-9
     for spare, nearest in zip(unused, (alone[unused] @ alone[used].T).argmax(axis=1), strict=True):
         columns[spare][0].stands_in_for = columns[used[nearest]][0]
+
+
+def sharing_tails(features: list[Column], table: pd.DataFrame, declared: Collection[Any]) -> list[LogNormal]:
+    """The lognormal columns, not `declared`, that are large in the same rows as another column.
+
+    Without labels, one column cannot tell skew from a class that lies in its tail. But columns are
+    independent within a class, so a tail that two share is a class, which logarithms would hide.
+    """
+    measured = [each for each in features if isinstance(each, Measured)]
+    skewed = {
+        i: each
+        for i, each in enumerate(measured)
+        if isinstance(each, LogNormal) and each.name not in declared
+    }
+    if not skewed:
+        return []
+    numbers = pd.DataFrame({i: each.unit.numbers(table[each.name]) for i, each in enumerate(measured)})
+    numbers /= numbers.abs().max()
+    centred = numbers - numbers.mean()
+    unit = (centred / np.sqrt((centred**2).sum())).fillna(0).to_numpy()
+    return [each for i, each in skewed.items() if np.delete(unit[:, i] @ unit, i).max(initial=0) > ALIKE]

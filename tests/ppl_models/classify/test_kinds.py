@@ -12,7 +12,7 @@ from sklearn import datasets, model_selection, naive_bayes
 
 import ppl_models as zoo
 from ppl_models.adapters import NaiveBayesClassifier
-from ppl_models.classify.choice import left_out_scores
+from ppl_models.classify.held_out import left_out_odds
 from tests.ppl_models.classify.helpers import first_labels, mixed_table
 
 N = 2000
@@ -219,11 +219,12 @@ def test_leaving_a_row_out_is_counting_without_it():
     table["note"] = sentences(30, Y)
     training = zoo.NaiveBayes().read(table, y)
     for feature, data in training.rows.items():
-        found = left_out_scores(
+        found = left_out_odds(
             feature, data[:2], training.label[:2], feature.counts(data, training.label, 2)
         )
         without = feature.prior + feature.counts(data[1:], training.label[1:], 2)
-        np.testing.assert_allclose(found[0], feature.log_predictive(data[:1], without)[0])
+        scores = feature.log_predictive(data[:1], without)[0]
+        np.testing.assert_allclose(found[:, 0], scores - scores[training.label[0]])
 
 
 def test_a_column_that_varies_in_few_of_many_rows_is_kept():
