@@ -1,7 +1,6 @@
 """What format a file of documents has, and its texts or counts."""
 
 import re
-import warnings
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from itertools import islice, repeat
 from os import PathLike
@@ -39,6 +38,8 @@ FORMAT_OF_SUFFIX = {f".{name}": name for name in ("csv", "tsv", "arff", "jsonl",
 _SAMPLE_LINES = 20
 _LAYOUT = {"delimiter", "header", "names", "columns", "quotes", "skip", "decimal", "missing", "keep"}
 """The options that show a file to be a table."""
+MOST_HEADINGS = 3
+"""Lines that a person might put above a list of words."""
 
 
 class Texts(NamedTuple):
@@ -180,10 +181,15 @@ def _read_counts(file: TextFile, format: str, vocabulary: Any) -> Counts:
     n_used = counts.indices.max(initial=-1) + 1
     # LDA-C does not state its width, so unused words at the end are the only sign of a heading.
     may_have_heading = format == "ldac" and isinstance(vocabulary, str | PathLike)
-    if may_have_heading and 0 < n_used < len(words) and np.bincount(counts.indices).all():
-        warnings.warn(
+    if (
+        n_used
+        and may_have_heading
+        and 0 < len(words) - n_used <= MOST_HEADINGS
+        and np.bincount(counts.indices).all()
+    ):
+        raise ValueError(
             f"{file.path} uses exactly the first {n_used:,} of the {len(words):,} words in {vocabulary}. "
-            f"If its first line ({words[0]!r}) is a heading, remove it, or every word will be wrong",
-            skip_file_prefixes=(str(Path(__file__).parent),),
+            f"If its first line ({words[0]!r}) is a heading, remove it, or every word would be wrong. "
+            "If it is a word, pass the vocabulary as a list."
         )
     return Counts(counts, words)

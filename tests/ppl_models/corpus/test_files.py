@@ -99,8 +99,9 @@ def test_bad_vocabularies(write, words, cause):
 
 
 def test_a_heading_over_an_ldac_vocabulary_is_noticed(write):
-    with pytest.warns(UserWarning, match="'term'.* heading"):
+    with pytest.raises(ValueError, match=r"'term'.* heading"):
         Corpus.read(write("counts", LDAC), write("words", "term\n" + WORDS))
+    assert Corpus.read(write("counts", LDAC), ["term", *WORDS.split()]).vocabulary[0] == "term"
 
 
 def test_a_truncated_gzip_file(write):
