@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from inference.junction import Estimate
+from inference.junction import MonteCarloEstimate
 from ppl_models.network.tables import States
 
 
@@ -137,7 +137,7 @@ class Labels:
         answer.log_evidence = self.by_row(log_evidence, rows)
         return answer
 
-    def estimated(self, nodes: Sequence[str], estimate: Estimate) -> Marginals:
+    def estimated(self, nodes: Sequence[str], estimate: MonteCarloEstimate) -> Marginals:
         answer = self.by_node(nodes, estimate.marginals)
         answer.standard_errors = self.by_node(nodes, estimate.standard_errors)
         answer.effective_draws = float(estimate.effective_draws)
