@@ -4,14 +4,14 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 import pandas as pd
 
 from inference.base import require_choice, require_count
-from ppl_models.tables.cells import Cells
+from ppl_models.tables import formats
 from ppl_models.tables.columns import Meanings, is_number, spellings_of
-from ppl_models.tables.formats import Layout, load
+from ppl_models.tables.margins import take_body, take_header
 from ppl_models.tables.states import tidy
 from ppl_models.text_files import BINARY_FORMATS, suffix_of
 
@@ -60,13 +60,17 @@ def read_table(
         strict: Whether a doubt is an error. With "rows", a row of totals is, and a column is left as text.
     """
     path = Path(path).expanduser()
+    format = BINARY_FORMATS.get(suffix_of(path))
     if delimiter is not None and not re.fullmatch(r'[^"\r\n\0\x80-\U0010ffff]', str(delimiter)):
         raise ValueError(f"delimiter must be one ASCII character, such as ';' or a tab, not {delimiter!r}.")
     require_count("skip", 0 if skip is None else skip, least=0)
     if not (isinstance(header, bool | None) and isinstance(quotes, bool | None)):
         raise TypeError("header and quotes must be True or False. For lines above the header, use skip=.")
-    marks = (".",) if suffix_of(path) in BINARY_FORMATS else (".", ",")
-    require_choice("decimal", "." if decimal is None else decimal, marks)
+    require_choice("decimal", "." if decimal is None else decimal, (".",) if format else (".", ","))
+    if (sheet is not None and format != "excel") or (format and delimiter):
+        raise ValueError(f"{path}: sheet= is for a workbook, and delimiter= is for text.")
+    if format == "parquet" and (skip or names):
+        raise ValueError(f"{path}: Parquet takes no skip= or names=.")
     if not isinstance(states, Mapping | None):
         raise TypeError(f"states must map columns to their states, not be a {type(states).__name__}.")
     known = {tidy(str(name)): list(own) for name, own in (states or {}).items()}
@@ -78,17 +82,26 @@ def read_table(
     # A number in the first row is no sign of a header.
     expected = {name for name in (*asked, *known) if not (is_number(name) or names or header is False)}
     is_one_text = len(names) == 1 if names else bool(text) and header is False
-    layout = Layout(delimiter, quotes, header, names, skip, expected, not is_one_text)
-    try:
-        found = load(path, encoding, sheet, layout)
-        cells = None if isinstance(found, pd.DataFrame) else Cells(found, layout)
-        top = cells.top if cells else cast(pd.DataFrame, found)
+
+    def chosen(top: pd.DataFrame) -> list[Any]:
         for name in (name for name in asked if name not in top):
-            absent = NoColumn(f"No column is named {name!r}. There are {list(top)[:40]}.")
-            absent.top = top
+            absent = NoColumn(f"No column is named {name!r}. There are {[*filter(None, top)][:40]}.")
+            absent.top = top.drop(columns="", errors="ignore")
             raise absent
-        chosen = [name for name in top if columns is None or name in ("", *asked)]
-        table = cells.read(chosen, meanings) if cells else meanings.of_typed(top[chosen])
+        return [name for name in top if columns is None or name in ("", *asked)]
+
+    try:
+        if format == "parquet":
+            table = formats.read_parquet(path)
+            table = meanings.of_typed(table[chosen(table)])
+        else:
+            if format:
+                rows = formats.read_workbook(path, sheet, skip or 0)
+            else:
+                content = formats.read_text(path, encoding, skip or 0)
+                rows = formats.parse(content, delimiter, quotes, 1 + (skip or 0), expected, not is_one_text)
+            top = take_header(rows, header, names, expected, may_have_title=skip is None)
+            table = take_body(rows, top, chosen(top), meanings)
     except ValueError as error:
         error.args = (str(error) if str(error).startswith((f"{path} ", f"{path},")) else f"{path}: {error}",)
         raise

@@ -177,7 +177,7 @@ def test_a_number_for_a_gap_may_be_written_as_a_fraction(read):
 
 @pytest.mark.parametrize("form", SAME)
 def test_the_rows_below_those_that_are_judged_are_read_alike(read, form, monkeypatch):
-    monkeypatch.setattr("ppl_models.tables.cells.TOP_ROWS", 4 if "title" in form or "hint" in form else 2)
+    monkeypatch.setattr("ppl_models.tables.margins.TOP_ROWS", 4 if "title" in form or "hint" in form else 2)
     pd.testing.assert_frame_equal(read(SAME[form]), EXPECTED)
 
 
@@ -192,7 +192,7 @@ def test_fractions_that_pandas_converts_are_read_as_any_others(read, mark, late,
         except ValueError as error:
             return str(error)
 
-    monkeypatch.setattr("ppl_models.tables.cells.TOP_ROWS", 2)
+    monkeypatch.setattr("ppl_models.tables.margins.TOP_ROWS", 2)
     assert outcome() == outcome(missing="-999")  # A number for a gap keeps pandas from converting.
 
 
@@ -252,3 +252,14 @@ def test_random_text_is_a_table_or_our_own_error(read):
             if not str(error).partition(": ")[2].startswith(("Line ", "It ", "Both ")):
                 raise
     assert n_read > 50
+
+
+def test_only_the_same_cells_repeat_the_header(read):
+    table = read('a,b\nab,\n"a","b",\na b,\n', header=True)
+    assert table["a"].tolist() == ["ab", "a b"]
+
+
+def test_a_bare_gap_among_spaces_keeps_its_column(read):
+    table = read('"x" "y"\nNA 1\n"w" 2\n')
+    assert cells(table["x"]) == [None, "w"]
+    assert cells(table["y"]) == [1, 2]
