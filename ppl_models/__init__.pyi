@@ -11,6 +11,7 @@ from .comparison import compare as compare
 from .comparison.backend import Backend as Backend
 from .corpus import Corpus as Corpus
 from .corpus import Tokenizer as Tokenizer
+from .loading import load as load
 from .methods import CVB0 as CVB0
 from .methods import EM as EM
 from .methods import NUTS as NUTS
@@ -24,10 +25,9 @@ from .methods import VariationalEM as VariationalEM
 from .network.net import BayesNet as BayesNet
 from .network.search import score_structure as score_structure
 from .own.model import Model as Model
+from .own.model import explain as explain
 from .programs import diagnose as diagnose
-from .programs import explain as explain
 from .programs import infer as infer
-from .storage import load as load
 from .streaming import DiskCorpus as DiskCorpus
 from .tables import read_table as read_table
 from .tables import write_table as write_table
@@ -35,6 +35,7 @@ from .topics.author_topic import AuthorTopic as AuthorTopic
 from .topics.hdp import HDP as HDP
 from .topics.lda import LDA as LDA
 from .topics.lsa import LSA as LSA
+from .topics.model import TopicModel as TopicModel
 from .topics.plsa import PLSA as PLSA
 from .topics.unigram import MixtureOfUnigrams as MixtureOfUnigrams
 from .topics.unigram import Unigram as Unigram

@@ -25,6 +25,7 @@ from ppl_models.display.markup import Html, card, element, folded, line, note
 from ppl_models.display.models import options
 from ppl_models.display.style import counted
 from ppl_models.programs import diagnose, infer
+from ppl_models.subclasses import without_caches
 
 if TYPE_CHECKING:
     from inference.results import Diagnosis
@@ -55,10 +56,7 @@ class Fit(Result):
 
     def __getstate__(self) -> dict[str, Any]:
         """What was computed from the rest is computed again."""
-        kind = type(self)
-        return {
-            k: v for k, v in vars(self).items() if not isinstance(getattr(kind, k, None), cached_property)
-        }
+        return without_caches(self)
 
     def __repr__(self) -> str:
         sizes, attrs = self.idata["posterior"].sizes, self.idata.attrs
@@ -94,7 +92,7 @@ class Fit(Result):
 
     def hidden(self, name: str, *, seed: int | None = 0) -> xr.DataArray:
         """The posterior probabilities of an unobserved discrete site, with its values on the last axis."""
-        fitted = self._fitted
+        fitted = self.fitted
         probabilities = fitted.hidden(name, MOST_DRAWS, np.random.default_rng(seed))
         dims = *fitted.dims_of_hidden(name), fitted.values_dim(name)
         dims = dims if len(set(dims)) == len(dims) else (*dims[:-1], f"{name}_value")
@@ -102,7 +100,7 @@ class Fit(Result):
 
     def draw_hidden(self, name: str, *, seed: int | None = 0, memory: float = 1e9) -> xr.DataArray:
         """A joint draw of a hidden site for each stored draw. One seed gives all sites' draws together."""
-        fitted, rng = self._fitted, np.random.default_rng(seed)
+        fitted, rng = self.fitted, np.random.default_rng(seed)
         dims, dtype = (
             fitted.dims_of_hidden(name),
             np.min_scalar_type(-max(fitted.hidden_site(name).n_values, 2**15)),
@@ -117,7 +115,7 @@ class Fit(Result):
 
     def log_likelihood(self, memory: float = 1e9) -> xr.Dataset | xr.DataArray:
         """Each unit's log likelihood under each stored draw, added to `idata` for `arviz.loo`."""
-        variables = log_likelihood(self._fitted, np.random.default_rng(self.idata.attrs["seed"]), memory)
+        variables = log_likelihood(self.fitted, np.random.default_rng(self.idata.attrs["seed"]), memory)
         self.idata["log_likelihood"] = group = labelled(variables, self._coords)
         return group
 
@@ -170,7 +168,7 @@ class Fit(Result):
         """What the model's `restore` needs beside `idata`."""
 
     @cached_property
-    def _fitted(self) -> FittedProgram:
+    def fitted(self) -> FittedProgram:
         return FittedProgram(self.problem, self.draws)
 
     @property

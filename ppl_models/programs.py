@@ -11,7 +11,6 @@ from inference.reading import Problem
 from inference.running import Checkpoint, Method, run
 
 if TYPE_CHECKING:
-    from inference.backends import Derivation
     from inference.results import Diagnosis
 
 
@@ -59,18 +58,6 @@ def infer(
         checkpoint=checkpoint,
         extends=extends,
     )
-
-
-def explain(program: Any, data: Any = None, **options: Any) -> "Derivation":
-    """What is collapsed and which conditionals are derived, for a program or a model on its data.
-
-    The options are those of a model's `structure`, such as a classifier's `labels`.
-    """
-    from inference.backends import explain
-
-    if hasattr(program, "structure"):
-        return explain(program.structure(data, **options))
-    return explain(Problem(program, {} if data is None else data, **options).structure)
 
 
 def diagnose(idata: xr.DataTree) -> "Diagnosis":

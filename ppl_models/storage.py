@@ -3,7 +3,6 @@
 import json
 import zlib
 from collections.abc import Mapping
-from dataclasses import is_dataclass
 from os import SEEK_END, PathLike
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -12,11 +11,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-import ppl_models
 from inference.base import replacing
 from ppl_models import subclasses
-from ppl_models.corpus.storage import giving_back
-from ppl_models.corpus.text import Tokenizer
 from ppl_models.values import decode_column, encode_column
 
 FORMAT_VERSION = 2
@@ -77,87 +73,8 @@ def _is_altered(file: BinaryIO) -> bool:
     return ending != SEAL + checksum.to_bytes(4)
 
 
-def load(path: str | PathLike[str], *, model: Any = None, tokenizer: Tokenizer | None = None) -> Any:
-    """Read a fit that `fit.save` wrote. No code from the file is run, and nothing that it names is imported.
-
-    A subclass of your own is found if it is already defined. Without it the fit still opens, and what needs
-    its code says so.
-
-    Args:
-        model: The model that was fitted, or its class.
-        tokenizer: The tokenizer that made its corpus.
-    """
-    tree = _read(path)
-    description = json.loads(tree.attrs.pop(CLASS_KEY, "null"))
-    base = _our_model(description["base"] if description else tree.attrs["model"])
-    kind: Any = model if isinstance(model, type) or model is None else type(model)
-    if kind and not (issubclass(kind, base or object) and hasattr(kind, "restore")):
-        raise TypeError(f"{path} holds a fit of {tree.attrs['model']}, and model is a {kind.__name__}.")
-    with giving_back(tokenizer):
-        if description and base:
-            return _restore_subclass(tree, description, base, model)
-        if not (kind := kind or base):
-            raise ValueError(
-                f"{path} holds a fit of {tree.attrs['model']!r}, which is not a model of this ppl-models. "
-                "If it is a class of yours, pass it as model=."
-            )
-        if issubclass(kind, ppl_models.Model):
-            return kind.restore(tree, None if isinstance(model, type) else model)
-        fit = kind.restore(tree)
-    if is_dataclass(model) and not isinstance(model, type) and model != getattr(fit, "model", model):
-        raise ValueError(f"model is {model!r}, and {path} holds a fit of {fit.model!r}.")
-    return fit
-
-
-def _our_model(name: str) -> Any:
-    """A model that ppl_models exports, or the base class of a family."""
-    if name in dir(ppl_models):
-        return model if hasattr(model := getattr(ppl_models, name), "restore") else None
-    bases = (*ppl_models.LDA.__mro__, *ppl_models.NaiveBayes.__mro__)
-    return next((each for each in bases if each.__name__ == name and hasattr(each, "restore")), None)
-
-
-def _restore_subclass(tree: xr.DataTree, description: subclasses.Description, base: Any, given: Any) -> Any:
-    if issubclass(base, ppl_models.BayesNet):
-        # A network is itself in the tree. Only what the subclass adds is taken from here.
-        fit = base.restore(tree)
-        own = vars(fit.model)
-        state = {name: value for name, value in description["state"].items() if name not in own}
-        unsaved = [name for name in description["unsaved"] if name not in own]
-        model = _model(description | {"state": state, "unsaved": unsaved}, base, given)
-        object.__setattr__(fit.model, "__class__", type(model))
-        fit.idata.attrs["model"] = type(model).__name__
-        own.update(vars(model) | own)
-        return fit
-    model = _model(description, base, given)
-    lacking = set() if model is given else subclasses.field_names(base) - description["state"].keys()
-    return base.restore.__func__(_Made(model, lacking), tree)
-
-
-def _model(description: subclasses.Description, base: type, given: Any) -> Any:
-    if given is None or isinstance(given, type):
-        found = next(subclasses.rebuilt(description, base, given), None)
-        return found or subclasses.stand_in(description, base, "pass the model to load, as model=")
-    if subclasses.is_ours(type(given)) or not subclasses.is_described(given, description):
-        raise ValueError(f"model is {given!r}, which differs from the {description['name']} that was fitted.")
-    return given
-
-
-class _Made:
-    """Takes a model's class's place in `restore`, and gives that model where the class would make one."""
-
-    def __init__(self, model: Any, lacking: set[str]) -> None:
-        self._model, self._lacking = model, lacking
-
-    def __call__(self, **settings: Any) -> Any:
-        vars(self._model).update({name: settings[name] for name in self._lacking & settings.keys()})
-        return self._model
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._model, name)
-
-
-def _read(path: str | PathLike[str]) -> xr.DataTree:
+def read(path: str | PathLike[str]) -> xr.DataTree:
+    """The tree that `save` wrote, checked and without its version."""
     with Path(path).expanduser().open("rb") as file:
         if _is_altered(file):
             raise ValueError(f"{path} is damaged: its checksum does not match.")

@@ -37,9 +37,24 @@ def field_names(kind: type) -> set[str]:
     return {field.name for field in fields(kind)} if is_dataclass(kind) else set()
 
 
+def declared_names(kind: type) -> set[str]:
+    """The attributes that a class and its bases annotate."""
+    return {name for each in kind.__mro__ for name in inspect.get_annotations(each)}
+
+
+def without_caches(instance: Any) -> dict[str, Any]:
+    """Its attributes, less those that it can compute again."""
+    kind = type(instance)
+    return {
+        name: value
+        for name, value in vars(instance).items()
+        if not isinstance(inspect.getattr_static(kind, name, None), cached_property)
+    }
+
+
 def settings_json(model: Any) -> str:
-    """A dataclass's fields, for the record. A subclass may have some that JSON can only show."""
-    settings = {field.name: getattr(model, field.name) for field in fields(model)}
+    """A dataclass's fields, or a dict, for the record. Some may be values that JSON can only show."""
+    settings = model if isinstance(model, dict) else {f.name: getattr(model, f.name) for f in fields(model)}
     return json.dumps(settings, skipkeys=True, default=shown)
 
 
@@ -72,14 +87,13 @@ def _is_our_kind(value: Any) -> bool:
 def describe(instance: Any) -> Description:
     """Its class, its attributes, and the names of those that cannot be stored, such as functions."""
     kind, state, unsaved = type(instance), {}, []
-    for name, value in vars(instance).items():
-        if isinstance(usual := inspect.getattr_static(kind, name, None), cached_property):
-            continue
+    for name, value in without_caches(instance).items():
+        usual = inspect.getattr_static(kind, name, None)
         try:
             state[name] = encode_value(value)
         except TypeError:
             # A family stores its own settings.
-            unsaved += [name] * (value is not usual and name not in field_names(our_base(kind)))
+            unsaved += [name] * (value is not usual and name not in declared_names(our_base(kind)))
     # A stand-in's class has the whole description that it was made from.
     return {"state": state, "unsaved": unsaved} | describe_class(kind)
 

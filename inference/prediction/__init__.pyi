@@ -1,5 +1,7 @@
+from .documents import Documents as Documents
 from .folding import fold_in as fold_in
 from .forward import ProgramSimulator as ProgramSimulator
+from .forward import conditioned as conditioned
 from .forward import require_prior as require_prior
 from .forward import simulate as simulate
 from .forward import simulate_above_tables as simulate_above_tables
@@ -9,10 +11,14 @@ from .forward import with_observed as with_observed
 from .groups import derived_groups as derived_groups
 from .groups import log_likelihood as log_likelihood
 from .left_to_right import document_log_likelihood as document_log_likelihood
+from .mixing import Cluster as Cluster
+from .mixing import Mixing as Mixing
 from .new_data import NewData as NewData
-from .pointwise import NoRows as NoRows
-from .pointwise import Rows as Rows
 from .posterior import FittedProgram as FittedProgram
 from .quantities import label_free as label_free
 from .ranks import fractional_rank as fractional_rank
 from .ranks import judge as judge
+from .splitting import NoRows as NoRows
+from .splitting import ProgramRows as ProgramRows
+from .token_program import TokenProgram as TokenProgram
+from .token_program import stand_in_tokens as stand_in_tokens

@@ -161,12 +161,18 @@ def with_observed(problem: Problem, drawn: Arrays) -> Problem:
     arguments, observed = problem.sole_arguments, problem.density.named("observed")
     data = problem.data | {argument: drawn[name] for name, argument in arguments.items()}
     by_site = {name: name.removesuffix("_observed") if name not in drawn else name for name in observed}
-    others = {f"observed {site}": drawn[name] for site, name in by_site.items() if name not in arguments}
-    if not others:
-        return Problem(problem.program, data)
-    if problem.is_pyro:
-        return Problem(_Conditioned(problem.program, False, "pyro"), data | others)
-    return Problem(_Conditioned(problem.program, problem.is_portable).on_library, data | others)
+    others = {site: drawn[name] for site, name in by_site.items() if name not in arguments}
+    return conditioned(Problem(problem.program, data), others, problem.is_pyro)
+
+
+def conditioned(problem: Problem, values: Arrays, is_pyro: bool) -> Problem:
+    """The problem in which these sites observe these values."""
+    if not values:
+        return problem
+    data = problem.data | {f"observed {site}": each for site, each in values.items()}
+    if is_pyro:
+        return Problem(_Conditioned(problem.program, False, "pyro"), data)
+    return Problem(_Conditioned(problem.program, problem.is_portable).on_library, data)
 
 
 class _Conditioned:

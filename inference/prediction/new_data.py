@@ -1,6 +1,7 @@
 """A fitted program on new data. One operation serves all: infer what is local, with the rest as fitted."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
+from copy import copy
 from functools import cached_property
 from itertools import product, repeat
 from typing import Any
@@ -19,7 +20,7 @@ from inference.prediction.posterior import FittedProgram, conditional_of
 from inference.prediction.shares import Shares, choice_from_shares
 from inference.prediction.units import Part, sum_by
 from inference.reading.problem import Problem
-from inference.results.draws import evenly
+from inference.results.draws import Draws, evenly
 from inference.results.tree import labelled
 from inference.structure.density import dim_names
 from inference.structure.families import DIRICHLET
@@ -49,8 +50,15 @@ class NewData:
             error.add_note(f"In the new data {lacking} are None, and {kept} are as in training.")
             raise
         self.missing = [name for name in self.whole.density.latents if name in was_observed]
+        self._by_draws = False
         self.local = Local.find(training, self.whole, [new] if isinstance(new, str) else new)
         self._shared = tuple(n for n in fitted.shared if sites[n].shape == training.density.sites[n].shape)
+
+    def under(self, draws: Draws) -> "NewData":
+        """The same data answered from these draws, even where a closed form exists, so as to judge them."""
+        other = copy(self)
+        other._fitted, other._by_draws = FittedProgram(self._fitted.problem, draws), True
+        return other
 
     def scores(self, rng: np.random.Generator) -> xr.DataArray:
         if not self.whole.density.named("observed", "factor"):
@@ -122,7 +130,12 @@ class NewData:
         fitted, size = self._fitted, len(conditional.units)
         read = conditional if isinstance(conditional, StructureConditional) else None
         is_exact = fitted.problem.has_structure and not fitted.draws.is_point and not self._cuts
-        if read and is_exact and (exact := exact_predictive(fitted.problem.structure, read)):
+        if (
+            read
+            and is_exact
+            and not self._by_draws
+            and (exact := exact_predictive(fitted.problem.structure, read))
+        ):
             return Answers.exact(*exact, {})
         draws = self._draws(rng)
         found = averaged(

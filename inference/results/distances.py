@@ -4,11 +4,13 @@ Entries are pooled within a variable, because the standard deviation of one entr
 told from a few hundred draws. Variables then count by their numbers of entries.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
 
+from inference.results.draws import chosen_chains
 from inference.results.labels import matched_sites
 from inference.structure.graph import Arrays, Structure
 
@@ -60,20 +62,20 @@ class PosteriorSummary:
         return replace(self, variables=moved)
 
 
-def marginals(tree: xr.DataTree, in_one_mode: bool, has_closed_form: bool) -> PosteriorSummary:
-    """Chains are pooled if they share a mode. Otherwise, and of an optimiser's restarts, the best counts.
+def marginals(tree: xr.DataTree, problems: Collection[str], has_closed_form: bool) -> PosteriorSummary:
+    """Those of the chains that summaries use, given the problems that the diagnosis found.
 
     The means of an approximation that has no closed form are those of its draws, with their error.
     """
     kind, posterior, means = tree.attrs["kind"], tree["posterior"], tree["posterior_mean"].dataset
-    pooled = in_one_mode and kind != "optimiser"
-    best, source = tree.attrs["best_chain"], "draws" if kind == "optimiser" and not has_closed_form else kind
-    chains = slice(None) if pooled else slice(best, best + 1)
+    source = "draws" if kind == "optimiser" and not has_closed_form else kind
+    chosen = chosen_chains(tree, problems)
+    chains = slice(chosen[0], chosen[-1] + 1)  # A view, where a list would copy the draws.
     variables = {
         str(name): _marginal(draws.values[chains], means[name].values[chains], source)
         for name, draws in posterior.data_vars.items()
     }
-    return PosteriorSummary(list(range(posterior.sizes["chain"])[chains]), variables)
+    return PosteriorSummary(chosen, variables)
 
 
 def _marginal(draws: np.ndarray, means: np.ndarray, source: str) -> Marginal:

@@ -1,5 +1,6 @@
 """A result's draws and means by site, and the one place that chooses which chains a summary uses."""
 
+from collections.abc import Collection
 from functools import cached_property
 
 import numpy as np
@@ -11,14 +12,15 @@ from inference.results.tree import group_variables
 from inference.structure.graph import Arrays
 
 
-def chosen_chains(tree: xr.DataTree) -> list[int]:
+def chosen_chains(tree: xr.DataTree, problems: Collection[str] | None = None) -> list[int]:
     """All the chains, or the best alone where their mean could lie between modes.
 
     That is so for an optimiser's restarts, for chains in different modes, and for chains with hidden labels
-    that have not been shown to agree.
+    that have not been shown to agree. `problems` are those of a diagnosis that has already been made.
     """
     chains, kind = list(range(tree["chains"].sizes["chain"])), tree.attrs["kind"]
-    problems = diagnose(tree).problems if kind == "markov" and len(chains) > 1 else ()
+    if problems is None:
+        problems = diagnose(tree).problems if kind == "markov" and len(chains) > 1 else ()
     apart = kind == "optimiser" or "different modes" in problems or (problems and label_dims(tree))
     return [int(tree.attrs["best_chain"])] if apart else chains
 
@@ -26,13 +28,33 @@ def chosen_chains(tree: xr.DataTree) -> list[int]:
 class Draws:
     """Values are in float64."""
 
-    def __init__(self, tree: xr.DataTree) -> None:
-        self._tree = tree
+    def __init__(self, tree: xr.DataTree, most: int | None = None) -> None:
+        self._tree, self._most = tree, most
+
+    def only(self, chains: list[int], most: int | None = None) -> "Draws":
+        """With these as the chosen chains, and at `most` so many draws in `spaced`."""
+        some = Draws(self._tree, most)
+        some.chains = chains
+        return some
 
     @cached_property
     def chains(self) -> list[int]:
         """Those that summaries use."""
         return chosen_chains(self._tree)
+
+    @property
+    def sampled_chains(self) -> list[int]:
+        """Those that are one sample of whatever no mode or label bears on: all, unless they are restarts."""
+        return chosen_chains(self._tree, problems=())
+
+    @property
+    def best(self) -> int:
+        """The chain of the highest score."""
+        return int(self._tree.attrs["best_chain"])
+
+    @property
+    def is_optimum(self) -> bool:
+        return bool(self._tree.attrs["kind"] == "optimiser")
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -42,10 +64,14 @@ class Draws:
 
     @property
     def is_point(self) -> bool:
-        return self._tree.attrs["kind"] == "optimiser" and self.shape[1] == 1
+        return self.is_optimum and self.shape[1] == 1
 
     def at(self, chain: int, draw: int) -> Arrays:
         return {name: np.asarray(values[chain, draw], float) for name, values in self._stored.items()}
+
+    def of_site(self, name: str) -> np.ndarray:
+        """The chosen chains by their draws, in float32."""
+        return self._stored[name][self.chains]
 
     def means(self, chain: int | None = None) -> Arrays:
         """One chain's running means, or by default those of the chosen chains together."""
@@ -56,7 +82,7 @@ class Draws:
     def spaced(self, most: int, chain: int | None = None) -> list[Arrays]:
         """Up to `most` draws, evenly spaced in one chain or the chosen ones, as float32 views."""
         chains, n_draws = self.chains if chain is None else [chain], self.shape[1]
-        places = evenly(len(chains) * n_draws, min(most, len(chains) * n_draws))
+        places = evenly(len(chains) * n_draws, min(most, self._most or most, len(chains) * n_draws))
         return [
             {
                 name: values[chains[place // n_draws], place % n_draws, ...]

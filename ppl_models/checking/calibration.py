@@ -24,11 +24,12 @@ from inference.prediction import (
     with_observed,
 )
 from inference.reading import Problem
-from inference.results import evenly
+from inference.results import Draws, evenly
 from inference.running import MOST_CHAINS, Method, run
 from inference.structure import Arrays
-from ppl_models.checking.design import design_of
 from ppl_models.checking.report import Calibration
+from ppl_models.own.model import as_model
+from ppl_models.protocol.model import GenerativeModel, Program
 
 SHORT_RUNS = {"gibbs": Gibbs(warmup=100, draws=100, thin=3), "nuts": NUTS(warmup=150, draws=150)}
 """What these names mean on the default design, which is small."""
@@ -41,7 +42,7 @@ type Quantity = Callable[[Arrays, Mapping[str, Any]], float]
 
 
 def calibrate(
-    model: Any,
+    model: GenerativeModel | Program,
     data: Any = None,
     method: str | Method = "gibbs",
     *,
@@ -73,7 +74,9 @@ def calibrate(
     """
     if isinstance(data, str | Method):
         raise TypeError(f"The second argument is the data. Write method={data!r}.")
-    if isinstance(method, str) and data is None and not callable(model):
+    model = as_model(model)
+    design = model.checked_design(data, settings, complete=isinstance(as_method(method), Exact))
+    if isinstance(method, str) and design.is_made_up:
         method = SHORT_RUNS.get(method.lower(), method)
     method, seed = as_method(method), int(np.random.default_rng().integers(2**63)) if seed is None else seed
     require_count("simulations", simulations, least=LEAST_SIMULATIONS)
@@ -88,7 +91,6 @@ def calibrate(
     if not (isinstance(quantities, Mapping) and all(map(callable, quantities.values()))):
         raise TypeError(f"quantities must map names to functions of (values, observed), not {quantities!r}.")
 
-    design = design_of(model, data, settings, complete=isinstance(method, Exact))
     jobs = _simulate(design.problem, simulations, memory, np.random.default_rng(seed))
     # What the method refuses, and a mistake in a quantity, are found before the first fit.
     method.sampler(Problem(jobs[0].program, jobs[0].data))
@@ -116,7 +118,7 @@ def calibrate(
         for part in ("ranks", "draws")
     )
     divergent = sum(each.diverged for each in done.values())
-    return Calibration(design.name, design.fixed, method, ranks, draws, failures, divergent, alpha, seed)
+    return Calibration(model.model_name, design.fixed, method, ranks, draws, failures, divergent, alpha, seed)
 
 
 class _Simulation(NamedTuple):
@@ -179,7 +181,7 @@ def _rank(fitting: _Fitting, simulation: _Simulation) -> _Ranked:
     tree = run(problem, fitting.method, workers=1, progress=False, coords={}, **options)
     posterior, kind = tree["posterior"].dataset, tree.attrs["kind"]
     posterior = posterior.isel(
-        chain=[tree.attrs["best_chain"]] if kind == "optimiser" else slice(None),
+        chain=Draws(tree).sampled_chains,
         draw=evenly(posterior.sizes["draw"], min(posterior.sizes["draw"], MOST_DRAWS)),
     )
     # The truth goes first, in the draws' precision, so that both take one path.

@@ -1,19 +1,20 @@
 """Data drawn anew from a model's prior or posterior, in the groups that ArviZ's checks take."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from inference.base import progress_bar, require_between, require_count
-from inference.prediction import require_prior, simulator, unknown_sites
+from inference.prediction import conditioned, require_prior, simulator, unknown_sites
 from inference.reading import Problem
-from inference.results import evenly
+from inference.results import evenly, group_variables
 from inference.structure import Arrays
-from ppl_models.checking.design import design_of
 from ppl_models.fit import Fit
+from ppl_models.own.model import as_model
+from ppl_models.protocol.model import GenerativeModel, Program
 
 PRIOR_DRAWS = 500
 LEAST_DRAWS = 100
@@ -21,7 +22,7 @@ LEAST_DRAWS = 100
 
 
 def prior_predictive(
-    model: Any,
+    model: GenerativeModel | Program,
     data: Any = None,
     *,
     draws: int | None = None,
@@ -41,9 +42,9 @@ def prior_predictive(
         memory: Bytes for the draws.
         settings: `labels` for a classifier, or a network's `prior`, as for `fit`.
     """
-    if data is None and not callable(model):
+    design = as_model(model).checked_design(data, settings)
+    if design.is_made_up:
         raise TypeError("Give the data to compare the model's prior with, as for its `fit`.")
-    design = design_of(model, data, settings)
     require_prior(design.problem)
     unknown: dict[str, xr.Variable] = {
         name: xr.Variable(design.dims.get(name, each.dims), np.broadcast_to(np.float32(0), each.shape))
@@ -61,7 +62,7 @@ def prior_predictive(
 
 def posterior_predictive(
     fit: Fit | xr.DataTree,
-    program: Callable[..., Any] | None = None,
+    program: Program | None = None,
     data: Mapping[str, Any] | None = None,
     *,
     draws: int | None = None,
@@ -75,22 +76,24 @@ def posterior_predictive(
     Each replicate takes one stored draw of the continuous unknowns, and draws all the rest anew.
 
     Args:
-        fit: A fit, or the result of `infer` along with its `program` and `data`.
+        fit: A fit, or the result of `infer` along with its `program` and `data`. What the program observed
+            may be None in those, as for NumPyro's `Predictive`.
         draws: Replicates for each chain. By default one for each stored draw and at least 100, or as many as
             `memory` holds.
         var_names: The observed sites to keep. All by default.
         memory: Bytes for the replicates.
     """
     if isinstance(fit, Fit) and program is None and data is None:
-        problem, idata = Problem(fit.model.program, fit._arguments()), fit.idata
+        problem, idata, stand_ins = fit.problem, fit.idata, set[str]()
     elif isinstance(fit, xr.DataTree) and "posterior" in fit.children and program is not None:
-        problem, idata = Problem(program, {} if data is None else data), fit
+        idata = fit
+        problem, stand_ins = _as_observed(Problem(program, {} if data is None else data), idata)
     else:
         raise TypeError(
             "Give a model's fit alone, or the result of infer with its program and data: "
             "posterior_predictive(idata, program, data)."
         )
-    replicas, posterior = _Replicas(problem, {}, var_names), idata["posterior"]
+    replicas, posterior = _Replicas(problem, {}, var_names, stand_ins), idata["posterior"]
     stored: Arrays = {}
     for name, each in unknown_sites(problem).items():
         if name not in posterior or posterior[name].shape[2:] != each.shape:
@@ -111,11 +114,30 @@ def posterior_predictive(
     return replicas.tree({"posterior_predictive": drawn}, coords, note)
 
 
+def _as_observed(problem: Problem, idata: xr.DataTree) -> tuple[Problem, set[str]]:
+    """With the sites whose data are None observed again, and the names of those whose values are made up.
+
+    The training data serve where they have the site's shape.
+    """
+    before = group_variables(idata, "observed_data")
+    if before.keys() <= problem.observed.keys():
+        return problem, set()
+    sites = {name: site for name, site in problem.density.latents.items() if name in before}
+    made_up = {name for name, site in sites.items() if site.shape != before[name].shape}
+    some = problem.density.random_values(0)
+    values = {name: some[name] if name in made_up else before[name].values for name in sites}
+    return conditioned(problem, values, problem.is_pyro), made_up
+
+
 class _Replicas:
     """The chosen sites of a problem. Gaps are left out of the data and of their replicates alike."""
 
     def __init__(
-        self, problem: Problem, unknown: dict[str, xr.Variable], var_names: str | Iterable[str] | None
+        self,
+        problem: Problem,
+        unknown: dict[str, xr.Variable],
+        var_names: str | Iterable[str] | None,
+        made_up: Collection[str] = (),
     ) -> None:
         self._problem, data = problem, problem.observed
         self._seen: dict[str, Any] = dict.fromkeys(data, ...) | problem.seen
@@ -130,7 +152,7 @@ class _Replicas:
         if not names or any(name not in every for name in names):
             raise ValueError(f"var_names must be some of {list(every)}, not {names}.")
         self._like = {name: every[name] for name in names}
-        self._observed = {name: observed[name] for name in names if name in observed}
+        self._observed = {name: observed[name] for name in names if name in observed.keys() - made_up}
 
     def within(self, memory: float, chains: int, asked: int | None, default: int) -> tuple[int, str]:
         """How many draws each chain gets, and what to say if that is fewer than the default."""
@@ -172,7 +194,8 @@ class _Replicas:
             if variables:
                 dataset = xr.Dataset(variables)
                 own = {
-                    dim: np.asarray(labels.get(dim, np.arange(size))) for dim, size in dataset.sizes.items()
+                    dim: np.asarray(labels[dim]) if len(labels.get(dim, ())) == size else np.arange(size)
+                    for dim, size in dataset.sizes.items()
                 }
                 datasets[name] = dataset.assign_coords(own)
         tree = xr.DataTree.from_dict(datasets)

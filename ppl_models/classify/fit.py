@@ -14,11 +14,14 @@ from scipy import special
 from inference.backends import EM, Exact
 from inference.base import require_between, require_choice, require_count, require_room
 from inference.running import Method
-from ppl_models.classify import storage
+from ppl_models.classify import page, storage
+from ppl_models.classify.categories import Categorical
 from ppl_models.classify.features import Scalar
 from ppl_models.classify.rows import Rows, as_labels, joined, joined_column, read_like
-from ppl_models.classify.rules import RULES, Point, Posterior, Tables, draw_labels, log_joint, scores_by
+from ppl_models.classify.rules import RULES, ClassPosterior, Point, Tables, draw_labels, log_joint, scores_by
 from ppl_models.classify.training import Training
+from ppl_models.display.markup import Html, card, element, folded, line
+from ppl_models.display.models import options as options_line
 from ppl_models.fit import Fit
 from ppl_models.programs import infer
 from ppl_models.storage import save
@@ -67,6 +70,13 @@ class ClassifierFit(Fit):
             if self._has_draws
             else f"<{type(self.model).__name__} {self._subject()}, exact>"
         )
+
+    def _repr_html_(self) -> str:
+        if self._has_draws:
+            return super()._repr_html_()
+        run = line(element("strong", "exact"), ": the posterior in closed form")
+        settings = folded("Options of the model", options_line(self.model))
+        return str(card(type(self.model).__name__, self._subject(), run, *self.page_parts(), settings))
 
     def predict(self, new: Any, rule: str = "bayes", seed: int | None = None) -> pd.Series:
         """Each row's most probable class under a rule.
@@ -167,7 +177,7 @@ class ClassifierFit(Fit):
         columns = (each for each in self.training.rows.features if isinstance(each, Scalar))
         return {each.name: each.stands_in_for.name for each in columns if each.stands_in_for}
 
-    def update(self, features: Any, labels: Any = None) -> Any:
+    def update(self, features: Any, labels: Any = None) -> ClassifierFit:
         """The fit to the old rows and these, by the same method.
 
         Kinds and priors are chosen afresh from all the rows. A corpus keeps its vocabulary.
@@ -193,6 +203,25 @@ class ClassifierFit(Fit):
             else xr.DataTree(xr.Dataset(attrs={"model": type(self.model).__name__}))
         )
         save(tree, self._saved_groups(), path, self.model)
+
+    def page_parts(self) -> list[Html | None]:
+        return page.classes_table(self.training, self.class_weights, lambda: self.tables, self.most_telling)
+
+    def report_lines(self) -> list[str]:
+        return super().report_lines() if self._has_draws else [repr(self), *self.data_lines()]
+
+    def data_lines(self) -> list[str]:
+        kinds = self.kinds
+        return [
+            f"Taken as {kind}: {[n for n in kinds if kinds[n] == kind]}"
+            for kind in dict.fromkeys(kinds.values())
+        ]
+
+    @property
+    def categories(self) -> dict[Any, list[Any]]:
+        """The values of each categorical column."""
+        features = self.training.rows.features
+        return {each.name: each.values.tolist() for each in features if isinstance(each, Categorical)}
 
     @property
     def _has_draws(self) -> bool:
@@ -227,32 +256,35 @@ class ClassifierFit(Fit):
         return rows, scores_by(rule, self._belief, rows, seed)
 
     @cached_property
-    def _belief(self) -> Posterior | Point:
+    def _belief(self) -> ClassPosterior | Point:
         """Stored draws of the tables each give a draw of the missing labels, and so a conjugate posterior."""
-        training, attrs = self.training, self.idata.attrs
+        training, draws = self.training, self.draws
         if isinstance(self.method, EM):
-            return Point(self._tables_at(attrs["best_chain"], 0))
+            return Point(self._tables_at(draws.best, 0))
         if training.is_labelled:
             return self._posterior([training.label])
-        sizes, gaps = self.idata["posterior"].sizes, np.flatnonzero(training.label < 0)
-        # Restarts are no sample of the posterior, and clusters mean the same only within a chain.
-        pooled = training.has_labels and attrs["kind"] != "optimiser"
-        chains = range(sizes["chain"]) if pooled else [attrs["best_chain"]]
-        places = [(chain, draw) for chain in chains for draw in range(sizes["draw"])]
+        # Clusters, like topics, are those of the best chain.
+        chains, gaps = (
+            draws.chains if training.has_labels else [draws.best],
+            np.flatnonzero(training.label < 0),
+        )
+        places = [(chain, draw) for chain in chains for draw in range(draws.shape[1])]
         work = sum(data.size * len(self.classes) + FEATURE_OVERHEAD for data in training.rows.data)
         n_kept = min(len(places), np.clip(COMPONENTS_WORK // (work + 1), LEAST_COMPONENTS, MOST_COMPONENTS))
-        rng, unlabelled = np.random.default_rng(attrs["seed"]), training.rows[gaps]
+        rng, unlabelled = np.random.default_rng(self.idata.attrs["seed"]), training.rows[gaps]
         labels = np.tile(training.label, (n_kept, 1))
         for i, label in enumerate(labels):
             scores = log_joint(unlabelled, self._tables_at(*places[i * len(places) // n_kept]))
             label[gaps] = draw_labels(scores, rng)
         return self._posterior(list(labels))
 
-    def _posterior(self, labels: list[np.ndarray]) -> Posterior:
-        return Posterior(self.training.families, [self.training.posterior_given(label) for label in labels])
+    def _posterior(self, labels: list[np.ndarray]) -> ClassPosterior:
+        return ClassPosterior(
+            self.training.families, [self.training.posterior_given(label) for label in labels]
+        )
 
     def _tables_at(self, chain: int, draw: int) -> Tables:
-        return self.training.tables_in(self._values("posterior", chain, draw))
+        return self.training.tables_in(self.draws.at(chain, draw))
 
 
 def _reporting[T: (pd.Series, pd.DataFrame)](rows: Rows, result: T) -> T:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from inference.base import require_count
+from ppl_models.classify import design
 from ppl_models.classify.columns import Saved
 from ppl_models.classify.fit import ClassifierFit
 from ppl_models.classify.naive_bayes import MOST_CLASSES, ClassModel, NaiveBayes
@@ -67,6 +68,10 @@ class GaussianMixture(ClassModel):
         if not training.rows.features:
             raise ValueError("No column varies, so there is nothing to cluster.")
         return training
+
+    def small_training(self, complete: bool) -> Training:
+        kinds = design.gaussian_columns(self.gaussian_prior) or dict.fromkeys("xy", "gaussian")
+        return self.read(design.small_table(kinds), None)
 
     def _naive_bayes(self, kinds: Mapping[Any, str]) -> NaiveBayes:
         priors = {name: getattr(self, name) for name in ("class_prior", "gaussian_prior", "class_weights")}

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import inspect
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Literal, Self
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -15,25 +16,31 @@ from inference.backends import Exact, as_method
 from inference.base import LEAST_PRIOR, MOST_PRIOR, require_between, require_choice, require_count
 from inference.reading import Problem
 from inference.running import Method, check_options
-from inference.structure import Structure
-from ppl_models.classify import storage
+from ppl_models.classify import design, page, storage
 from ppl_models.classify.columns import KINDS, Columns, Saved
 from ppl_models.classify.fit import FOR_ONE_RUN, ClassifierFit
 from ppl_models.classify.priors import GaussianPrior, checked_gaussian_prior, checked_weights, weights_of
 from ppl_models.classify.programs import naive_bayes
 from ppl_models.classify.rows import Rows, as_labels, read_labels
+from ppl_models.classify.subject import ClassSubject
 from ppl_models.classify.training import Copy, Training
 from ppl_models.classify.words import Bernoulli, Multinomial
 from ppl_models.corpus import Corpus
+from ppl_models.display.models import model_page
 from ppl_models.fit import infer_into
 from ppl_models.programs import infer
+from ppl_models.protocol.design import Design, repeated
+from ppl_models.protocol.model import GenerativeModel, saved_model
 
 MOST_CLASSES = 2**15
 
 
-class ClassModel(ABC):
+class ClassModel(GenerativeModel):
     """What the models of rows in classes share. A subclass says how to `read` its data."""
 
+    data_kind: ClassVar = "features"
+    data_options: ClassVar = ("labels",)
+    subject_type: ClassVar = ClassSubject
     program = staticmethod(naive_bayes)
     fit_type: ClassVar[type[ClassifierFit]] = ClassifierFit
 
@@ -45,13 +52,9 @@ class ClassModel(ABC):
         """All the program's arguments: `model.program(numpyro, **model.data(features, labels))` runs it."""
         return self.read(features, labels).arguments()
 
-    def structure(self, features: Any, labels: Any = None) -> Structure:
-        """The tables and draws that the back ends work from. It prints in words."""
-        return Problem(self.program, self.data(features, labels)).structure
-
     def fit(
         self, features: Any, labels: Any = None, method: str | Method | None = None, **options: Any
-    ) -> Any:
+    ) -> ClassifierFit:
         """Infer the tables: exactly where every row has a label, and otherwise by default with Gibbs.
 
         Args:
@@ -61,7 +64,7 @@ class ClassModel(ABC):
         """
         return self.fit_to(self.read(features, labels), method, **options)
 
-    def fit_to(self, training: Training, method: str | Method | None = None, **options: Any) -> Any:
+    def fit_to(self, training: Training, method: str | Method | None = None, **options: Any) -> ClassifierFit:
         """As `fit`, on data that have been `read`."""
         if method is None:
             method = "exact" if training.is_labelled else "gibbs"
@@ -80,13 +83,27 @@ class ClassModel(ABC):
             **options,
         )
 
+    def small_training(self, complete: bool) -> Training:
+        """A few made-up rows. Some lack their label, unless `complete`."""
+        raise TypeError(f"{self.model_name} has no data of its own to simulate. Give it some.")
+
+    def design_for(self, data: Any, complete: bool, **options: Any) -> Design:
+        if data is None and options:
+            raise TypeError("labels were given without the data that they label.")
+        rows = self.small_training(complete) if data is None else self.read(data, options.get("labels"))
+        fixed = f"{len(rows.label):,} rows, {np.sum(rows.label >= 0):,} of them labelled"
+        return Design(Problem(self.program, rows.arguments()), fixed, data is None, rows.coords())
+
     @classmethod
-    def restore(cls, tree: xr.DataTree) -> ClassifierFit:
-        """The fit in a tree that `save` wrote."""
+    def restore(cls, tree: xr.DataTree, model: Self | None = None) -> ClassifierFit:
         settings, source, labels, saved, method, options = storage.unpack(tree)
-        model, idata = cls(**settings), tree.drop_nodes(storage.GROUPS, errors="ignore")
+        model, idata = saved_model(cls, model, settings), tree.drop_nodes(storage.GROUPS, errors="ignore")
         drawn = idata if "posterior" in idata.children else None
-        return cls.fit_type(model, model.read(source, labels, saved), method, options, drawn)
+        return model.fit_type(model, model.read(source, labels, saved), method, options, drawn)
+
+    def _repr_html_(self) -> str:
+        takes_stories = "stories" in inspect.signature(self.program).parameters
+        return str(model_page(self, self.program, page.stories(self.program) if takes_stories else None))
 
 
 @dataclass(frozen=True)
@@ -157,6 +174,23 @@ class NaiveBayes(ClassModel):
             columns.read(features, label, len(classes)) if saved is None else columns.restore(features, saved)
         )
         return Training(Copy(features, rows), given, rows, *rest)
+
+    def small_training(self, complete: bool) -> Training:
+        """The columns that the model names, or one of each family. With `n_classes`, no row has a label."""
+        weights = self.class_weights or "ab"
+        classes = list(weights) if isinstance(weights, dict | str) else list(range(len(weights)))
+        labels = None if self.n_classes else repeated(classes, design.N_ROWS, with_gaps=not complete)
+        if self.text == "bernoulli":
+            return self.read(design.small_corpus(), labels)
+        kinds = {**self.kinds, **design.gaussian_columns(self.gaussian_prior)}
+        kinds = kinds or {kind: kind for kind in ("categorical", "boolean", "count", "gaussian")}
+        return replace(self, kinds=kinds).read(design.small_table(kinds), labels)
+
+    def plate_problem(self, *data: Any) -> tuple[Problem, bool]:
+        if data or self.kinds or self.text == "bernoulli":
+            return super().plate_problem(*data)
+        # The textbook's diagram has one feature, where the small design has one of each kind.
+        return replace(self, kinds={"feature": "categorical"}).plate_problem()
 
     def _documents(self, corpus: Corpus) -> Rows:
         if self.kinds or self.gaussian_prior or not len(corpus.vocabulary):

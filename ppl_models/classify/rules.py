@@ -59,7 +59,7 @@ def counts_given(rows: Rows, label: np.ndarray, n_classes: int) -> Tables:
 
 
 @dataclass(frozen=True)
-class Posterior:
+class ClassPosterior:
     """An even mixture of conjugate posteriors."""
 
     families: list[Family]
@@ -156,7 +156,7 @@ class Point:
         return iter([self.tables] * n_draws)
 
 
-def scores_by(rule: str, belief: Posterior | Point, rows: Rows, seed: int | None) -> np.ndarray:
+def scores_by(rule: str, belief: ClassPosterior | Point, rows: Rows, seed: int | None) -> np.ndarray:
     """Rows by classes: the logs of what the rule's probabilities are in proportion to."""
     if rule == "bayes":
         return belief.optimal(rows)

@@ -5,23 +5,14 @@ from typing import Any, NoReturn
 
 from ppl_models.cli.terminal import say
 
-MODELS = {
-    "lda": "LDA",
-    "hdp": "HDP",
-    "plsa": "PLSA",
-    "mixture": "MixtureOfUnigrams",
-    "unigram": "Unigram",
-    "author-topic": "AuthorTopic",
-    "lsa": "LSA",
-    "naive-bayes": "NaiveBayes",
-    "gaussian-mixture": "GaussianMixture",
-    "network": "BayesNet",
-}
 NETWORKS = "asia", "burglar-alarm", "sprinkler"
 CORPORA = "state-of-the-union", "bars"
 METHODS = "gibbs, svi, nuts, em, variational_em, cvb0, laplace or exact"
 
-_MODEL = f"{', '.join(MODELS)}; or a network's file, or {', '.join(NETWORKS)}"
+_MODEL = (
+    "any model of the zoo, such as lda, hdp, author-topic, naive-bayes or network; or a network's file, "
+    f"or {', '.join(NETWORKS)}"
+)
 _DATA = f"a table; a folder or file of texts or counts; or {' or '.join(CORPORA)}"
 
 

@@ -1,5 +1,7 @@
 """The models and methods that `fit` and `compare` name, and the data for them."""
 
+import inspect
+import re
 from argparse import Namespace
 from collections.abc import Collection, Sequence
 from dataclasses import MISSING, fields, replace
@@ -9,52 +11,53 @@ from typing import Any, NamedTuple
 import ppl_models as zoo
 from inference.backends import as_method
 from inference.running import Method
+from ppl_models.catalogue import exported_model, exported_models
 from ppl_models.cli import sources
-from ppl_models.cli.arguments import MODELS, NETWORKS
+from ppl_models.cli.arguments import NETWORKS
 from ppl_models.cli.options import given, refuse, settings
+from ppl_models.protocol.model import Estimator
 from ppl_models.tables.states import tidy
 
 RUN = "seed", "chains", "workers", "memory"
 TUNING = "warmup", "draws", "tune"
 SIZES = "n_topics", "max_topics", "n_components", "n_classes"
-NETWORK_PRIORS = "prior", "equivalent_sample_size"
-TABULAR = "naive-bayes", "gaussian-mixture"
+SHORT_NAMES = {"mixture": "MixtureOfUnigrams", "network": "BayesNet"}
+BARE_NETWORK = "network", "bayesnet", "bayes-net", "bayes_net"
 
 
-class Job(NamedTuple):
+class Task(NamedTuple):
     models: list[Any]
     data: Any
     keywords: dict[str, Any]
     """What `fit` takes beside the options of the run."""
 
 
-def prepare(names: Sequence[str], sizes: Sequence[int], options: Namespace) -> Job:
+def prepare(names: Sequence[str], sizes: Sequence[int], options: Namespace) -> Task:
     """Every model at every size that it can take. Their options are checked before the data is read."""
-    names = [_known(name) for name in names]
-    is_network = [MODELS.get(name, "BayesNet") == "BayesNet" for name in names]
-    if all(is_network):
-        return _networks(names, options)
-    is_tabular = [name in TABULAR for name in names]
-    if any(is_network) or any(is_tabular) != all(is_tabular):
+    found = list(map(_model_named, names))
+    if len({model.data_kind for model in found}) > 1:
         raise ValueError(f"{', '.join(names)} are models of different kinds of data.")
+    if found[0].data_kind == "nodes":
+        return _networks(["network" if name.lower() in BARE_NETWORK else name for name in names], options)
+    classes: dict[str, Any] = {_typed_name(model): model for model in found}
+    names, takes_labels = list(classes), "labels" in found[0].data_options
     refuse(options, ["edge"], names[0])
     chosen = settings("--set", options.set)
     if options.kind:
         chosen["kinds"] = dict(map(_kind, options.kind))
-    if options.labels is not None and not all(is_tabular):
+    if options.labels is not None and not takes_labels:
         chosen["labels"] = tidy(options.labels)
-    classes = {name: getattr(zoo, MODELS[name]) for name in names}
     offered = {name: [field.name for field in fields(model)] for name, model in classes.items()}
     _require_offered(chosen, {option for own in offered.values() for option in own}, names)
     if not any(set(SIZES).intersection(own) for own in offered.values()):
         refuse(options, ["k"], names[0])
     models = [model for name in classes for model in _models(name, classes[name], sizes, chosen)]
-    if not all(is_tabular):
-        return Job(models, sources.corpus(options), {})
+    if found[0].data_kind == "documents":
+        return Task(models, sources.corpus(options), {})
     data = (
         sources.corpus(options) if sources.holds_documents(options) else sources.table(options.data, options)
     )
-    return Job(models, data, {} if options.labels is None else {"labels": tidy(options.labels)})
+    return Task(models, data, {} if options.labels is None else {"labels": tidy(options.labels)})
 
 
 def tuned(methods: Sequence[str | Method], options: Namespace) -> list[Method]:
@@ -70,17 +73,28 @@ def tuned(methods: Sequence[str | Method], options: Namespace) -> list[Method]:
     ]
 
 
-def _known(name: str) -> str:
-    """A model's name as listed, or a network's."""
-    spelt = name.lower().replace("_", "-")
-    by_class = {model.lower(): own for own, model in MODELS.items()}
-    if spelt in MODELS or spelt in by_class:
-        return by_class.get(spelt, spelt)
-    if spelt in NETWORKS or Path(name).expanduser().is_file():
-        return name
+def _model_named(name: str) -> type[Estimator]:
+    """A model of the export list, in any case and with or without hyphens, or a network's."""
+    letters = re.sub("[-_]", "", name.lower())
+    exported = next((each for each in dir(zoo) if each.lower() == letters), SHORT_NAMES.get(letters, ""))
+    if (model := exported_model(exported)) and _is_usable(model):
+        return model
+    if name.lower().replace("_", "-") in NETWORKS or Path(name).expanduser().is_file():
+        return zoo.BayesNet
+    known = [_typed_name(model) for model in exported_models() if _is_usable(model)]
     raise ValueError(
-        f"{name!r} is neither a model nor a network's file. Choose from {', '.join([*MODELS, *NETWORKS])}."
+        f"{name!r} is neither a model nor a network's file. Choose from {', '.join([*known, *NETWORKS])}."
     )
+
+
+def _is_usable(model: type[Estimator]) -> bool:
+    """A model that needs a program cannot be typed."""
+    return not inspect.isabstract(model) and model.data_kind != "arguments"
+
+
+def _typed_name(model: type[Estimator]) -> str:
+    short = next((short for short, name in SHORT_NAMES.items() if name == model.__name__), None)
+    return short or re.sub("(?<=[a-z])(?=[A-Z])", "-", model.__name__).lower()
 
 
 def _kind(pair: str) -> tuple[str, str]:
@@ -109,16 +123,16 @@ def _models(name: str, model: Any, sizes: Sequence[int], chosen: dict[str, Any])
     return [model(**own)]
 
 
-def _networks(names: Sequence[str], options: Namespace) -> Job:
+def _networks(names: Sequence[str], options: Namespace) -> Task:
     refuse(options, ("k", "labels", "kind"), "a network")
     if "network" not in names:
         refuse(options, ["edge"], "a network that has its own edges")
     priors = settings("--set", options.set)
-    _require_offered(priors, NETWORK_PRIORS, ["a network"])
+    _require_offered(priors, zoo.BayesNet.data_options, ["a network"])
     nets = {name: sources.network(name, options) for name in names if name != "network"}
     states = {node: own for net in nets.values() for node, own in net.states.items()}
     if "network" not in names:
-        return Job(list(nets.values()), sources.table_of_nodes(options.data, options, states), priors)
+        return Task(list(nets.values()), sources.table_of_nodes(options.data, options, states), priors)
     table = sources.table(options.data, options, states=states)
     edges = [(tidy(parent), tidy(child)) for parent, child in options.edge]
     if absent := [node for edge in edges for node in edge if node not in table.columns]:
@@ -128,4 +142,4 @@ def _networks(names: Sequence[str], options: Namespace) -> Job:
         if edges
         else zoo.BayesNet.search(table, **given(options, "seed"))
     )
-    return Job(list(nets.values()), table, priors)
+    return Task(list(nets.values()), table, priors)

@@ -6,11 +6,9 @@ from typing import Any
 import pandas as pd
 
 import ppl_models as zoo
-from ppl_models.classify.categories import Categorical
 from ppl_models.cli import sources
 from ppl_models.cli.options import given, refuse
 from ppl_models.cli.output import deliver
-from ppl_models.cli.query import node_named
 from ppl_models.cli.terminal import say
 from ppl_models.cli.topics import by_document
 from ppl_models.tables.states import DASHES, DOUBTFUL_GAPS
@@ -18,7 +16,9 @@ from ppl_models.tables.states import DASHES, DOUBTFUL_GAPS
 
 def run(options: Namespace) -> None:
     fit = zoo.load(options.fit)
-    predict = _classes if hasattr(fit, "classes") else _states if hasattr(fit, "network") else _shares
+    predict = {"documents": _shares, "features": _classes, "nodes": _states}.get(fit.model.data_kind)
+    if predict is None:
+        raise ValueError(f"{options.fit} holds a fit of a program, which only Python can be given.")
     deliver(predict(fit, options), options)
 
 
@@ -32,13 +32,12 @@ def _shares(fit: Any, options: Namespace) -> pd.DataFrame:
 
 def _classes(fit: Any, options: Namespace) -> pd.DataFrame:
     refuse(options, ["node"], "a classifier")
-    source, features = fit.training.source, fit.training.rows.features
+    source = fit.training.source
     if isinstance(source, pd.DataFrame):
         refuse(options, ["format"], "a table of features")
-        states = {each.name: each.values.tolist() for each in features if isinstance(each, Categorical)}
         # Among numbers, times or sentences these are not in doubt. Dashes may still be a row of units.
         options.missing = [*options.missing, *(DOUBTFUL_GAPS - DASHES)]
-        new = sources.table(options.data, options, states=states, columns=[each.name for each in features])
+        new = sources.table(options.data, options, states=fit.categories, columns=list(fit.kinds))
     else:
         new = sources.corpus(options, source)
     probabilities = fit.predict_proba(new, **given(options, "rule", "seed"))
@@ -50,7 +49,7 @@ def _classes(fit: Any, options: Namespace) -> pd.DataFrame:
 
 def _states(fit: Any, options: Namespace) -> pd.DataFrame:
     refuse(options, ("rule", "seed", "format"), "a network's fit")
-    node = options.node and node_named(fit.model, options.node)
+    node = options.node and fit.model.node_named(options.node)
     table = sources.table_of_nodes(options.data, options, fit.model.states)
     return _with_best(fit.predict_proba(table, node), node) if node else fit.impute(table)
 

@@ -5,15 +5,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 import ppl_models as zoo
 from ppl_models.cli import sources
 from ppl_models.cli.options import given, refuse
 from ppl_models.cli.output import deliver
-from ppl_models.network.frames import MISSING, encode
-from ppl_models.network.tables import unknown_node
 from ppl_models.tables.states import Matcher
 
 SAMPLING = "method", "draws", "seed"
@@ -21,10 +18,11 @@ _NETCDF = b"\x89HDF"
 
 
 def run(options: Namespace) -> None:
-    asked = _fit_in(options) or sources.network(options.network, options)
-    net = getattr(asked, "model", asked)
+    fit = _fit_in(options)
+    net = fit.model if fit else sources.network(options.network, options)
+    asked = fit or net
     evidence, do = _states(net, "--evidence", options.evidence), _states(net, "--do", options.do)
-    nodes = [node_named(net, name) for name in options.nodes]
+    nodes = [net.node_named(name) for name in options.nodes]
     if options.table is None:
         refuse(options, (*sources.TABLE, "ids"), "a query without --table")
         nodes = nodes or [node for node in net.nodes if node not in evidence | do] or net.nodes
@@ -42,14 +40,8 @@ def run(options: Namespace) -> None:
         answer = net.query(nodes, rows, do=do)
     else:
         refuse(options, ["do"], "a table of evidence for a saved fit")
-        answer = {node: _predictive(asked, rows, node) for node in nodes}
+        answer = {node: asked.posterior_in_rows(rows, node) for node in nodes}
     deliver(pd.concat([own.add_prefix(f"{node}=") for node, own in answer.items()], axis=1), options)
-
-
-def node_named(net: Any, name: str) -> str:
-    if (place := Matcher(net.nodes).find(name)) is None:
-        raise unknown_node(name, net.nodes)
-    return net.nodes[place]
 
 
 def _fit_in(options: Namespace) -> Any:
@@ -59,7 +51,7 @@ def _fit_in(options: Namespace) -> Any:
         if path.suffix != ".nc" and file.read(len(_NETCDF)) != _NETCDF:
             return None
     refuse(options, (*SAMPLING, "format"), "a saved fit")
-    if not hasattr(fit := zoo.load(path), "network"):
+    if (fit := zoo.load(path)).model.data_kind != "nodes":
         raise ValueError(f"{path} holds a fit that is not a network's. Use predict or topics.")
     return fit
 
@@ -71,7 +63,7 @@ def _states(net: Any, flag: str, pairs: Iterable[str]) -> dict[str, str]:
         if not (cuts := [place for place, letter in enumerate(pair) if letter == "="]):
             raise ValueError(f"{flag} takes NODE=STATE, not {pair!r}.")
         cut = next((cut for cut in cuts if find(pair[:cut]) is not None), cuts[0])
-        node, state = node_named(net, pair[:cut]), pair[cut + 1 :]
+        node, state = net.node_named(pair[:cut]), pair[cut + 1 :]
         if found.setdefault(node, state) != state:
             raise ValueError(f"{flag} gives {node!r} two states, {found[node]!r} and {state!r}.")
     return found
@@ -85,10 +77,3 @@ def _by_state(answer: Any) -> pd.DataFrame:
     for node, errors in (answer.standard_errors or {}).items():
         tables[node]["standard_error"] = errors
     return pd.concat({node: own.rename(index=str) for node, own in tables.items()}, names=["node", "state"])
-
-
-def _predictive(fit: Any, rows: pd.DataFrame, node: str) -> pd.DataFrame:
-    """`predict_proba` leaves the node's own cell out, but here that is evidence too."""
-    probabilities, codes = fit.predict_proba(rows, node), encode(rows, fit.model.states, [node]).codes
-    certain = (codes == np.arange(probabilities.shape[1])).astype(float)
-    return probabilities.where(np.broadcast_to(codes == MISSING, certain.shape), certain)

@@ -11,7 +11,6 @@ import pandas as pd
 import ppl_models as zoo
 from ppl_models.cli.arguments import CORPORA, NETWORKS
 from ppl_models.cli.options import given, refuse
-from ppl_models.network.tables import unknown_node
 from ppl_models.tables.states import tidy
 from ppl_models.text_files import open_text, suffix_of
 
@@ -49,7 +48,8 @@ def table_of_nodes(path: str, options: Namespace, states: Mapping[str, Any]) -> 
     # Only a column that is no node can be in doubt, and its name is then the cause.
     rows = table(path, options, states=states, strict="rows")
     if stray := [name for name in rows.columns if name not in states]:
-        raise ValueError(f"{path}: {unknown_node(stray[0], states)} Rename that column, or --drop it.")
+        cause = zoo.BayesNet(list(states)).unknown_node(stray[0])
+        raise ValueError(f"{path}: {cause} Rename that column, or --drop it.")
     return rows
 
 

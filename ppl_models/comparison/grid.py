@@ -9,25 +9,21 @@ import numpy as np
 from inference.backends import EM, METHODS, Exact, as_method
 from inference.base import Interrupted, require_between, require_choice, require_count, require_executor
 from inference.running import MOST_CHAINS, Method
-from ppl_models.classify.naive_bayes import ClassModel
-from ppl_models.comparison.names import named
+from ppl_models.comparison.names import Some, named
 from ppl_models.comparison.result import Comparison
-from ppl_models.comparison.rows import Classes, Network, Program
 from ppl_models.comparison.study import Reference, Study
-from ppl_models.network.net import BayesNet
+from ppl_models.own.model import as_model
+from ppl_models.protocol.model import GenerativeModel, Program
 from ppl_models.protocol.subject import Request, Subject
-from ppl_models.topics.model import TopicModel
-from ppl_models.topics.subject import TopicSubject as Documents
 
-DEFAULT_METHODS = "gibbs", "svi", "nuts"
 DEFAULT_SHARE = 0.2
 MOST_REPEATS = 1000
 
 
 def compare(
-    models: Any,
+    models: Some[GenerativeModel | Program],
     data: Any = None,
-    methods: Any = None,
+    methods: Some[str | Method] | None = None,
     *,
     labels: Any = None,
     score: str = "held_out",
@@ -86,7 +82,7 @@ def compare(
     request = Request(data, labels, held_out, is_default and not is_loo, leave_out, is_loo, seed, options)
     if request.is_share:
         require_between("held_out", held_out, 0, 1)
-    subjects = _subjects(named(models, "models"), request)
+    subjects = _subjects(named(models, "models", as_model), request)
     grid = {
         name: named(_methods(methods, subject, len(subjects)), "methods", as_method)
         for name, subject in subjects.items()
@@ -100,18 +96,19 @@ def compare(
     return Comparison(study)
 
 
-def _subjects(models: dict[str, Any], request: Request) -> dict[str, Subject]:
-    kinds = {_kind(model) for model in models.values()}
+def _subjects(models: dict[str, GenerativeModel], request: Request) -> dict[str, Subject]:
+    kinds = {model.subject_type for model in models.values()}
     if len(kinds) > 1:
         raise TypeError(
             "Topic models, classifiers, networks and programs are each compared among themselves."
         )
-    kind = kinds.pop()
-    if stray := request.fit_options.keys() - kind.own_options:
+    kind, model = kinds.pop(), next(iter(models.values()))
+    offered = {*kind.own_options, *model.data_options}
+    if stray := request.fit_options.keys() - offered:
         raise TypeError(f"compare has no option {min(stray)!r} for these models.")
-    if request.labels is not None and kind is not Classes:
-        raise TypeError("labels is for NaiveBayes and GaussianMixture.")
-    if request.leave_out and not (request.is_loo and kind is Documents):
+    if request.labels is not None and "labels" not in offered:
+        raise TypeError("labels is for classifiers, such as NaiveBayes and GaussianMixture.")
+    if request.leave_out and not (request.is_loo and "leave_out" in offered):
         raise TypeError('leave_out is for topic models under score="loo".')
     subjects = {name: kind(model, request) for name, model in models.items()}
     for (first, one), (second, other) in combinations(subjects.items(), 2):
@@ -123,20 +120,11 @@ def _subjects(models: dict[str, Any], request: Request) -> dict[str, Subject]:
     return subjects
 
 
-def _kind(model: Any) -> Any:
-    for family, kind in ((TopicModel, Documents), (ClassModel, Classes), (BayesNet, Network)):
-        if isinstance(model, family):
-            return kind
-    if callable(model) and not isinstance(model, type):
-        return Program
-    raise TypeError(f"Expected a generative model, such as LDA(n_topics=10), or a program, not {model!r}.")
-
-
 def _methods(methods: Any, subject: Subject, n_models: int) -> Any:
     if methods is not None:
         return methods if isinstance(methods, dict | str | Method) else list(methods)
     if n_models == 1:
-        return DEFAULT_METHODS if subject.structure else DEFAULT_METHODS[1:]
+        return subject.usual_methods
     is_point = isinstance(subject.default_method, EM)
     return "gibbs" if is_point and subject.request.is_loo else subject.default_method
 

@@ -10,7 +10,6 @@ import xarray as xr
 from inference.base import require_count
 from inference.results import matched_sites
 from ppl_models.comparison.study import Study
-from ppl_models.protocol.subject import tree_of
 
 MOST_PANELS = 36
 
@@ -29,11 +28,11 @@ def overlaid_entries(
     if not runs:
         raise ValueError("No method finished, so there is no posterior to show.")
     standard, structure = next(iter(runs.values())), study.subjects[model].outline
-    posterior = tree_of(standard.fit)["posterior"].to_dataset().isel(chain=standard.marginals.chains)
+    posterior = standard.fit.idata["posterior"].to_dataset().isel(chain=standard.marginals.chains)
     chosen = _choose(posterior, variables, coords, n)
     entries: dict[str, dict[str, np.ndarray]] = {title: {} for title, _, _ in chosen}
     for name, run in runs.items():
-        tree = tree_of(run.fit)["posterior"].dataset
+        tree = run.fit.idata["posterior"].dataset
         sites = {site: tree[site].values for _, site, _ in chosen if site in tree.data_vars}
         own, theirs = run.marginals, standard.marginals
         sites = matched_sites(structure, sites, own.means, theirs.means, theirs.variances)

@@ -19,7 +19,7 @@ class Comparison:
 
     Attributes:
         table: The figures. `_se` is a standard error over the scored data, and `_mcse` a Monte Carlo error.
-        fits: The first repeat's fit of each. A program's is its `DataTree`.
+        fits: The first repeat's fit of each. A bare function's is its `DataTree`.
         failures: The error of each that failed, as text.
         references: For each model, the name of the run that its means and intervals are judged by.
         train, test: The shared split.
@@ -37,7 +37,7 @@ class Comparison:
             for name in [*methods, *([asked.name] if asked and not asked.is_automatic else [])]:
                 for run in study.runs(model, name).values():
                     if run.fit is not None and name in methods:
-                        self.fits[self._key(model, name)] = run.fit
+                        self.fits[self._key(model, name)] = study.subjects[model].returned(run.fit)
                     if run.failure:
                         self.failures.setdefault(self._key(model, name), run.failure)
 

@@ -10,10 +10,10 @@ from arviz_stats.base import array_stats
 from scipy import special
 
 from inference.backends import CVB0, EM, SVI, VariationalEM
-from inference.results import PosteriorSummary, marginals
+from inference.results import PosteriorSummary, evenly, marginals
 from inference.running import Method
-from ppl_models.programs import diagnose
-from ppl_models.protocol.subject import Subject, spaced_draws, spaced_places, tree_of
+from ppl_models.fit import Fit
+from ppl_models.protocol.subject import Subject
 
 LOO_DRAWS = 250
 LEAST_LOO_DRAWS = 100
@@ -52,7 +52,7 @@ def run_job(shared: tuple[dict[str, Subject], dict[str, Any]], job: Job) -> Run:
     subject = subjects[job.model]
     try:
         fit = subject.fit(job.method, seed=subject.request.seed + job.repeat, **options)
-        attrs, began = tree_of(fit).attrs, time.perf_counter()
+        attrs, began = fit.idata.attrs, time.perf_counter()
         compiling = attrs.get("compile_seconds", 0.0)
         run.figures = {"seconds": attrs["seconds"] - compiling, "compile_seconds": compiling}
         run.kind, run.fit = attrs["kind"], fit if (job.repeat, job.budget) == (0, 1) else None
@@ -74,17 +74,16 @@ def _has_closed_form(method: Method, subject: Subject) -> bool:
     return isinstance(method, EM | VariationalEM | CVB0)
 
 
-def _diagnose(run: Run, fit: Any, has_closed_form: bool) -> None:
-    tree = tree_of(fit)
-    diagnosis = diagnose(tree) if fit is tree else fit.diagnose()
+def _diagnose(run: Run, fit: Fit, has_closed_form: bool) -> None:
+    diagnosis = fit.diagnose()
     run.problems = diagnosis.problems
-    run.marginals = marginals(tree, "different modes" not in run.problems, has_closed_form)
+    run.marginals = marginals(fit.idata, run.problems, has_closed_form)
     if diagnosis.ess is not None and diagnosis.rhat is not None:
         rate = diagnosis.ess / run.figures["seconds"]
         run.figures |= {"ess": diagnosis.ess, "ess_per_second": rate, "rhat": diagnosis.rhat}
 
 
-def _score_held_out(run: Run, subject: Subject, fit: Any) -> None:
+def _score_held_out(run: Run, subject: Subject, fit: Fit) -> None:
     by_chain = subject.predictions(fit)
     pooled = _log_mean(by_chain)
     run.scores = subject.by_unit(pooled)
@@ -92,19 +91,17 @@ def _score_held_out(run: Run, subject: Subject, fit: Any) -> None:
     run.figures |= subject.other_figures(pooled)
 
 
-def _score_left_out(run: Run, subject: Subject, fit: Any) -> None:
-    tree, n_units = tree_of(fit), len(subject.sizes)  # type: ignore[arg-type]
-    n_chains = tree["posterior"].sizes["chain"]
-    places = spaced_places(tree, min(LOO_DRAWS, MOST_LOO_CELLS // (n_chains * n_units)))
+def _score_left_out(run: Run, subject: Subject, fit: Fit) -> None:
+    (n_chains, n_stored), n_units = fit.draws.shape, len(subject.sizes)  # type: ignore[arg-type]
+    places = evenly(n_stored, max(1, min(n_stored, LOO_DRAWS, MOST_LOO_CELLS // (n_chains * n_units))))
     if (n_draws := n_chains * len(places)) < LEAST_LOO_DRAWS:
         raise ValueError(
             f"LOO needs {LEAST_LOO_DRAWS} draws over all chains, and {n_draws} are stored or fit in memory "
             f"for {n_units:,} {subject.unit}s."
         )
     of_draw, logs = subject.log_likelihood(fit, held_out=False), np.empty((n_units, n_chains, len(places)))
-    for chain, draws in enumerate(spaced_draws(tree, len(places))):
-        for draw, values in enumerate(draws):
-            logs[:, chain, draw] = of_draw(values)
+    for chain, draw in np.ndindex(logs.shape[1:]):
+        logs[:, chain, draw] = of_draw(fit.draws.at(chain, places[draw]))
     # An empty document has probability one under every draw, and no tail to fit.
     varies = np.flatnonzero(np.ptp(logs, axis=(1, 2)) > 1e-9)
     run.scores, run.pareto_k = logs[:, 0, 0].copy(), np.full(n_units, np.nan)
@@ -120,7 +117,7 @@ def _score_left_out(run: Run, subject: Subject, fit: Any) -> None:
         run.problems += ("high Pareto k",)
     coords = {"chain": np.arange(n_chains), "draw": places}
     dims = "chain", "draw", f"left_out_{subject.unit}"
-    tree["log_likelihood"] = xr.Dataset({subject.unit: (dims, np.moveaxis(logs, 0, -1))}, coords)
+    fit.idata["log_likelihood"] = xr.Dataset({subject.unit: (dims, np.moveaxis(logs, 0, -1))}, coords)
 
 
 def _log_mean(logs: np.ndarray) -> np.ndarray:

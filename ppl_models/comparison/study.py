@@ -9,7 +9,7 @@ from inference.backends import Exact, Laplace
 from inference.base import Announcer, plain_bar, run_jobs
 from inference.running import Method
 from ppl_models.comparison.runs import Job, Run, run_job
-from ppl_models.protocol.subject import Subject, tree_of
+from ppl_models.protocol.subject import Subject
 
 ADVICE = (
     "To shorten it, use fewer repeats, methods or chains, shorter runs, less data or an executor. "
@@ -112,7 +112,7 @@ class Study:
             option: options[option] for option in ("warmup", "draws") if option in options
         }
         if "max_epochs" in options:
-            lengths = {"max_epochs": int(tree_of(first.fit)["chains"]["steps"].max())}
+            lengths = {"max_epochs": int(first.fit.idata["chains"]["steps"].max())}
         cuts = {
             tuple(math.ceil(length * budget) for length in lengths.values()): budget
             for budget in self.budgets

@@ -1,7 +1,6 @@
 """A belief network as it is declared: its graph, states and tables, checked once and never changed."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NoReturn, Self
 
@@ -10,6 +9,8 @@ import numpy as np
 from ppl_models.network import graph
 from ppl_models.network.graph import Nodes
 from ppl_models.network.tables import checked_array, checked_states, typed_array, unknown_node
+from ppl_models.subclasses import without_caches
+from ppl_models.tables.states import Matcher
 
 
 class Declaration:
@@ -86,11 +87,7 @@ class Declaration:
     __delattr__ = __setattr__
 
     def __getstate__(self) -> dict[str, Any]:
-        own = {
-            n: v
-            for n, v in vars(self).items()
-            if not isinstance(getattr(type(self), n, None), cached_property)
-        }
+        own = without_caches(self)
         return own | {name: dict(own[name]) for name in ("parents", "states", "arrays")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -112,6 +109,16 @@ class Declaration:
     def has_tables(self) -> bool:
         """False for a bare graph."""
         return bool(self.arrays)
+
+    def node_named(self, name: str) -> str:
+        """The node that a typed name stands for."""
+        if (place := Matcher(self.nodes).find(name)) is None:
+            raise self.unknown_node(name)
+        return self.nodes[place]
+
+    def unknown_node(self, name: str) -> ValueError:
+        """The error for a name that is no node's."""
+        return unknown_node(name, self.nodes)
 
     def d_separated(self, these: Nodes, those: Nodes, given: Nodes = ()) -> bool:
         """Whether the graph makes `these` independent of `those` once `given` are observed."""

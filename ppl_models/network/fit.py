@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -12,38 +12,38 @@ import xarray as xr
 
 from inference.base import require_between, require_count
 from inference.running import Method
+from ppl_models.display.markup import Html
 from ppl_models.fit import Fit, infer_into
-from ppl_models.network import results
+from ppl_models.network import page, results
 from ppl_models.network.answers import Labels, Marginals
 from ppl_models.network.evidence import Codebook, Evidence
-from ppl_models.network.frames import require_frame
+from ppl_models.network.frames import MISSING, encode, require_frame
 from ppl_models.network.graph import Nodes, named
-from ppl_models.network.learning import Training
-from ppl_models.network.net import BayesNet
-from ppl_models.network.posterior import Posterior
+from ppl_models.network.learning import NetworkTraining
+from ppl_models.network.posterior import TablePosterior
 from ppl_models.network.program import belief_network, site_names
+from ppl_models.network.queries import Network
+from ppl_models.subclasses import our_base
 
 BATCH_DRAWS = 200
 
 
-class NetworkFit(Fit):
+class NetworkFit[N: Network](Fit):
     """In `idata`, a node's table is `<name>_table` and its states are the dimension `<name>_state`.
 
     `names` gives that name for each node. It is the node's own unless netCDF or another name forbids it.
     """
 
-    def __init__(self, training: Training, idata: xr.DataTree) -> None:
+    def __init__(self, training: NetworkTraining, idata: xr.DataTree) -> None:
         super().__init__(training.graph, idata)
         self._training, self.names = training, site_names(training.graph.nodes)
         self._labels = Labels(training.graph.states)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("network", "_posterior")}
-
     @cached_property
-    def network(self) -> BayesNet:
+    def network(self) -> N:
         """The network with the tables' posterior means: the best chain's, if the chains disagree."""
-        return BayesNet.from_arrays(self.model.states, self.model.parents, self._posterior.means)
+        plain = cast(type[N], our_base(type(self.model)))
+        return plain.from_arrays(self.model.states, self.model.parents, self._posterior.means)
 
     def table(self, node: str, *, level: float = 0.9) -> pd.DataFrame:
         """Each entry of a node's table: its posterior mean, and the ends of its central credible interval."""
@@ -101,9 +101,21 @@ class NetworkFit(Fit):
         best = np.array([own.argmax(axis=0) for own in by_node])
         return self._labels.table(self.model.nodes, best, findings.index)
 
+    def posterior_in_rows(self, table: pd.DataFrame, node: str) -> pd.DataFrame:
+        """As `predict_proba`, with the node's own cell as evidence too."""
+        probabilities, codes = self.predict_proba(table, node), encode(table, self.model.states, [node]).codes
+        certain = (codes == np.arange(probabilities.shape[1])).astype(float)
+        return probabilities.where(np.broadcast_to(codes == MISSING, certain.shape), certain)
+
+    def page_parts(self) -> list[Html | None]:
+        return page.node_tables(self.network, self.table if self.draws.shape[1] > 1 else None)
+
+    def data_lines(self) -> list[str]:
+        return [f"Edges: {[f'{parent} -> {child}' for parent, child in self.model.edges]}"]
+
     @cached_property
-    def _posterior(self) -> Posterior:
-        return Posterior(self._training, self.idata)
+    def _posterior(self) -> TablePosterior:
+        return TablePosterior(self._training, self.draws)
 
     @property
     def _codebook(self) -> Codebook:
@@ -122,9 +134,8 @@ class NetworkFit(Fit):
         return results.saved_groups(self._training)
 
 
-def fit_network(training: Training, method: str | Method | None, **options: Any) -> NetworkFit:
-    if method is None:
-        method = "exact" if training.is_complete else "gibbs"
+def fit_network(training: NetworkTraining, method: str | Method | None, **options: Any) -> NetworkFit:
+    method = training.default_method if method is None else method
 
     def make_fit(tree: xr.DataTree) -> NetworkFit:
         return NetworkFit(training, results.label(tree, training))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,20 +12,18 @@ import pandas as pd
 from inference.base import LEAST_PRIOR, MOST_PRIOR, require_between, require_room
 from ppl_models.network import exact, frames, program
 from ppl_models.network.compiled import Compiled, impossible_rows
+from ppl_models.network.declaration import Declaration
 from ppl_models.network.evidence import Findings
 from ppl_models.network.graph import named, parents_first
 from ppl_models.network.tables import table_shape, typed_array
-
-if TYPE_CHECKING:
-    from ppl_models.network.net import BayesNet
 
 MOST_ENTRIES = 2**26
 
 type Prior = float | str | Mapping[str, Any]
 
 
-class Training(NamedTuple):
-    graph: BayesNet
+class NetworkTraining(NamedTuple):
+    graph: Declaration
     """Bare, with every node's states."""
     priors: dict[str, np.ndarray]
     """Each table's concentrations, zero where an entry is ruled out."""
@@ -35,6 +33,10 @@ class Training(NamedTuple):
     @property
     def is_complete(self) -> bool:
         return bool((self.codes != frames.MISSING).all())
+
+    @property
+    def default_method(self) -> str:
+        return "exact" if self.is_complete else "gibbs"
 
     @property
     def has_closed_form(self) -> bool:
@@ -61,8 +63,8 @@ class Training(NamedTuple):
 
 
 def prepare(
-    net: BayesNet, table: pd.DataFrame, prior: Prior = 1.0, equivalent_sample_size: float | None = None
-) -> Training:
+    net: Declaration, table: pd.DataFrame, prior: Prior = 1.0, equivalent_sample_size: float | None = None
+) -> NetworkTraining:
     """Check a table and a prior against a network."""
     states, codes = frames.encode(table, net.states, net.nodes)
     named(table.columns, net.parents)
@@ -75,14 +77,14 @@ def prepare(
     for node, cells in priors.items():
         if not cells.any(axis=-1).all():
             raise ValueError(f"The prior of {node!r} rules out every state in one of its rows.")
-    training = Training(graph, priors, codes, table.index.copy(deep=True))
+    training = NetworkTraining(graph, priors, codes, table.index.copy(deep=True))
     if not all(cells.all() for cells in priors.values()):
         _require_possible(training)
     return training
 
 
 def _concentrations(
-    graph: BayesNet, prior: Prior, equivalent_sample_size: float | None
+    graph: Declaration, prior: Prior, equivalent_sample_size: float | None
 ) -> dict[str, np.ndarray]:
     shapes = {node: table_shape(node, parents, graph.states) for node, parents in graph.parents.items()}
     for node, shape in shapes.items():
@@ -106,7 +108,7 @@ def _concentrations(
     return {node: _checked(node, given.get(node, 1.0), shape) for node, shape in shapes.items()}
 
 
-def _by_position(graph: BayesNet, node: str, concentration: Any) -> Any:
+def _by_position(graph: Declaration, node: str, concentration: Any) -> Any:
     """Labels count, since a graph that takes its states from a table may have them in another order."""
     is_pandas = isinstance(concentration, pd.Series | pd.DataFrame)
     if not is_pandas or isinstance(concentration.axes[-1], pd.RangeIndex):
@@ -127,7 +129,7 @@ def _checked(node: str, concentration: Any, shape: tuple[int, ...]) -> np.ndarra
     return cells
 
 
-def _require_possible(training: Training) -> None:
+def _require_possible(training: NetworkTraining) -> None:
     means = {node: cells / cells.sum(axis=-1, keepdims=True) for node, cells in training.priors.items()}
     net = Compiled(training.graph.states, training.graph.parents, means)
     by_row = exact.log_probability(net, training.findings)

@@ -20,7 +20,7 @@ from inference.junction import GAP
 from ppl_models.display.style import shortened
 from ppl_models.layout.placing import MARGIN, Point, lay_out
 from ppl_models.network.evidence import Codebook, Evidence, items
-from ppl_models.network.net import BayesNet
+from ppl_models.network.queries import Network
 
 MOST_BARS, MOST_LETTERS = 8, 26
 _PADDING, _HEADING, _ROW, _BAR, _PERCENT, _ARROW = 7, 22, 15, 52, 40, 7
@@ -70,7 +70,7 @@ class _Box:
         return round(width), _HEADING + (len(self.bars) * _ROW + _PADDING if self.bars else 0)
 
 
-def draw_network(net: BayesNet, evidence: Evidence, do: Mapping[str, Any] | None) -> Picture:
+def draw_network(net: Network, evidence: Evidence, do: Mapping[str, Any] | None) -> Picture:
     """Boxes have no bars if the network has no tables, or is too large for exact inference."""
     if isinstance(evidence, pd.DataFrame):
         raise TypeError("A picture takes one mapping of evidence, not a DataFrame.")
@@ -103,7 +103,7 @@ def draw_network(net: BayesNet, evidence: Evidence, do: Mapping[str, Any] | None
     return Picture("\n".join(parts))
 
 
-def _headings(net: BayesNet, evidence: Mapping[str, Any], do: Mapping[str, Any]) -> dict[str, str]:
+def _headings(net: Network, evidence: Mapping[str, Any], do: Mapping[str, Any]) -> dict[str, str]:
     """What is known of some nodes, in words as well as in colour."""
     codebook, headings = Codebook(net.states), {}
     findings = codebook.findings(evidence, do)
@@ -116,7 +116,7 @@ def _headings(net: BayesNet, evidence: Mapping[str, Any], do: Mapping[str, Any])
     return headings
 
 
-def _bars(net: BayesNet, node: str, posteriors: Mapping[str, np.ndarray]) -> list[tuple[str, float]]:
+def _bars(net: Network, node: str, posteriors: Mapping[str, np.ndarray]) -> list[tuple[str, float]]:
     """The most probable states in their own order, and one bar for the rest."""
     if not posteriors:
         return []

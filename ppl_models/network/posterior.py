@@ -11,16 +11,15 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import xarray as xr
 
 from inference.base import paced
-from inference.junction import GAP, Tables, TooLarge, starts
+from inference.junction import Tables, TooLarge, starts
+from inference.results import Draws
 from ppl_models.network import exact
 from ppl_models.network.compiled import Compiled
 from ppl_models.network.evidence import Findings
-from ppl_models.network.learning import Training
+from ppl_models.network.learning import NetworkTraining
 from ppl_models.network.program import site_names
-from ppl_models.programs import diagnose
 
 ENOUGH_DRAWS = 100
 """Weights have collapsed if they leave fewer effective draws than this, and than half of those weighted."""
@@ -57,30 +56,18 @@ class Average(NamedTuple):
         )
 
 
-def chosen_chains(idata: xr.DataTree, has_hidden_node: bool) -> slice:
-    """All chains, or the best alone where their mean could lie between modes."""
-    kind, best = idata.attrs["kind"], idata.attrs["best_chain"]
-    problems = diagnose(idata).problems if kind == "markov" and idata["chains"].sizes["chain"] > 1 else ()
-    apart = kind == "optimiser" or "different modes" in problems or (has_hidden_node and problems)
-    return slice(best, best + 1) if apart else slice(None)
-
-
-class Posterior:
-    def __init__(self, training: Training, idata: xr.DataTree, chains: slice | None = None) -> None:
-        self._training, self._idata, graph = training, idata, training.graph
+class TablePosterior:
+    def __init__(self, training: NetworkTraining, draws: Draws) -> None:
+        self._training, graph = training, training.graph
         self._sites = {node: f"{name}_table" for node, name in site_names(graph.nodes).items()}
-        is_optimum = idata.attrs["kind"] == "optimiser"
-        self._is_point = is_optimum and idata["posterior"].sizes["draw"] == 1
-        self._is_independent = is_optimum or training.has_closed_form
-        if training.has_closed_form and not is_optimum:
-            self._chains, weights = chains or slice(None), training.concentrations()
+        self._is_point, self._is_independent = draws.is_point, draws.is_optimum or training.has_closed_form
+        self._chosen = draws
+        if training.has_closed_form and not draws.is_optimum:
+            # It has one mode, so no diagnosis is needed.
+            self._chosen, weights = draws.only(draws.sampled_chains), training.concentrations()
         else:
-            self._chains = chains or chosen_chains(idata, (training.codes == GAP).all(axis=0).any())
-            means = idata["posterior_mean"].variables
-            weights = {
-                node: means[site].values[self._chains].mean(axis=0, dtype=float)
-                for node, site in self._sites.items()
-            }
+            means = draws.means()
+            weights = {node: means[site] for node, site in self._sites.items()}
         self.means = {node: own / own.sum(axis=-1, keepdims=True) for node, own in weights.items()}
         self.net = Compiled(graph.states, graph.parents, self.means)
 
@@ -101,8 +88,8 @@ class Posterior:
     def scores_by_chain(self, findings: Findings, most_draws: int) -> np.ndarray:
         """Chains by new rows: the log predictive probability, from each of the chosen chains alone."""
         scores = []
-        for chain in range(self._idata["chains"].sizes["chain"])[self._chains]:
-            own = Posterior(self._training, self._idata, slice(chain, chain + 1))
+        for chain in self._chosen.chains:
+            own = TablePosterior(self._training, self._chosen.only([chain]))
             scores.append(log_evidence := exact.log_probability(own.net, findings))
             if not self._is_independent and (log_evidence > -np.inf).all():
                 scores[-1] = own.predictive(findings, own.net.families.order[:1], most_draws)[0]
@@ -208,8 +195,7 @@ class Posterior:
     def _draws_of(self, node: str) -> np.ndarray:
         if self._is_point:
             return self.means[node].reshape(1, -1)
-        draws = self._idata["posterior"].variables[self._sites[node]].values[self._chains]
-        return draws.reshape(-1, self.means[node].size)
+        return self._chosen.of_site(self._sites[node]).reshape(-1, self.means[node].size)
 
     @cached_property
     def _draws(self) -> np.ndarray:

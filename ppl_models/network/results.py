@@ -9,8 +9,8 @@ import pandas as pd
 import xarray as xr
 
 from inference.results import group_variables
-from ppl_models.network.learning import Training
-from ppl_models.network.net import BayesNet
+from ppl_models.network.declaration import Declaration
+from ppl_models.network.learning import NetworkTraining
 from ppl_models.network.program import site_names, table_dims
 from ppl_models.network.tables import table_shape
 from ppl_models.values import decode_index, decode_value, encode_index, encode_value
@@ -18,7 +18,7 @@ from ppl_models.values import decode_index, decode_value, encode_index, encode_v
 TABLE_GROUPS = ("posterior", "posterior_mean")
 
 
-def label(tree: xr.DataTree, training: Training) -> xr.DataTree:
+def label(tree: xr.DataTree, training: NetworkTraining) -> xr.DataTree:
     """Give each node one dimension of its states, write the zeros as zeros, and the gaps as -1."""
     graph, names = training.graph, site_names(training.graph.nodes)
     coords = {f"{name}_state": as_coordinate(graph.states[node]) for node, name in names.items()}
@@ -51,7 +51,7 @@ def as_coordinate(states: Sequence[Any]) -> np.ndarray:
     return np.array(texts if len(set(texts)) == len(texts) else [repr(state) for state in states])
 
 
-def saved_groups(training: Training) -> dict[str, xr.Dataset]:
+def saved_groups(training: NetworkTraining) -> dict[str, xr.Dataset]:
     graph, index = training.graph, training.row_labels
     network = {
         "parents": dict(graph.parents),
@@ -68,13 +68,13 @@ def saved_groups(training: Training) -> dict[str, xr.Dataset]:
     return {"network": xr.Dataset({"prior": ("entry", prior), "json": json.dumps(network)})}
 
 
-def restore_training(tree: xr.DataTree) -> Training:
+def restore_training(tree: xr.DataTree, kind: type[Declaration]) -> NetworkTraining:
     saved = json.loads(tree["network"]["json"].item())
     if "typed_states" in saved:
         states = {node: decode_value(own) for node, own in saved["typed_states"].items()}
     else:
         states = {node: _from_format_1(own) for node, own in saved["states"].items()}
-    graph = BayesNet.from_arrays(states, saved["parents"], None)
+    graph = kind.from_arrays(states, saved["parents"], None)
     flat, priors = np.asarray(tree["network/prior"]), {}
     for node in graph.nodes:
         shape = table_shape(node, graph.parents[node], states)
@@ -82,7 +82,7 @@ def restore_training(tree: xr.DataTree) -> Training:
         priors[node] = own.reshape(shape)
     cells = group_variables(tree, "observed_data")
     codes = np.stack([cells[name].values for name in site_names(graph.nodes).values()], axis=1)
-    return Training(graph, priors, codes, _row_labels(saved, len(codes)))
+    return NetworkTraining(graph, priors, codes, _row_labels(saved, len(codes)))
 
 
 def _storable(value: Any) -> Any:

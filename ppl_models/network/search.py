@@ -8,8 +8,8 @@ import pandas as pd
 
 from inference.base import LEAST_PRIOR, MOST_PRIOR, require_between, require_count
 from inference.graph_search import SCORES, Constraints, FamilyScores, ordered_search, tabu_search
+from ppl_models.network.declaration import Declaration
 from ppl_models.network.frames import MISSING, Coded, encode
-from ppl_models.network.net import BayesNet
 from ppl_models.network.tables import distinct, unknown_node
 
 type Edges = Iterable[tuple[str, str]]
@@ -33,7 +33,7 @@ def search_structure(
     tabu_length: int | None = None,
     restarts: int | None = None,
     seed: int = 0,
-) -> BayesNet:
+) -> Declaration:
     """The best graph found over the table's columns, with their states and no tables.
 
     "tabu" adds, removes and reverses edges. "k2" gives each node parents from those before it in `order`,
@@ -75,10 +75,10 @@ def search_structure(
 
 
 def score_structure(
-    net: BayesNet, table: pd.DataFrame, *, score: str = "bdeu", equivalent_sample_size: float | None = None
+    net: Declaration, table: pd.DataFrame, *, score: str = "bdeu", equivalent_sample_size: float | None = None
 ) -> float:
     """The score of the network's graph, in nats. Higher is better, and its tables play no part."""
-    if not isinstance(net, BayesNet):
+    if not isinstance(net, Declaration):
         raise TypeError(f"Expected a BayesNet, such as BayesNet(edges), not a {type(net).__name__}.")
     scores = _family_scores(encode(table, net.states, net.nodes), score, equivalent_sample_size)
     position = {node: index for index, node in enumerate(net.nodes)}
@@ -154,7 +154,7 @@ def _against_order(order: Sequence[str], nodes: list[str]) -> np.ndarray:
     return rank >= rank[:, None]
 
 
-def _bare_net(coded: Coded, edges: np.ndarray) -> BayesNet:
+def _bare_net(coded: Coded, edges: np.ndarray) -> Declaration:
     nodes = list(coded.states)
     parents = {node: [nodes[i] for i in row.nonzero()[0]] for node, row in zip(nodes, edges, strict=True)}
-    return BayesNet.from_arrays(coded.states, parents, None)
+    return Declaration.from_arrays(coded.states, parents, None)

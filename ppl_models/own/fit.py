@@ -17,10 +17,12 @@ from inference.prediction import NewData, derived_groups
 from inference.reading import Problem
 from inference.results import group_variables
 from inference.running import Method
+from ppl_models.display.markup import MOST_ROWS, Html, listed, note, table
 from ppl_models.fit import Fit
 from ppl_models.values import decode_value, encode_value
 
 GROUP = "arguments"
+MOST_SHOWN_ENTRIES = 512
 DERIVED_SHARE = 0.1
 """Of a fit's memory budget: what it spends unasked on each group that it derives from its draws."""
 
@@ -48,7 +50,7 @@ class ProgramFit(Fit):
         fit = cls(model, problem.data, tree)
         vars(fit)["problem"] = problem
         tree.attrs["program"] = getattr(model.program, "__name__", type(model.program).__name__)
-        derived_groups(fit._fitted, tree, coords, DERIVED_SHARE * tree.attrs["memory"])
+        derived_groups(fit.fitted, tree, coords, DERIVED_SHARE * tree.attrs["memory"])
         return fit
 
     @classmethod
@@ -125,12 +127,25 @@ class ProgramFit(Fit):
         data, new = (self.problem.data, ()) if data is None else (data, new)
         return self._new(data, new).predictions(np.random.default_rng(seed), draws, memory)
 
+    def page_parts(self) -> list[Html | None]:
+        sizes = {name: each[0].size for name, each in group_variables(self.idata, "posterior_mean").items()}
+        small = [str(name) for name, size in sizes.items() if size <= MOST_SHOWN_ENTRIES]
+        large = [name for name in sizes if name not in small]
+        left_out = f"Too large to show: {listed(large)}." * bool(large)
+        if not small:
+            return [note(left_out)]
+        first = (summary := self.summary(small)).head(MOST_ROWS)
+        columns = {"unknown": first.index.tolist()} | {
+            each: [f"{x:.3g}" for x in first[each]] for each in first
+        }
+        return [table(columns, len(summary), "entries"), note(f"The intervals hold 90%. {left_out}".strip())]
+
     def _new(self, data: Mapping[str, Any], new: Plates) -> NewData:
         if isinstance(data, pd.DataFrame):
             data = dict(data.items())
         if not isinstance(data, Mapping):
             raise TypeError(f"New data are a dict of the program's arguments, not a {type(data).__name__}.")
-        return NewData(self._fitted, data, new)
+        return NewData(self.fitted, data, new)
 
     def _entry_names(self, name: str, dims: tuple[Any, ...]) -> list[str]:
         labels = (

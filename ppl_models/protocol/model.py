@@ -33,6 +33,11 @@ class Estimator(ABC):
     default_method: ClassVar[Method | None] = None
     """None where the data decide."""
 
+    @property
+    def model_name(self) -> str:
+        """What tables and messages call it."""
+        return type(self).__name__
+
     @abstractmethod
     def fit(self, *data: Any, **options: Any) -> Result: ...
 
@@ -48,13 +53,14 @@ class Estimator(ABC):
 class GenerativeModel(Estimator):
     """A family gives the program, its arguments, a design to simulate on, and a way to hold data out."""
 
-    subject_type: ClassVar[type[Subject]]
-    """Splits its data and scores its fits, for `compare`."""
-
-    if TYPE_CHECKING:  # A subclass may make it a field.
+    if TYPE_CHECKING:  # A subclass may give these as fields, class attributes or properties.
 
         @property
         def program(self) -> Program: ...
+
+        @property
+        def subject_type(self) -> type[Subject]:
+            """What splits its data and scores its fits, for `compare`."""
 
     @abstractmethod
     def data(self, *data: Any, **options: Any) -> dict[str, Any]:
@@ -66,6 +72,11 @@ class GenerativeModel(Estimator):
     @abstractmethod
     def design_for(self, data: Any, complete: bool, **options: Any) -> Design:
         """The design of some data. With None it is a small one, which has gaps unless `complete`."""
+
+    def checked_design(self, data: Any, options: Mapping[str, Any], complete: bool = False) -> Design:
+        if stray := options.keys() - self.data_options:
+            raise TypeError(f"{min(stray)!r} is not an option here for {self.model_name}.")
+        return self.design_for(data, complete, **options)
 
     def structure(self, *data: Any, **options: Any) -> Structure:
         """The tables and draws that the back ends work from, on what `fit` takes. It prints in words."""

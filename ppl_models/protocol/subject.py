@@ -1,9 +1,9 @@
 """A model with its share of the data: all that a comparison needs to know about a family of models."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -11,8 +11,10 @@ import numpy as np
 import xarray as xr
 
 from inference.reading import Problem
+from inference.results import evenly
 from inference.running import Method
 from inference.structure import Arrays, Structure
+from ppl_models.fit import Fit
 
 HELD_OUT_DRAWS = 100
 """For each chain, and the same for every method, so that storing more draws wins nothing."""
@@ -61,6 +63,7 @@ class Subject(ABC):
     """
 
     own_options: ClassVar[tuple[str, ...]] = ()
+    """Those of `compare` that it takes, beside its model's `data_options`."""
     train: Any
     test: Any = None
     unit = per = "row"
@@ -84,18 +87,25 @@ class Subject(ABC):
     def log_likelihood(self, fit: Any, held_out: bool) -> ByDraw:
         """A function from one draw to the log likelihoods of the held-out units, or of the training ones."""
 
-    def fit(self, method: Method, **options: Any) -> Any:
+    @property
+    def usual_methods(self) -> Sequence[str | Method]:
+        """What one model is run by, unless methods are named."""
+        return ("gibbs", "svi", "nuts") if self.structure else ("svi", "nuts")
+
+    def fit(self, method: Method, **options: Any) -> Fit:
         return self.model.fit(self.train, method=method, **options, **self.request.fit_options)
+
+    def returned(self, fit: Fit) -> Fit | xr.DataTree:
+        """What the user is given for a fit."""
+        return fit
 
     def predictions(self, fit: Any) -> np.ndarray:
         """Each chain's log predictive probabilities of the held-out data, chains first."""
-        tree, of_draw = tree_of(fit), self.log_likelihood(fit, held_out=True)
-        by_chain = []
-        for draws in spaced_draws(tree, HELD_OUT_DRAWS):
-            total, count = np.array(-np.inf), 0
-            for values in draws:
-                total, count = np.logaddexp(total, of_draw(values)), count + 1
-            by_chain.append(total - np.log(count))
+        of_draw, by_chain = self.log_likelihood(fit, held_out=True), []
+        for chain in range(fit.draws.shape[0]):
+            places = evenly(fit.draws.shape[1], min(fit.draws.shape[1], HELD_OUT_DRAWS))
+            logs = (of_draw(fit.draws.at(chain, place)) for place in places)
+            by_chain.append(reduce(np.logaddexp, logs) - np.log(len(places)))
         return np.array(by_chain)
 
     def by_unit(self, predictions: np.ndarray) -> np.ndarray:
@@ -126,22 +136,3 @@ class Subject(ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("structure", "outline")}
-
-
-def tree_of(fit: Any) -> xr.DataTree:
-    return fit if isinstance(fit, xr.DataTree) else fit.idata
-
-
-def spaced_places(tree: xr.DataTree, most: int) -> np.ndarray:
-    n_draws = tree["posterior"].sizes["draw"]
-    return np.linspace(0, n_draws - 1, min(most, n_draws)).round().astype(int)
-
-
-def spaced_draws(tree: xr.DataTree, most: int) -> Iterator[Iterator[Arrays]]:
-    """For each chain, up to `most` of its draws, evenly spaced."""
-    tables = {str(name): table.values for name, table in tree["posterior"].data_vars.items()}
-    for chain in range(tree["posterior"].sizes["chain"]):
-        yield (
-            {name: np.asarray(table[chain, draw], float) for name, table in tables.items()}
-            for draw in spaced_places(tree, most)
-        )

@@ -45,6 +45,19 @@ class LSAFit(Result):
         """U S: the training documents by components."""
         return self.transform(self.corpus)
 
+    @property
+    def topics(self) -> pd.DataFrame:
+        return self.components
+
+    @property
+    def doc_topics(self) -> pd.DataFrame:
+        return self.doc_vectors
+
+    def summary(self, n_words: int = 8) -> pd.DataFrame:
+        """Each component's singular value, and the words that weigh most in it either way."""
+        strongest = (row.abs().nlargest(n_words).index for _, row in self.components.iterrows())
+        return self.singular_values.to_frame().assign(words=[" ".join(map(str, each)) for each in strongest])
+
     def transform(self, documents: Any) -> pd.DataFrame:
         """New documents' places. Unknown words are left out, and counted in `attrs["unknown_tokens"]`."""
         known, n_unknown = known_words(self.corpus, documents)

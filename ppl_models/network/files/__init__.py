@@ -6,15 +6,12 @@ import gzip
 from collections.abc import Collection
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from inference.base import replacing
+from ppl_models.network.declaration import Declaration
 from ppl_models.network.files import bif, dsc, hugin, xdsl, xmlbif
 from ppl_models.network.files.draft import Draft, Fault
 from ppl_models.text_files import is_gzipped, open_text, suffix_of
-
-if TYPE_CHECKING:
-    from ppl_models.network.net import BayesNet
 
 MAX_BYTES = 64 * 2**20
 """The most text in a file, after decompression."""
@@ -40,7 +37,9 @@ _NOT_READ = {
 }
 
 
-def read_network(path: str | PathLike[str], format: str | None = None, encoding: str = "utf-8") -> BayesNet:
+def read_network[N: Declaration](
+    kind: type[N], path: str | PathLike[str], format: str | None, encoding: str
+) -> N:
     """The network in a file. The suffix gives the format by default, and `.gz` means gzipped."""
     path = Path(path).expanduser()
     if cause := _NOT_READ.get(str(format or suffix_of(path)[1:])):
@@ -51,14 +50,14 @@ def read_network(path: str | PathLike[str], format: str | None = None, encoding:
     draft = Draft()
     try:
         parse(text, draft)
-        return draft.finish()
+        return draft.finish(kind)
     except Fault as fault:
         # A cause quotes names, which a damaged file can make as long as itself.
         cause = fault.cause if len(fault.cause) < 600 else f"{fault.cause[:300]} ... {fault.cause[-200:]}"
         raise ValueError(f"{path}, line {fault.line}: {cause}") from None
 
 
-def write_network(net: BayesNet, path: str | PathLike[str], format: str | None = None) -> None:
+def write_network(net: Declaration, path: str | PathLike[str], format: str | None = None) -> None:
     """Write UTF-8 with every digit of the tables. A failure leaves an earlier file whole."""
     path = Path(path)
     lines = _WRITERS[_choose_format(path, format, _WRITERS, "write")]

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from itertools import product
 
+from ppl_models.network.declaration import Declaration
 from ppl_models.network.files.blocks import NOISY, Block, lay_out, read_states
 from ppl_models.network.files.draft import Draft, Fault
 from ppl_models.network.files.names import written_states
 from ppl_models.network.files.scanner import C_COMMENT, Scanner, Syntax
-from ppl_models.network.net import BayesNet
 
 _SYNTAX = Syntax("{}()[]|;", comment=C_COMMENT, comment_start="/")
 _STATEMENT_TEXT = re.compile(r'(?:"[^"\n]*"|[^;])*+;')
@@ -71,7 +71,7 @@ def _read_block(scanner: Scanner) -> Block:
     return block
 
 
-def lines(net: BayesNet) -> Iterator[str]:
+def lines(net: Declaration) -> Iterator[str]:
     rule = (
         "A name in BIF is ASCII letters, digits and '_.%-', begins with a letter or '_', and is no keyword. "
         "A state can also be a whole number. Write XMLBIF instead"

@@ -7,7 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
-from ppl_models.network.net import BayesNet
+from ppl_models.network.declaration import Declaration
 from ppl_models.network.tables import checked_array, repeated, table_shape
 
 MAX_ENTRIES = 50_000_000
@@ -106,14 +106,14 @@ class Draft:
         return np.array(values).reshape(shape)
 
     @np.errstate(over="ignore")
-    def finish(self) -> BayesNet:
+    def finish[N: Declaration](self, kind: type[N]) -> N:
         if not self.states:
             raise Fault(1, "the file declares no nodes")
         for node, line in self._node_line.items():
             if node not in self.arrays:
                 raise Fault(line, f"{node!r} has no table. Is the file truncated?")
         try:
-            return BayesNet.from_arrays(self.states, self.parents, self.arrays)
+            return kind.from_arrays(self.states, self.parents, self.arrays)
         except ValueError as error:
             raise self._locate(error) from None
 

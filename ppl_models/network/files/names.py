@@ -2,12 +2,12 @@
 
 import re
 
-from ppl_models.network.net import BayesNet
+from ppl_models.network.declaration import Declaration
 from ppl_models.text_files import composed
 
 
 def written_states(
-    net: BayesNet, node_name: re.Pattern[str], state_name: re.Pattern[str], rule: str
+    net: Declaration, node_name: re.Pattern[str], state_name: re.Pattern[str], rule: str
 ) -> dict[str, list[str]]:
     """Each node's states as text, or an error for a name that would not be read back as it was written."""
     states = {node: [str(state) for state in net.states[node]] for node in net.nodes}

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from html import escape
 
+from ppl_models.network.declaration import Declaration
 from ppl_models.network.files.draft import Draft, unsupported
 from ppl_models.network.files.elements import parse_xml
 from ppl_models.network.files.names import written_states
-from ppl_models.network.net import BayesNet
 
 _WORD = r"[^\s\x00-\x1f\ud800-\udfff\ufffe\uffff]++"
 _NAME = re.compile(f"{_WORD}(?: {_WORD})*")
@@ -36,7 +36,7 @@ def parse(text: str, draft: Draft) -> None:
         draft.arrays[node] = draft.shaped(table.line, node, table.text.split(), shape)
 
 
-def lines(net: BayesNet) -> Iterator[str]:
+def lines(net: Declaration) -> Iterator[str]:
     states = written_states(
         net, _NAME, _NAME, "XMLBIF holds words with single spaces between them, and no control characters"
     )

@@ -10,18 +10,20 @@ from matplotlib.patches import Ellipse, FancyArrowPatch, FancyBboxPatch, Polygon
 from matplotlib.path import Path as Outline
 
 from ppl_models.display.style import BLUE, GREY, shortened
+from ppl_models.fit import Fit
 from ppl_models.layout.layers import Path, around
 from ppl_models.layout.placing import lay_out
+from ppl_models.own.model import as_model
 from ppl_models.plots.canvas import blank_page, ink, literal, paper, text_width, tint
 from ppl_models.plots.plates.graph import Node, read_graph
-from ppl_models.plots.plates.subjects import problem_of
+from ppl_models.protocol.model import GenerativeModel, Program
 
 _NAME_SIZE, _FAMILY_SIZE, _LABEL_SIZE, _MOST_LETTERS = 11, 8, 9.5, 24
 _HEIGHT, _LABEL_HEIGHT, _CLEARANCE, _PIXEL = 0.66, 0.16, 0.03, 0.01
 _SHADE = 0.5
 
 
-def plate(subject: Any, *data: Any) -> Figure:
+def plate(subject: GenerativeModel | Fit | Program, *data: Any) -> Figure:
     """The plate diagram of a model, a fit or a program, read from the sites that the program samples.
 
     Observed nodes are shaded, those observed in part are half shaded, and constants are bare names.
@@ -30,7 +32,11 @@ def plate(subject: Any, *data: Any) -> Figure:
         data: For a model, what its `fit` takes, which adds the plates' sizes. For a program, the dict of
             its arguments.
     """
-    problem, has_sizes = problem_of(subject, data)
+    if isinstance(subject, Fit) and data:
+        raise TypeError("A fit has its own data, so give no other.")
+    problem, has_sizes = (
+        subject.plate_problem() if isinstance(subject, Fit) else as_model(subject).plate_problem(*data)
+    )
     nodes, sizes = read_graph(problem)
     paths = sorted({path for node in nodes for path in around(node.plates)})
     labels = {

@@ -15,7 +15,6 @@ from inference.prediction.quantities import label_free
 from inference.prediction.ranks import fractional_rank, judge
 from inference.reading.problem import Problem
 from ppl_models.checking import calibration
-from ppl_models.checking.design import design_of
 from tests.ppl_models.checking.programs import coin, misled, regression
 from tests.zoo import MODELS
 
@@ -126,7 +125,7 @@ def test_ties_and_autocorrelation_leave_ranks_uniform():
 
 @pytest.mark.parametrize("name", EVERY_MODEL)
 def test_every_model_has_a_design_and_quantities_that_ignore_labels(name):
-    problem = design_of(EVERY_MODEL[name], None, {}).problem
+    problem = EVERY_MODEL[name].design_for(None, complete=False).problem
     posterior = zoo.infer(problem.program, problem.data, zoo.Gibbs(1, 3, 1), chains=1, seed=0)["posterior"]
     swapped = posterior.dataset
     if name not in ("naive Bayes", "`LDA`, labels"):

@@ -167,3 +167,30 @@ def test_bad_input_is_refused():
         zoo.posterior_predictive(idata, coin, FLIPS, var_names="chance")
     with pytest.raises(TypeError, match="Give the data"):
         zoo.prior_predictive(zoo.LDA(2))
+
+
+@pytest.mark.parametrize("y", [7, np.array([7, 6, 8])])
+def test_what_was_observed_may_be_none(y):
+    def binomial(ppl, y):
+        p = ppl.sample("p", ppl.distributions.Beta(1.0, 1.0))
+        ppl.sample("y", ppl.distributions.Binomial(10, p), obs=y)
+
+    idata = zoo.infer(binomial, {"y": y}, zoo.Exact(1000), chains=2, seed=0)
+    checks = zoo.posterior_predictive(idata, binomial, {"y": None}, seed=0)
+    drawn = checks["posterior_predictive"]["y"]
+    assert drawn.shape == (2, 1000)
+    assert drawn.mean() == pytest.approx(10 * (np.sum(y) + 1) / (10 * np.size(y) + 2), abs=0.2)
+    assert ("observed_data" in checks) == (np.ndim(y) == 0)
+
+
+def test_with_none_the_covariates_may_be_new():
+    def line(ppl, x, y=None):
+        slope = ppl.sample("slope", ppl.distributions.Normal(0.0, 10.0))
+        with ppl.plate("point", len(x)):
+            ppl.sample("y", ppl.distributions.Normal(slope * x, 0.1), obs=y)
+
+    x = np.linspace(1, 2, 5)
+    idata = zoo.infer(line, {"x": x, "y": 2 * x}, zoo.NUTS(50, 100), chains=1, seed=0)
+    np.testing.assert_allclose(zoo.posterior_predictive(idata, line, {"x": x})["observed_data"]["y"], 2 * x)
+    drawn = zoo.posterior_predictive(idata, line, {"x": [10.0, -10.0]}, seed=0)["posterior_predictive"]["y"]
+    np.testing.assert_allclose(drawn.mean(("chain", "draw")), [20, -20], atol=0.3)

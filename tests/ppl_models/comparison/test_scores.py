@@ -9,7 +9,7 @@ import pytest
 from scipy import special, stats
 
 import ppl_models as zoo
-from tests.ppl_models.comparison.examples import FLIPS, QUICK, coin, line
+from tests.ppl_models.comparison.examples import FLIPS, QUICK, Distorted, coin, line
 
 
 def scored(*arguments, **options):
@@ -72,7 +72,7 @@ def test_a_count_of_rows_follows_the_split():
     np.testing.assert_allclose(comparison.pointwise["svi"], expected, rtol=1e-5)
 
 
-def test_a_program_with_an_unknown_for_each_row_is_not_split():
+def test_a_program_with_an_unknown_for_each_row_is_split_only_if_asked():
     def coins(ppl, flips):
         with ppl.plate("coin", len(flips)):
             bias = ppl.sample("bias", ppl.distributions.Beta(1.0, 1.0))
@@ -84,7 +84,34 @@ def test_a_program_with_an_unknown_for_each_row_is_not_split():
     with pytest.raises(ValueError, match="no scores"):
         comparison.plot()
     with pytest.raises(ValueError, match="cannot be scored by rows"):
-        zoo.compare(coins, FLIPS, held_out=0.2)
+        zoo.compare(coins, FLIPS, score="loo")
+    # A new coin's bias has its prior.
+    np.testing.assert_allclose(scored(coins, FLIPS, QUICK, held_out=0.2).pointwise, np.log(0.5), atol=0.1)
+
+
+def test_new_groups_are_scored_whole_with_their_own_unknowns_integrated_out():
+    def classes(ppl, group, y, n_groups):
+        dist = ppl.distributions
+        centre = ppl.sample("centre", dist.Normal(0.0, 1.0))
+        with ppl.plate("group", n_groups):
+            effect = ppl.sample("effect", dist.Normal(centre, 1.0))
+        with ppl.plate("pupil", len(y)):
+            ppl.sample("y", dist.Normal(effect[group], 1.0), obs=y)
+
+    data = {"group": np.arange(9) % 3, "y": np.linspace(0, 2, 9), "n_groups": 3}
+    new = {"group": np.array([0, 0, 1, 1]), "y": np.array([0.0, 1.0, 3.0, 2.0]), "n_groups": 2}
+    comparison = scored(classes, data, zoo.NUTS(100, 200), held_out=new)
+    # Each group's mean has variance 4/3 about the centre, so the centre has precision 13/4.
+    exact = stats.multivariate_normal(np.full(2, 9 / 13), np.eye(2) + 1 + 4 / 13)
+    assert comparison.pointwise.index.name == "group"
+    np.testing.assert_allclose(comparison.pointwise["nuts"], exact.logpdf(new["y"].reshape(2, 2)), atol=0.15)
+
+
+def test_a_method_is_scored_by_its_own_draws_though_the_predictive_is_known():
+    comparison = scored(zoo.Model(coin), FLIPS, {"right": Distorted(), "low": Distorted(-4.0)})
+    heads = comparison.test["flips"] == 1
+    assert (comparison.pointwise["low"][heads] < comparison.pointwise["right"][heads] - 0.3).all()
+    assert comparison.fits["right"].model == zoo.Model(coin)
 
 
 def test_programs_are_ranked_only_if_they_observe_the_same_values():

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from ppl_models.network import files
-from ppl_models.network.files import read_network
+from ppl_models.network.net import BayesNet
 
 BIF = """network garden {
 }
@@ -96,7 +96,7 @@ def read(tmp_path):
     def read_text(name, text, saved_as="utf-8", **options):
         content = text.encode(saved_as)
         (tmp_path / name).write_bytes(gzip.compress(content) if name.endswith(".GZ") else content)
-        return read_network(tmp_path / name, **options)
+        return BayesNet.read(tmp_path / name, **options)
 
     return read_text
 
@@ -324,7 +324,7 @@ def test_files_from_other_programs_give_their_known_priors(shared_data):
     priors = json.loads((shared_data.parent / "cases" / "network_format_priors.json").read_text())
     assert len(priors) == 13
     for name, expected in priors.items():
-        found = read_network(shared_data / "network_formats" / name).query()
+        found = BayesNet.read(shared_data / "network_formats" / name).query()
         assert found.keys() == expected.keys()
         for node, marginal in expected.items():
             assert found[node].to_dict() == pytest.approx(marginal, abs=1e-5), (name, node)
@@ -339,14 +339,14 @@ def test_files_from_other_programs_give_their_known_priors(shared_data):
 )
 def test_bad_files_from_other_programs_are_refused(shared_data, name, cause):
     with pytest.raises(ValueError, match=cause):
-        read_network(shared_data / "network_formats" / name)
+        BayesNet.read(shared_data / "network_formats" / name)
 
 
 def test_every_published_network_is_read_whole(shared_data):
     paths = list((shared_data / "networks").glob("*.bif.gz"))
     assert len(paths) == 19
     for path in paths:
-        assert len(read_network(path).arrays) == gzip.decompress(path.read_bytes()).count(b"\nvariable ")
+        assert len(BayesNet.read(path).arrays) == gzip.decompress(path.read_bytes()).count(b"\nvariable ")
 
 
 @pytest.mark.parametrize(

@@ -119,6 +119,6 @@ def test_scores_are_of_the_same_posterior(method):
     table = three_clusters()
     fit = STAR.fit(table, method, prior=1e-3, chains=6, seed=0)
     new = pd.DataFrame(product([0, 1], repeat=6), columns=CHILDREN)
-    source = posterior.Posterior(learning.prepare(STAR, table, 1e-3), fit.idata)
+    source = posterior.TablePosterior(learning.prepare(STAR, table, 1e-3), fit.draws)
     [scores] = source.scores_by_chain(source.net.codebook.findings(new, None), 200)
     np.testing.assert_allclose(scores, fit.network.log_probability(new), atol=0.5)

@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose
 
 from ppl_models.datasets.networks import asia, sprinkler
 from ppl_models.network import compiled
-from ppl_models.network.net import METHODS, BayesNet
+from ppl_models.network.net import BayesNet
+from ppl_models.network.queries import METHODS
 from tests.inference.junction.brute_force import full_joint, margin, observe, random_network
 
 SAMPLERS = METHODS[1:]

@@ -1,14 +1,11 @@
-"""Classifiers, belief networks and users' programs in a comparison: the models of rows."""
+"""Classifiers and mixtures in a comparison."""
 
-import zlib
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from inference.junction import Tables
-from inference.prediction import NoRows, Rows
 from inference.reading import Problem
 from inference.running import Method
 from inference.structure import Arrays
@@ -16,14 +13,10 @@ from ppl_models.classify import rows as coded
 from ppl_models.classify.features import Gaussian
 from ppl_models.classify.rules import log_joint
 from ppl_models.corpus import Corpus
-from ppl_models.network import learning
-from ppl_models.network.compiled import Compiled
-from ppl_models.network.posterior import Posterior
-from ppl_models.programs import infer
-from ppl_models.protocol.subject import HELD_OUT_DRAWS, ByDraw, Request, Subject
+from ppl_models.protocol.subject import ByDraw, Request, Subject
 
 
-class Classes(Subject):
+class ClassSubject(Subject):
     """With labels, the held-out score is that of a row's class. Without, and under LOO, it is the row's."""
 
     def __init__(self, model: Any, request: Request) -> None:
@@ -70,8 +63,8 @@ class Classes(Subject):
         if not isinstance(self.train, Corpus):
             return super().predictions(fit)
         # A product over a document's words varies too much between draws to be averaged over them.
-        of_draw, chains = self.log_likelihood(fit, held_out=True), fit.idata["posterior"].sizes["chain"]
-        return np.array([of_draw(fit._values("posterior_mean", chain)) for chain in range(chains)])
+        of_draw, chains = self.log_likelihood(fit, held_out=True), fit.draws.shape[0]
+        return np.array([of_draw(fit.draws.means(chain)) for chain in range(chains)])
 
     def log_likelihood(self, fit: Any, held_out: bool) -> ByDraw:
         rows, label = self._rows, self._label
@@ -119,88 +112,3 @@ def _given(whole: Any, request: Request) -> tuple[Any, np.ndarray]:
     if len(stray := labels[(label < 0) & labels.notna()]):
         raise ValueError(f"The held-out class {stray.iloc[0]!r} is not one of {whole.classes.tolist()}.")
     return features, label
-
-
-class Network(Subject):
-    own_options = ("prior", "equivalent_sample_size")
-
-    def __init__(self, model: Any, request: Request) -> None:
-        graph = learning.prepare(model, request.data, **request.fit_options).graph
-        # A state that only the held-out rows have is still a state.
-        super().__init__(model if model.has_tables else graph, request)
-        self.train, self.test = request.data, request.held_out
-        if request.is_share:
-            self.train, self.test = (request.data.iloc[rows] for rows in request.split(len(request.data)))
-        self._training = learning.prepare(self.model, self.train, **request.fit_options)
-        if self.test is not None or request.is_loo:
-            self._scored = self.train if self.test is None else self.test
-            self.sizes = np.ones(len(learning.prepare(self.model, self._scored).codes), int)
-
-    @property
-    def default_method(self) -> str | Method:
-        return "exact" if self._training.is_complete else "gibbs"
-
-    def problem(self) -> Problem:
-        return Problem(self.model.program, self._training.arguments())
-
-    def predictions(self, fit: Any) -> np.ndarray:
-        posterior = Posterior(self._training, fit.idata)
-        return posterior.scores_by_chain(posterior.net.codebook.findings(self.test, None), HELD_OUT_DRAWS)
-
-    def log_likelihood(self, fit: Any, held_out: bool) -> ByDraw:
-        net = Compiled(fit.model.states, fit.model.parents, fit.network.arrays)
-        findings = net.codebook.findings(self._scored, None)
-        batch = net.batch(findings, ())
-
-        def of_draw(sites: Arrays) -> np.ndarray:
-            values = np.concatenate([sites[f"{name}_table"].ravel() for name in fit.names.values()])
-            return batch.tree.log_probability(net.tables(findings, Tables(values)), batch)
-
-        return of_draw
-
-
-class Program(Subject):
-    measure, own_options = "likelihood", ("coords",)
-
-    def __init__(self, model: Any, request: Request) -> None:
-        super().__init__(model, request)
-        problem = Problem(model, {} if request.data is None else request.data)
-        self.train = problem.data
-        if request.held_out is None and not request.is_loo:
-            return
-        try:
-            self._rows = rows = Rows(problem)
-        except NoRows as reason:
-            if not request.is_optional:
-                raise ValueError(f"The program's data cannot be scored by rows: {reason}.") from reason
-            self.note = f"Nothing is held out or scored, as the program has no independent rows: {reason}."
-            return
-        if request.is_share:
-            self.train, self.test = map(rows.take, request.split(rows.size))
-        elif request.held_out is not None:
-            if not isinstance(request.held_out, dict):
-                raise TypeError(f"held_out must be a share, or a dict of the columns {rows.columns}.")
-            self.test = Problem(model, rows.replaced(request.held_out)).data
-        self.unit = self.per = rows.unit
-        self.sizes = np.ones(len((self.test or self.train)[rows.columns[0]]), int)
-        self.note = f"The arguments with an entry for each {rows.unit} are {', '.join(rows.columns)}."
-        # Sorted, since two programs may lay the same observations out in different sites.
-        observed = [values.ravel() for _, values in problem.observed.values() if rows.size in values.shape]
-        self.signature = zlib.crc32(np.sort(np.concatenate(observed, dtype=np.float32))) if observed else None
-
-    @property
-    def scored_events(self) -> str:
-        return f"One observes the values of {', '.join(self.problem().observed) or 'a factor'}."
-
-    @property
-    def default_method(self) -> str | Method:
-        return "gibbs" if self.structure else "nuts"
-
-    def problem(self) -> Problem:
-        return Problem(self.model, self.train)
-
-    def fit(self, method: Method, **options: Any) -> Any:
-        return infer(self.model, self.train, method, **options, **self.request.fit_options)
-
-    def log_likelihood(self, fit: Any, held_out: bool) -> ByDraw:
-        return self._rows.log_likelihood(self.test if held_out else self.train)
