@@ -80,7 +80,7 @@ class Meanings(NamedTuple):
         for name in (name for name in table if name in (*self.text, *self.states) or self.missing):
             written = table[name].astype("str").fillna("")
             if name in self.states and name not in self.text:
-                table[name] = Column(written.to_numpy(), self.missing).among(self.states[name])
+                table[name] = Column(written.to_numpy(), self.missing).among(self.states[str(name)])
             else:
                 table[name] = written if name in self.text else table[name].mask(written.isin(self.missing))
         return table

@@ -59,7 +59,7 @@ def take_body(sheet: Sheet, top: pd.DataFrame, chosen: Collection[str], meanings
         _refuse_units(top, meanings.missing | states, meanings.text)
     if sheet.states is not None or sheet.blank_bare_gaps():
         meanings = meanings._replace(keep=meanings.keep | DOUBTFUL_GAPS)
-    labels, free = dict(enumerate(top)), {*chosen} - {*meanings.text, *meanings.states}
+    labels, free = dict(enumerate(top.columns)), {*chosen} - {*meanings.text, *meanings.states}
     samples = {at: {*own} - GAPS for at, own in enumerate(top.to_numpy().T) if labels[at] in free}
     marks = {at: decimal_marks(own) for at, own in samples.items()}
     usual = meanings.decimal or sheet.decimal or _usual_decimal(samples, marks, sheet.delimiter)
