@@ -4,13 +4,16 @@ import re
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir
+from numba import types
 from numba.core.caching import FunctionCache
+from numba.extending import intrinsic
 
 ROOT = Path(__file__).parents[2]
 OWN_IMPORT = re.compile(rb"^from ((?:inference|ppl_models)[\w.]*) import", re.MULTILINE)
@@ -70,6 +73,34 @@ def summing(function: Callable[..., Any]) -> Any:
 def inlined(function: Callable[..., Any]) -> Any:
     """A piece of a kernel, pasted into its caller so that its arrays cost no reference counting."""
     return numba.njit(function, inline="always", error_model="numpy")
+
+
+@cache
+def _on_row(function: Callable[..., float]) -> Any:
+    cells = types.CPointer(types.float64)
+    options = {"error_model": "numpy", "fastmath": {"contract"}}
+    compiler = partial(numba.cfunc, types.float64(types.float64, cells, cells), **options)
+    with suppress(RuntimeError):  # As for a kernel.
+        return compiler(cache=True)(function)
+    return compiler()(function)
+
+
+def address_of(function: Callable[[float, np.ndarray, np.ndarray], float]) -> int:
+    """For `call_on_row`. A kernel that is given an address needs no compiling again for a new function."""
+    return _on_row(function).address
+
+
+@intrinsic
+def call_on_row(_: Any, address: Any, value: Any, first: Any, second: Any, start: Any) -> Any:
+    """In a kernel, function(value, first[start:], second[start:]). Both arrays are contiguous float64."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        starts = [context.make_array(first)(context, builder, each).data for each in arguments[2:4]]
+        passed = [arguments[1], *(builder.gep(each, [arguments[4]]) for each in starts)]
+        function = ir.FunctionType(ir.DoubleType(), [each.type for each in passed])
+        return builder.call(builder.inttoptr(arguments[0], function.as_pointer()), passed)
+
+    return types.float64(types.int64, types.float64, first, second, types.int64), generate
 
 
 def fresh_seed(rng: np.random.Generator) -> np.uint64:

@@ -15,7 +15,6 @@ from numpyro import handlers
 
 from inference.reading.draws import COUNTED
 from inference.reading.problem import Problem
-from inference.structure.families import KNOWN, Dirichlet
 from inference.structure.graph import Arrays, Structure, UnsupportedProgram, Variable
 from inference.structure.site_values import as_sites, as_tables, site_variables, sites_of
 
@@ -33,7 +32,7 @@ def simulate(structure: Structure, rng: np.random.Generator, given: Arrays) -> A
             raise ValueError(f"{table.name!r} must have shape {table.shape}, not {given[table.name].shape}.")
     for draw in structure.draws:
         if draw.name not in given:
-            cells = draw.table.prior if draw.table.family is KNOWN else values[draw.table.name]
+            cells = draw.table.prior if draw.table.family.is_known else values[draw.table.name]
             values[draw.name] = draw.table.family.draw_values(rng, cells, draw.flat_rows(values))
     return values
 
@@ -146,7 +145,7 @@ class _Unobserved(numpyro.primitives.Messenger):
 
 def _with_draws_hidden(problem: Problem) -> Structure:
     """Read as observed, a parent is a fixed column, and its children would not follow a new draw of it."""
-    free = {draw.name for draw in problem.structure.draws if isinstance(draw.table.family, Dirichlet)}
+    free = {draw.name for draw in problem.structure.draws if draw.table.family.is_categorical}
     names = [site.name for site in problem.sites if site.is_observed and site.data_name in free]
 
     def program(ppl: Any, **data: Any) -> None:

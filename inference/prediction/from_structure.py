@@ -7,7 +7,7 @@ import numpy as np
 from inference.prediction.conditional import Conditional
 from inference.prediction.units import Units
 from inference.reading.problem import Problem
-from inference.structure.families import KNOWN, ZERO
+from inference.structure.floors import ZERO
 from inference.structure.graph import Arrays, Draw, Structure
 from inference.structure.site_values import as_tables
 from inference.summing.rows import by_unit
@@ -91,13 +91,13 @@ def tables_in(structure: Structure, values: Arrays) -> Arrays:
     """A structure's tables from values by site, kept off zero so that their logarithms are finite."""
     tables = as_tables(structure.tables, {name: np.asarray(each, float) for name, each in values.items()})
     shaped = {table.name: tables[table.name].reshape(table.shape) for table in structure.tables}
-    return shaped | {t.name: shaped[t.name].clip(ZERO) for t in structure.tables if not t.parts}
+    return shaped | {t.name: shaped[t.name].clip(ZERO) for t in structure.tables if t.family.is_positive}
 
 
 def log_likelihoods(draw: Draw, tables: Arrays, hidden: Arrays) -> np.ndarray:
     """Of each of a draw's elements, less its family's constant."""
     table, rows = draw.table, draw.rows(hidden)
-    cells = table.prior if table.family is KNOWN else tables[table.name]
+    cells = table.prior if table.family.is_known else tables[table.name]
     value = draw.value(hidden)
     terms = (
         amount * table.family.natural_at(cells, (*rows, cell)) for cell, amount in table.family.cells(value)

@@ -23,7 +23,6 @@ from inference.reading.problem import Problem
 from inference.results.draws import Draws, evenly
 from inference.results.tree import labelled
 from inference.structure.density import dim_names
-from inference.structure.families import DIRICHLET
 from inference.structure.graph import Arrays, UnsupportedProgram
 
 LEAST_DRAWS, MOST_DRAWS = 100, 2000
@@ -142,7 +141,11 @@ class NewData:
             conditional, ((each, np.zeros(size)) for each in draws), np.arange(size), {}, with_hidden
         )
         collapsed = found.effective_draws < min(LEAST_EFFECTIVE, len(draws) / 10)
-        if collapsed.any() and read and all(table.family is DIRICHLET for table in problem.structure.tables):
+        if (
+            collapsed.any()
+            and read
+            and all(table.family.learns_categories for table in problem.structure.tables)
+        ):
             # A long unit is a product of many entries, whose means then answer better than a few draws.
             log_likelihood, hidden = conditional.probabilities(self._kept(fitted.draws.means()))
             found.log_predictive[collapsed] = log_likelihood[collapsed]

@@ -18,7 +18,6 @@ from inference.prediction.tied import TiedDraws
 from inference.reading.problem import Problem
 from inference.results.draws import Draws
 from inference.structure.density import SiteLayout, dim_names
-from inference.structure.families import KNOWN
 from inference.structure.graph import Arrays, UnsupportedProgram
 from inference.summing.rows import by_unit
 
@@ -113,7 +112,7 @@ class FittedProgram:
         """What a site's values number: the dimension of the tables that it picks from, as a topic does."""
         draws = self.problem.structure.draws if self.problem.has_structure else ()
         for draw in (each for each in draws if each.name == name):
-            is_named = draw.table.family is not KNOWN and not draw.table.binary
+            is_named = not draw.table.family.is_known and not draw.table.binary
             if is_named and draw.table.dims[-1] not in draw.elements.plates.values():
                 return draw.table.dims[-1]
         return f"{name}_value"

@@ -11,7 +11,7 @@ from inference.prediction.forward import unknown_sites
 from inference.prediction.from_density import DensityConditional
 from inference.reading.problem import Problem
 from inference.results.draws import evenly
-from inference.structure.families import DIRICHLET, ZERO
+from inference.structure.floors import ZERO
 from inference.structure.graph import Arrays, Hidden, Structure, UnsupportedProgram, Variable
 from inference.structure.site_values import as_tables
 from inference.summing.summation import summation
@@ -74,7 +74,7 @@ def _label_dims(structure: Structure) -> set[str]:
 
 def _floored(structure: Structure, values: Arrays) -> Arrays:
     """Stored draws stop short of zero, so the truth and the draws get one floor."""
-    floors = {table.name: ZERO for table in structure.tables if not table.parts}
+    floors = {table.name: ZERO for table in structure.tables if table.family.is_positive}
     floors |= {hyper.name: LEAST_PRIOR for hyper in structure.hypers if hyper.conjugate}
     return values | {name: np.maximum(values[name], floor) for name, floor in floors.items()}
 
@@ -84,7 +84,9 @@ def _summed_log_likelihood(structure: Structure, values: Arrays) -> np.ndarray:
     sums, tables, naturals = summation(structure), as_tables(structure.tables, values), {}
     for table in structure.tables:
         cells = tables[table.name]
-        naturals[table.name] = table.family.natural(cells.clip(ZERO) if table.family is DIRICHLET else cells)
+        naturals[table.name] = table.family.natural(
+            cells.clip(ZERO) if table.family.learns_categories else cells
+        )
 
     def at(i: int) -> float:
         own, hypers = ({name: each[i] for name, each in group.items()} for group in (naturals, values))

@@ -9,6 +9,7 @@ import numpy as np
 from numpyro import distributions as dist
 from scipy import special
 
+from inference.reading.conjugacy import is_among, is_categorical_draw
 from inference.reading.expressions import Expression
 from inference.reading.lookups import (
     CELL,
@@ -21,12 +22,12 @@ from inference.reading.lookups import (
     locate,
     whole_numbers,
 )
-from inference.reading.normals import locate_normal, real_numbers
+from inference.reading.normals import locate_normal
 from inference.reading.priors import row_axes
 from inference.reading.tracing import Site
-from inference.structure.families import DIRICHLET, GAMMA, KNOWN, ZERO
+from inference.structure.families import KNOWN
+from inference.structure.floors import ZERO
 from inference.structure.graph import Column, Draw, Elements, Hidden, Table, UnsupportedProgram
-from inference.structure.normal import NORMAL
 
 COUNTED = (dist.MultinomialProbs, dist.BinomialProbs)
 BINARY = (dist.BernoulliProbs, dist.BernoulliLogits, dist.BinomialProbs)
@@ -92,25 +93,36 @@ def read_draw(
     is_plain = kept is None and site.distribution not in COUNTED
     elements = Elements(site.shape, site.plates, None if is_plain else index, log_orders)
     draw = Draw(site.name, table, plate, int(np.prod(shape)), picks, None, elements=elements)
+    family = table.family
+    can_hide = family.is_categorical and site.distribution not in COUNTED
     if values is None:
-        if table.family is GAMMA or site.distribution in COUNTED:
+        if not can_hide:
             raise UnsupportedProgram(site.name, "only a Categorical or a Bernoulli may be hidden")
         return Reading(draw, 0.0, kept)
-    if table.family is NORMAL:
-        reals = real_numbers(values.reshape(-1), site.name)
-        return Reading(replace(draw, observed=reals), float(NORMAL.log_constant(reals).sum()), kept)
-    limit, values = MOST_ELEMENTS if table.family is GAMMA else draw.n_values, values.reshape(-1)
+    values = values.reshape(-1) if family.is_discrete else _real_numbers(values, site.name)
+    if reason := family.refusal(values):
+        raise UnsupportedProgram(site.name, reason)
+    if not family.is_discrete:
+        return Reading(replace(draw, observed=values), float(np.sum(family.log_constant(values))), kept)
+    limit = draw.n_values if family.is_categorical else MOST_ELEMENTS
     if gaps is None or not gaps.any():
         observed = np.require(
             whole_numbers(values, limit, f"The values of {site.name!r}"), requirements=["C", "W"]
         )
-        log_constant += float(np.sum(table.family.log_constant(observed)))
+        log_constant += float(np.sum(family.log_constant(observed)))
         return Reading(replace(draw, observed=observed), log_constant, kept)
-    if table.family is GAMMA or site.distribution in COUNTED:
+    if not can_hide:
         raise UnsupportedProgram(site.name, "other sites depend on its missing counts")
     missing = gaps.reshape(-1) if kept is None else gaps[kept]
     clamped = whole_numbers(np.where(missing, 0, values), limit, f"The values of {site.name!r}") - missing
     return Reading(replace(draw, clamped=clamped), 0.0, kept)
+
+
+def _real_numbers(values: np.ndarray, site: str) -> np.ndarray:
+    values = np.array(values, float).reshape(-1)
+    if not np.isfinite(values).all():
+        raise ValueError(f"The values of {site!r} must be finite; found {values[~np.isfinite(values)][0]}.")
+    return values
 
 
 def _elements(site: Site, kept: np.ndarray | None) -> tuple[tuple[np.ndarray, ...], np.ndarray | None, Any]:
@@ -156,8 +168,8 @@ def _table_and_row(site: Site, place: Place, tables: Mapping[str, tuple[Site, Ta
         prior, table = tables[parts[0]]
         return table, tuple(place[axis] for axis in row_axes(prior))
     role, parameter = next(item for item in site.parameters.items() if item[0] != "total_count")
-    binary, is_rate = site.distribution in BINARY, site.distribution is dist.Poisson
-    has_cells = not binary and not is_rate
+    binary, is_categorical = site.distribution in BINARY, is_categorical_draw(site.distribution)
+    has_cells = is_categorical and not binary
     n_cells = parameter.shape[-1:] if has_cells else ()
     place = broadcast_place(place + (CELL,) * has_cells, parameter.shape, site.shape + n_cells)
     source, place = locate(parameter, place)
@@ -168,12 +180,12 @@ def _table_and_row(site: Site, place: Place, tables: Mapping[str, tuple[Site, Ta
         if source.shape[-1:] != n_cells or not (place[-1] is CELL or n_cells == (1,)):
             raise NotALookup
         place = place[:-1]
-    if not source.sites and not is_rate:
+    if not source.sites and is_categorical:
         return _known_table(site, source, role, binary), place
     if source.operation != "site" or source.name not in tables or role == "logits":
         raise NotALookup
     prior, table = tables[str(source.name)]
-    if table.family is not (GAMMA if is_rate else DIRICHLET) or table.binary != binary:
+    if not is_among(site.distribution, table.family.draws) or table.binary != binary:
         raise NotALookup
     return table, tuple(place[axis] for axis in row_axes(prior))
 

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 from jax.extend import core
 
-from inference.structure.families import compact
+from inference.structure.broadcast import compact
 
 IN_NUMPY = {"mul": np.multiply, "add": np.add}
 """What priors are usually made of, and so is worth doing without JAX."""

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from inference.structure.broadcast import compact
 from inference.structure.density import JointDensity
-from inference.structure.families import compact
 from inference.structure.graph import Column, Structure
 from inference.structure.symmetry import random_hypers
 
@@ -50,7 +50,8 @@ def links_and_rules(structure: Structure) -> Iterator[Any]:
         yield from (pick.key.values for pick in draw.parents if pick.key)
     for table in structure.tables:
         # A Gaussian's cells hold its scale in digits that float32 drops.
-        yield _rounded(table.family.parameters(table.prior)) if table.parts else table.family.name  # type: ignore[attr-defined]
+        parameters = table.family.parameters(table.prior)
+        yield _rounded(parameters) if parameters else table.family.name
     values = random_hypers(structure, 0)
     for term in (*(hyper.log_density for hyper in structure.hypers), *structure.side_terms.values()):
         yield _rounded(term(values, np))

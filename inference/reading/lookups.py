@@ -14,7 +14,7 @@ import numpy as np
 from jax.lax import GatherScatterMode
 
 from inference.reading.expressions import Expression, data_behind
-from inference.structure.families import compact
+from inference.structure.broadcast import compact
 
 CELL = object()
 FIRST = np.array(0)

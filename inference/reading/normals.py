@@ -7,11 +7,8 @@ from inference.reading.expressions import Expression
 from inference.reading.lookups import Known, NotALookup, Pick, Place, broadcast_place, locate
 from inference.reading.priors import row_axes
 from inference.reading.tracing import Site
+from inference.structure.families import NORMAL
 from inference.structure.graph import Table, UnsupportedProgram
-from inference.structure.normal import NORMAL
-
-LEAST_SPREAD = 1e-4
-"""Of the data, over their distance from zero. Past it, float32 draws of a mean are coarser than its error."""
 
 
 def normal_pairs(sites: list[Site]) -> list[tuple[Site, Site]]:
@@ -65,15 +62,6 @@ def locate_normal(site: Site, place: Place) -> tuple[tuple[str, str], Place]:
         raise NotALookup
     _require_same(row, other_row, mean.shape)
     return (str(mean.name), str(variance.name)), row
-
-
-def real_numbers(values: np.ndarray, site: str) -> np.ndarray:
-    values = np.array(values, float)
-    if not np.isfinite(values).all():
-        raise ValueError(f"The values of {site!r} must be finite; found {values[~np.isfinite(values)][0]}.")
-    if values.size and np.ptp(values) and values.std() < LEAST_SPREAD * abs(values.mean()):
-        raise UnsupportedProgram(site, "its values lie too far from zero for their spread; centre them")
-    return values
 
 
 def _as_power(node: Expression, place: Place, scaled: bool) -> tuple[Expression, Place, float]:

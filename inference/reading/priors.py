@@ -9,18 +9,13 @@ import numpy as np
 from numpyro import distributions as dist
 
 from inference.base.checks import LEAST_PRIOR, MOST_PRIOR
+from inference.reading.conjugacy import family_of_prior
 from inference.reading.expressions import Expression, known
 from inference.reading.tracing import Site
-from inference.structure.families import DIRICHLET, GAMMA, RULED_OUT, ZERO, Family, compact
+from inference.structure.broadcast import compact
+from inference.structure.families import Family
+from inference.structure.floors import RULED_OUT, ZERO
 from inference.structure.graph import Hyper, Rule, Table, UnsupportedProgram
-
-CELLS: dict[type, tuple[Family, list[str | None]]] = {
-    dist.Dirichlet: (DIRICHLET, ["concentration"]),
-    dist.Beta: (DIRICHLET, ["concentration0", "concentration1"]),
-    dist.Gamma: (GAMMA, ["concentration", "rate"]),
-    dist.Exponential: (GAMMA, [None, "rate"]),
-}
-"""Each conjugate prior's family, and the parameters that are its cells. `None` stands for a one."""
 
 
 def row_axes(site: Site) -> list[int]:
@@ -28,11 +23,11 @@ def row_axes(site: Site) -> list[int]:
     return [axis for axis, size in enumerate(site.shape) if size != 1 or axis in site.plates]
 
 
-def read_table(site: Site, starts: Mapping[str, np.ndarray]) -> Table:
+def read_table(site: Site, family: Family, starts: Mapping[str, np.ndarray]) -> Table:
     """`starts` holds a value of each hyperparameter, at which the table's `prior` is taken."""
     if site.masks:
         raise UnsupportedProgram(site.name, "a prior cannot be masked")
-    family, names = CELLS[site.distribution]
+    names = family.priors[site.distribution.__name__]
     parts = [site.parameters[name] if name else known(1.0) for name in names]
     axes = row_axes(site)
 
@@ -46,7 +41,7 @@ def read_table(site: Site, starts: Mapping[str, np.ndarray]) -> Table:
     cells = compact(whole).astype(float)
     allowed = (cells >= LEAST_PRIOR) & (cells <= MOST_PRIOR)
     if (
-        not (allowed | ((cells >= 0) & (cells < RULED_OUT) & (family is DIRICHLET))).all()
+        not (allowed | ((cells >= 0) & (cells < RULED_OUT) & family.is_categorical)).all()
         or not allowed.any(axis=-1).all()
     ):
         raise ValueError(
@@ -58,11 +53,12 @@ def read_table(site: Site, starts: Mapping[str, np.ndarray]) -> Table:
         if np.all(cells == cells.take([0], axis)):
             cells = cells.take([0], axis)
     rule = Rule(prior, site.inputs, _factors(site, axes)) if site.inputs else None
-    dims = tuple(site.dims[axis] for axis in axes) + ((f"{site.name}_value",) if family is DIRICHLET else ())
-    prior_view = np.broadcast_to(cells, whole.shape)
-    return Table(
-        site.name, dims, whole.shape[: len(dims)], family, prior_view, rule, site.distribution is dist.Beta
+    dims = tuple(site.dims[axis] for axis in axes) + (
+        (f"{site.name}_value",) if family.is_categorical else ()
     )
+    prior_view = np.broadcast_to(cells, whole.shape)
+    binary = family.is_categorical and site.distribution is dist.Beta
+    return Table(site.name, dims, whole.shape[: len(dims)], family, prior_view, rule, binary)
 
 
 def _factors(site: Site, kept: list[int]) -> dict[str, tuple[int, ...]] | None:
@@ -99,12 +95,9 @@ def read_hyper(site: Site) -> Hyper:
         raise UnsupportedProgram(site.name, "its support depends on other values")
     assert site.log_density is not None
     shape, transform = site.shape + site.event_shape, dist.biject_to(site.support)
-    plain = (
-        site.distribution in CELLS
-        and not (site.inputs or site.masks)
-        and len(row_axes(site)) == len(site.shape)
-    )
-    own = read_table(site, {}) if plain and site.distribution is not dist.Beta else None
+    family = family_of_prior(site.distribution) if site.distribution is not dist.Beta else None
+    plain = not (site.inputs or site.masks) and len(row_axes(site)) == len(site.shape)
+    own = read_table(site, family, {}) if plain and family and family.has_gamma_entries else None
     if own:
         start = own.family.mean(own.prior)
     else:
@@ -120,7 +113,7 @@ def stays_conjugate(hyper: Hyper, tables: list[Table], others: list[Site]) -> bo
         return False
     if any(rule.factors is None for _, rule in below):
         return False
-    if hyper.conjugate.family is GAMMA:
+    if not hyper.conjugate.family.is_categorical:
         return True
     # Weights that sum to one must leave each row's total concentration as it is.
     return len(hyper.shape) == 1 and all(

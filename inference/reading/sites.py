@@ -4,15 +4,15 @@ from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
-from numpyro import distributions as dist
 
+from inference.reading.conjugacy import family_of_prior, is_among, is_discrete_draw
 from inference.reading.draws import Reading, mask_of, read_draw
 from inference.reading.expressions import Expression
 from inference.reading.lookups import check_indices
 from inference.reading.normals import normal_pairs, read_normal_table
-from inference.reading.priors import CELLS, read_hyper, read_table, stays_conjugate
-from inference.reading.tracing import DRAWS, Site
-from inference.structure.families import DIRICHLET
+from inference.reading.priors import read_hyper, read_table, stays_conjugate
+from inference.reading.tracing import Site
+from inference.structure.families import NORMAL, Family
 from inference.structure.graph import Draw, Hidden, Hyper, Structure, Table, UnsupportedProgram
 
 
@@ -35,9 +35,13 @@ def _assemble(sites: list[Site]) -> Structure:
     if len(paired) < 2 * len(pairs):
         raise UnsupportedProgram(pairs[-1][0].name, "several means share one variance")
 
+    families = {site.name: family for site in sites if (family := _family(site, sites))}
+    sources = families | dict.fromkeys(paired, NORMAL)
+
     def is_draw(site: Site) -> bool:
-        is_normal = site.distribution is dist.Normal and site.is_observed and bool(site.inputs & paired)
-        return is_normal or site.distribution in DRAWS
+        """A continuous site is a draw only if it is data, and comes from a table of its family."""
+        listed = (is_among(site.distribution, sources[name].draws) for name in site.inputs & sources.keys())
+        return is_discrete_draw(site.distribution) or (site.is_observed and any(listed))
 
     drawn = _merge_partly_observed([site for site in sites if is_draw(site)])
     others = [site for site in sites if not is_draw(site) and site.name not in paired]
@@ -46,9 +50,7 @@ def _assemble(sites: list[Site]) -> Structure:
     table_sites = [
         site
         for site in others
-        if site.distribution in CELLS
-        and not site.is_observed
-        and (site.name in looked_up or site.name not in used_above)
+        if site.name in families and (site.name in looked_up or site.name not in used_above)
     ]
     above = [site for site in others if not any(site is each for each in table_sites)]
     hyper_names = {site.name for site in above if not site.is_observed}
@@ -67,7 +69,7 @@ def _assemble(sites: list[Site]) -> Structure:
 
     hypers = [read_hyper(site) for site in above if not site.is_observed]
     tables = {
-        site.name: (site, read_table(site, {each.name: each.start for each in hypers}))
+        site.name: (site, read_table(site, families[site.name], {each.name: each.start for each in hypers}))
         for site in table_sites
     } | {mean.name: (mean, read_normal_table(mean, variance)) for mean, variance in pairs}
     readings: dict[str, Reading] = {}
@@ -84,6 +86,15 @@ def _assemble(sites: list[Site]) -> Structure:
             site.name: site.log_density.evaluate for site in above if site.is_observed and site.log_density
         },
         log_constant=sum(reading.log_constant for reading in readings.values()),
+    )
+
+
+def _family(site: Site, sites: list[Site]) -> Family | None:
+    """That of the table that an unknown would be."""
+    if site.is_observed:
+        return None
+    return family_of_prior(
+        site.distribution, (each.distribution for each in sites if site.name in each.inputs)
     )
 
 
@@ -128,7 +139,7 @@ def _value_dims(tables: list[Table], draws: list[Draw], sites: list[Site]) -> di
         fitting = (name for name in free if name not in table.dims and sizes.get(name, size) == size)
         return (*table.dims[:-1], next(fitting, table.dims[-1]))
 
-    return {table.name: named(table) for table in tables if table.family is DIRICHLET}
+    return {table.name: named(table) for table in tables if table.family.learns_categories}
 
 
 def _placed(hyper: Hyper, tables: list[Table], above: list[Site]) -> Hyper:

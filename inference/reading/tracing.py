@@ -17,15 +17,11 @@ from numpyro import distributions as dist
 from numpyro import handlers
 from numpyro.primitives import Messenger
 
+from inference.reading.conjugacy import is_discrete_draw
 from inference.reading.expressions import Expression, data_behind, expressions, known, latent
 from inference.reading.libraries import jax_arrays, using_numpyro, whole_plates
 from inference.structure.density import dim_names, plates_by_axis
 from inference.structure.graph import UnsupportedProgram
-
-DRAWS = (
-    *(dist.CategoricalProbs, dist.CategoricalLogits, dist.BernoulliProbs, dist.BernoulliLogits),
-    *(dist.MultinomialProbs, dist.BinomialProbs, dist.Poisson),
-)
 
 SCALARS = (bool, int, float, str, type(None))
 PURE = ("abs", "enumerate", "float", "int", "len", "max", "min", "range", "sum", "tuple", "zip")
@@ -215,7 +211,7 @@ def _arguments(message: dict[str, Any]) -> tuple[Any, ...]:
     parameters = {name: vars(base)[name] for name in base.arg_constraints if name in vars(base)}
     if type(base) is dist.InverseGamma:
         parameters = {"concentration": base.concentration, "rate": base.rate}
-    log_density = fn.log_prob(value).sum() if type(base) not in DRAWS else None
+    log_density = None if is_discrete_draw(type(base)) else fn.log_prob(value).sum()
     return parameters, [layer._mask for layer in _masked(fn)], value, log_density
 
 

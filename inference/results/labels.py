@@ -7,13 +7,10 @@ from itertools import combinations
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from inference.structure.families import GAMMA
 from inference.structure.graph import Arrays, Draw, Structure, Table, Variable
-from inference.structure.normal import NORMAL
 from inference.structure.site_values import as_tables, is_split, sites_of
 from inference.structure.symmetry import VALUES, Move, renumbered, symmetries
 
-BLAS_ONE_THREAD = 2**18
 LEAST_ERROR = 1e-3
 """Of a site's size: what stands for its posterior spread where it has none, as in a point estimate."""
 
@@ -169,26 +166,8 @@ def _likeness(
 ) -> np.ndarray:
     """Of each of the reference's labels to each of one's own. Both have their labels first."""
     first, second = (each.reshape(len(each), -1) for each in (reference, own))
-    family = variable.family if isinstance(variable, Table) else None
-    if family not in (None, NORMAL, GAMMA) and first.shape[1] > 1:
-        first, second = _unit_roots(first), _unit_roots(second)
-        # Past its threshold BLAS wakes threads, which spin for a while and take cores from the chains.
-        in_between = n_summed and BLAS_ONE_THREAD < len(first) * first.size < 1e9
-        return np.einsum("ij,kj->ik", first, second) if in_between else first @ second.T
+    if isinstance(variable, Table):
+        return variable.family.affinity(first, second, n_summed)
     first, second = first.astype(float), second.astype(float) / max(n_summed, 1)
-    if family is None:
-        scale = np.fmax(variance, (LEAST_ERROR * np.abs(first).max()) ** 2) or 1.0
-        return (first - first.mean()) @ (second - first.mean()).T / scale
-    first = first[:, None]
-    if family is GAMMA:
-        return np.exp(-((np.sqrt(first) - np.sqrt(second)) ** 2) / 2).sum(axis=-1)
-    if family is NORMAL:
-        gap, both = first[..., ::2] - second[..., ::2], first[..., 1::2] + second[..., 1::2]
-        overlap = np.sqrt(2 * np.sqrt(first[..., 1::2] * second[..., 1::2]) / both)
-        return np.sum(overlap * np.exp(-(gap**2) / (4 * both)), axis=-1)
-    return np.sqrt(first * second)[..., 0]
-
-
-def _unit_roots(rows: np.ndarray) -> np.ndarray:
-    roots = np.sqrt(rows, dtype=np.float32)
-    return roots / np.sqrt(np.einsum("ij,ij->i", roots, roots))[:, None]
+    scale = np.fmax(variance, (LEAST_ERROR * np.abs(first).max()) ** 2) or 1.0
+    return (first - first.mean()) @ (second - first.mean()).T / scale

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from inference.reading.problem import Observed, Problem
 from inference.reading.sites import assemble
-from inference.structure.families import compact
+from inference.structure.broadcast import compact
 from inference.structure.graph import Rule, Structure, Table, UnsupportedProgram
 from inference.summing.tokens import TokenPattern
 

@@ -7,7 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from inference.base.compiled import kernel
-from inference.structure.families import DIRICHLET, compact, log_rising, row_priors, row_totals
+from inference.structure.broadcast import compact, row_priors
+from inference.structure.families.dirichlet import log_rising, row_totals
 from inference.structure.graph import Arrays, Table, Variable
 
 MOST_PENDING_PRIORS = 64
@@ -99,7 +100,9 @@ class LazyEstimate(Estimate):
 
 def lazy_means(tables: tuple[Table, ...], counts: Arrays) -> Estimates:
     """As `posterior_means`, for counts that will not change while these are in use."""
-    large = (table for table in tables if table.family is DIRICHLET and table.prior.size > LEAST_LAZY_CELLS)
+    large = (
+        table for table in tables if table.family.learns_categories and table.prior.size > LEAST_LAZY_CELLS
+    )
     lazy: Estimates = {table.name: LazyEstimate(table, counts[table.name]) for table in large}
     return posterior_means(tuple(table for table in tables if table.name not in lazy), counts) | lazy
 

@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from inference.base.snapshots import Arrays as Arrays
+from inference.structure.broadcast import compact
 from inference.structure.density import JointDensity
-from inference.structure.families import KNOWN, NO_PRIOR, RULED_OUT, ZERO, Dirichlet, Family, compact
+from inference.structure.families import Family
+from inference.structure.floors import LEAST_LOG_WEIGHT, RULED_OUT, ZERO
 
 type Formula = Callable[[Mapping[str, Any], ModuleType], Any]
 """A function of the hyperparameters' values, in NumPy or `jax.numpy`."""
@@ -69,15 +71,16 @@ class Table(Variable):
     @cached_property
     def has_zeros(self) -> bool:
         """Whether the prior rules some cells out."""
-        return isinstance(self.family, Dirichlet) and bool(compact(self.prior).min() <= ZERO)
+        return self.family.is_categorical and bool(compact(self.prior).min() <= ZERO)
 
     @cached_property
     def without_prior(self) -> Table:
         """For maximum likelihood."""
-        if self.parts:
-            return replace(self, prior=NO_PRIOR * self.prior)
-        least = np.minimum(compact(self.prior), NO_PRIOR)
-        return replace(self, prior=np.broadcast_to(least, self.prior.shape))
+        return replace(self, prior=self.family.without_prior(self.prior))
+
+    def ruled_out(self, logs: np.ndarray) -> np.ndarray:
+        """Natural parameters in which the cells that the prior rules out weigh nothing."""
+        return np.where(compact(self.prior) > ZERO, logs, LEAST_LOG_WEIGHT) if self.has_zeros else logs
 
     def at(self, hypers: Arrays) -> Table:
         if self.rule is None:
@@ -222,7 +225,7 @@ class Draw:
             if self.clamped is None
             else "partly observed"
         )
-        source = f"{'known ' * (self.table.family is KNOWN)}{self.table.name}{row}"
+        source = f"{'known ' * self.table.family.is_known}{self.table.name}{row}"
         each = f"one for each {self.plate} ({self.size:,})"
         likelihood = "Bernoulli" if self.table.binary else self.table.family.likelihood
         return f"{self.name}: {kind} {likelihood} from {source}, {each}"
@@ -265,7 +268,7 @@ class Structure:
     @cached_property
     def known(self) -> tuple[Table, ...]:
         """Tables of probabilities that the program is given."""
-        return tuple(draw.table for draw in self.draws if draw.table.family is KNOWN)
+        return tuple(draw.table for draw in self.draws if draw.table.family.is_known)
 
     @cached_property
     def observed_counts(self) -> Arrays:

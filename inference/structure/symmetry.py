@@ -11,8 +11,8 @@ from itertools import combinations, islice, pairwise
 import jax
 import numpy as np
 
+from inference.structure.broadcast import compact
 from inference.structure.density import JointDensity, frozen_stream
-from inference.structure.families import compact
 from inference.structure.graph import Arrays, Column, Draw, Hidden, Structure, Table
 
 VALUES = -1

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from inference.structure.families import KNOWN
+from inference.structure.families import DIRICHLET
 from inference.structure.graph import Arrays, Column, Draw, Hidden, Structure, UnsupportedProgram
 from inference.summing.distinct import distinct_rows
 from inference.summing.levels import Level, find_levels
@@ -22,7 +22,6 @@ from inference.summing.terms import Natural, TableCells, Term, as_terms, sum_by
 
 MOST_CELLS = 2**28
 MOST_AXES = 31
-IMPOSSIBLE = -1e30
 """The log weight of any value but the one that was seen. It is finite, so that gradients are."""
 
 
@@ -99,8 +98,9 @@ class Enumeration:
         parts = [term.log_weights(natural, xp) for term in self._terms[level]]
         for draw in level.hidden:
             if draw.name in self._clamped:
+                # The value that is seen stays finite, and no weight of another, however large, may beat it.
                 seen = self._on_elements(self._clamped[draw.name])
-                parts.append(np.where((seen < 0) | (seen == self._grid(draw)), 0.0, IMPOSSIBLE))
+                parts.append(np.where((seen < 0) | (seen == self._grid(draw)), 0.0, -np.inf))
         return sum(parts[1:], parts[0])
 
     def draw_hidden(self, natural: Natural, rng: np.random.Generator) -> Arrays:
@@ -115,7 +115,7 @@ class Enumeration:
             for name, value in known[level].items():
                 if weights.shape[self.axes[name]] > 1:
                     weights = np.take_along_axis(weights, self._on_elements(value), self.axes[name])
-            joint = KNOWN.draw_values(rng, weights.reshape(level.size, -1), np.arange(level.size))
+            joint = DIRICHLET.draw_values(rng, weights.reshape(level.size, -1), np.arange(level.size))
             drawn = np.unravel_index(joint, [draw.n_values for draw in level.hidden])
             own = {draw.name: value for draw, value in zip(level.hidden, drawn, strict=True)}
             known[level] |= own

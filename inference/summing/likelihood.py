@@ -9,9 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 
-from inference.structure.families import DIRICHLET
 from inference.structure.graph import Table
-from inference.structure.normal import NORMAL, normal_natural
 from inference.summing.summation import BagSummation, Summation
 from inference.summing.terms import at_naturals
 
@@ -23,18 +21,9 @@ MOST_DENSE_CELLS = 2**16
 MOST_WORK_IN_JAX = 2**18
 
 
-def naturals_of(tables: tuple[Table, ...], logs: dict[str, Any], xp: Any = jnp) -> Naturals:
-    """The natural parameters, from the logs of the tables. `xp` is `jax.numpy` or torch.
-
-    A Gaussian's mean comes as it is, beside the log of its variance.
-    """
-
-    def natural(table: Table, log: Any) -> Any:
-        if table.family is NORMAL:
-            return normal_natural(log[..., 0], log[..., 1], xp)
-        return log if table.family is DIRICHLET else xp.stack([log, -xp.exp(log)], -1)
-
-    return {table.name: natural(table, logs[table.name]) for table in tables}
+def naturals_of(tables: tuple[Table, ...], free: dict[str, Any], xp: Any = jnp) -> Naturals:
+    """The natural parameters, from the unconstrained tables. `xp` is `jax.numpy` or torch."""
+    return {table.name: table.family.natural_of_unconstrained(free[table.name], xp) for table in tables}
 
 
 def log_likelihood(sums: Summation, stop: threading.Event | None = None) -> Callable[[Naturals], Any]:

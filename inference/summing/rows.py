@@ -11,14 +11,11 @@ import numpy as np
 
 from inference.junction.families import GAP, Families, Tables
 from inference.junction.tree import MEMORY_LIMIT, JunctionTree, TooLarge
-from inference.structure.families import DIRICHLET
+from inference.structure.floors import LEAST_LOG_WEIGHT
 from inference.structure.graph import Arrays, Column, Draw, Hidden, Structure, UnsupportedProgram
 from inference.summing.distinct import distinct_rows
 from inference.summing.enumeration import Enumeration, restricted
 from inference.summing.terms import Natural
-
-LEAST_LOG_WEIGHT = -330.0
-"""A floor under a table's logs, so that a row that is only unlikely never becomes impossible."""
 
 CALL_OVERHEAD = 2**18
 """What laying the tables out for one pass costs, in multiplications."""
@@ -89,7 +86,7 @@ def _via(draw: Draw) -> Column | None:
 def _lies_in_rows(draw: Draw, n_rows: int) -> bool:
     """Whether a row has at most one of the draw's elements, and all that picks for it."""
     parents, via = draw.parents, _via(draw)
-    if draw.table.family is not DIRICHLET or any(pick.lookup is not None for pick in parents):
+    if not draw.table.family.learns_categories or any(pick.lookup is not None for pick in parents):
         return False
     if len({pick.draw for pick in parents}) < len(parents):
         return False

@@ -5,9 +5,7 @@ Unlabelled data that start at random outvote a few labels, and Gaussians that st
 
 import numpy as np
 
-from inference.structure.families import DIRICHLET, KNOWN
 from inference.structure.graph import Arrays, Draw, Structure
-from inference.structure.normal import NORMAL
 from inference.summing.enumeration import MOST_CELLS, Enumeration
 from inference.summing.summation import Summation, random_counts
 from inference.summing.terms import at_naturals
@@ -18,16 +16,14 @@ UNSEEDED = -1e6
 
 
 def needs_seeds(structure: Structure) -> bool:
-    """Whether the structure is a mixture that has some labels, or Gaussian components."""
+    """Whether the structure is a mixture that has some labels, or components whose family asks for seeds."""
     if len(structure.hidden) != 1 or any(table.has_zeros for table in structure.tables):
         return False
     label = structure.hidden[0]
     if label.size * label.n_values > MOST_CELLS or any(len(draw.parents) > 1 for draw in structure.draws):
         return False
-    has_normals = any(draw.table.family is NORMAL for draw in structure.incomplete)
-    return (
-        not label.picks and label.size >= label.n_values and (has_normals or bool(_known(label).max() >= 0))
-    )
+    asks = any(draw.table.family.starts_from_seeds for draw in structure.incomplete)
+    return not label.picks and label.size >= label.n_values and (asks or bool(_known(label).max() >= 0))
 
 
 def starting_counts(sums: Summation, rng: np.random.Generator) -> Arrays:
@@ -72,7 +68,7 @@ def _seeded_naturals(sums: Enumeration, rng: np.random.Generator) -> Arrays:
         fits = [fit_with(element, value) for element in candidates]
         best = np.argmax([each.sum() for each in fits])
         seeds[candidates[best]], fit = value, fits[best]
-    if label.table.family is KNOWN and np.ptp(label.table.prior):
+    if label.table.family.is_known and np.ptp(label.table.prior):
         seeds = _matched_to_weights(sums, seeds, rng)
     return _naturals_given(sums, seeds)
 
@@ -93,5 +89,5 @@ def _naturals_given(sums: Enumeration, seeds: np.ndarray) -> Arrays:
     posterior = np.equal.outer(seeds[seeded], np.arange(structure.hidden[0].n_values)).astype(float)
     counts = structure.plus_observed(sums.minibatch(seeded).counts_given({sums.levels[0]: posterior}))
     # Smoothing keeps one unseen category from outweighing all else.
-    smoothed = {t.name: t.posterior(counts) + 0.5 * (t.family is DIRICHLET) for t in structure.tables}
+    smoothed = {t.name: t.posterior(counts) + 0.5 * t.family.learns_categories for t in structure.tables}
     return {t.name: t.family.natural(t.family.mode(smoothed[t.name])) for t in structure.tables}

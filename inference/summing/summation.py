@@ -12,7 +12,6 @@ import numpy as np
 from scipy import sparse
 
 from inference.base.lanes import aligned_zeros, pad_rows
-from inference.structure.families import DIRICHLET, ZERO, compact
 from inference.structure.graph import Arrays, Column, Draw, Hidden, Structure
 from inference.summing.bags import Bags, count_pairs, weigh_all, weighted_sum
 from inference.summing.distinct import distinct_rows
@@ -125,7 +124,7 @@ def summation(structure: Structure, rough: bool = False) -> Summation:
         for draw in reversed(structure.incomplete):
             match draw:
                 case Draw(observed=np.ndarray(), picks=(Hidden(lookup=None),)) if (
-                    draw.table.family is DIRICHLET
+                    draw.table.family.learns_categories
                 ):
                     others = tuple(each for each in structure.incomplete if each is not draw)
                     if len(Enumeration(Structure(structure.tables, others)).levels) == 1:
@@ -138,6 +137,6 @@ def random_counts(sums: Summation, rng: np.random.Generator, noise: float = 0.5)
     """The counts to expect under random tables that respect the priors' zeros: a start."""
     naturals = {}
     for table in sums.structure.tables:
-        spread = rng.uniform(-noise, noise, table.prior.shape) * (table.family is DIRICHLET)
-        naturals[table.name] = spread + np.where(compact(table.prior) > ZERO, 0, 10 * np.log(ZERO))
+        spread = rng.uniform(-noise, noise, table.prior.shape) * table.family.learns_categories
+        naturals[table.name] = table.ruled_out(spread)
     return sums.expected_counts(at_naturals(naturals))[0]

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from inference.structure.families import KNOWN, LOG_ZERO, ZERO
+from inference.structure.floors import LOG_ZERO, ZERO
 from inference.structure.graph import Arrays, Table, add_counts
 
 type Natural = Callable[[Table, tuple[Any, ...]], Any]
@@ -55,7 +55,7 @@ class TableCells:
 
     def logs(self, natural: Natural, xp: ModuleType) -> Any:
         index = (slice(None),) * len(self.shape) if self.is_whole else self.index
-        values = np.log(self.table.prior[index]) if self.table.family is KNOWN else natural(self.table, index)
+        values = np.log(self.table.prior[index]) if self.table.family.is_known else natural(self.table, index)
         if self.table.has_zeros:
             values = xp.where(self.table.prior[index] > ZERO, values, LOG_ZERO)
         return values if values.shape == self.shape else xp.broadcast_to(values, self.shape)
@@ -92,7 +92,7 @@ class Term:
         return sums.reshape(n_elements, *values.shape[1:])
 
     def add_counts(self, counts: Arrays, posterior: np.ndarray) -> None:
-        if all(each.table.family is KNOWN for each in self.cells):
+        if all(each.table.family.is_known for each in self.cells):
             return
         shape, first = self.cells[0].shape, 0
         absent = tuple(axis for axis in range(1, len(shape)) if shape[axis] == 1 < posterior.shape[axis])
@@ -101,7 +101,7 @@ class Term:
             own = self.matrix.T @ own.reshape(len(own), math.prod(shape[1:]))
         for each in self.cells:
             amounts = own[first : (first := first + each.size)].reshape(each.shape)
-            if each.table.family is not KNOWN:
+            if not each.table.family.is_known:
                 each.add(counts, amounts)
 
     def of_elements(self, elements: np.ndarray) -> Term:

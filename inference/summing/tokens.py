@@ -17,7 +17,8 @@ import numpy as np
 from scipy import sparse
 
 from inference.base.lanes import aligned_zeros, padded
-from inference.structure.families import DIRICHLET, ZERO, compact
+from inference.structure.broadcast import compact
+from inference.structure.floors import ZERO
 from inference.structure.graph import Arrays, Column, Draw, Hidden, Structure, Table
 from inference.summing.bags import count_pairs
 
@@ -52,7 +53,8 @@ class TokenPattern:
                 Draw(observed=None, clamped=None, picks=(Column(values=doc),)) as choice,
                 Draw(observed=np.ndarray() as word, picks=(Hidden(via=None, lookup=None),)) as emission,
             ) if (
-                choice.table.family is emission.table.family is DIRICHLET
+                choice.table.family.learns_categories
+                and emission.table.family.learns_categories
                 and choice.table is not emission.table
                 and not {choice.table.name, emission.table.name} & structure.observed_counts.keys()
                 and not emission.table.has_zeros

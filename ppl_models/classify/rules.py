@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from inference.base import require_room
-from inference.structure import DIRICHLET, KNOWN, SMALLEST, Family
+from inference.structure import DIRICHLET, SMALLEST, Family
 from ppl_models.classify.rows import Rows
 
 type Tables = list[np.ndarray]
@@ -122,12 +122,12 @@ class ClassPosterior:
             feature.own_log_likelihood(data, label, posterior, rng)
             for (feature, data), posterior in zip(rows.items(), cells[1:], strict=True)
         )
-        weights = cells[0] if self.families[0] is KNOWN else DIRICHLET.draw_table(rng, cells[0] + is_own)
+        weights = cells[0] if self.families[0].is_known else DIRICHLET.draw_table(rng, cells[0] + is_own)
         return special.softmax(scores + np.log(weights), axis=1)
 
     def _draw(self, cells: Tables, rng: np.random.Generator) -> Tables:
         pairs = zip(self.families, cells, strict=True)
-        return [each if family is KNOWN else family.draw_table(rng, each) for family, each in pairs]
+        return [each if family.is_known else family.draw_table(rng, each) for family, each in pairs]
 
 
 def _weights(log_likelihoods: np.ndarray) -> np.ndarray:

@@ -135,7 +135,7 @@ def test_a_wrong_tuned_kernel_fails_both_tests(mutation, tmp_path):
 
 
 def test_a_wrong_plain_kernel_fails(tmp_path):
-    wrong = mutant(plain, "total[row] += sign", "total[row] += 0", tmp_path)
+    wrong = mutant(plain, "rows.total[row] += sign", "rows.total[row] += 0", tmp_path)
     assert enumeration_errors(wrong) > MOST_ERRORS
 
 

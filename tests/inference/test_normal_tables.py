@@ -13,8 +13,8 @@ import ppl_models as zoo
 from inference.backends.gibbs.plain import _log_student
 from inference.reading.libraries import using_numpyro
 from inference.reading.problem import Problem
+from inference.structure.families import NORMAL
 from inference.structure.graph import UnsupportedProgram
-from inference.structure.normal import NORMAL
 from tests.exact import MOST_ERRORS, assert_agrees, errors
 
 X = np.array([-1.5, 1.0, -0.4, 0.2, 2.1, 0.7])

@@ -24,13 +24,11 @@ from inference.results.record import Record
 from inference.running.chains import Chain, Sampler
 from inference.running.devices import placement_for
 from inference.structure.estimates import with_values
-from inference.structure.families import DIRICHLET, SMALLEST
+from inference.structure.floors import SMALLEST
 from inference.structure.graph import Arrays
 from inference.structure.site_values import as_sites, as_tables, site_variables
 from inference.summing.summation import summation
 from inference.summing.terms import at_values
-
-SUM_TOLERANCE = 1e-3
 
 
 class Posterior:
@@ -105,7 +103,7 @@ class CustomSampler(Sampler):
         for step in range(n_draws):
             values = {name: np.asarray(table[step]) for name, table in tables.items()}
             for table in self.structure.tables:
-                if not table.parts:
+                if table.family.is_positive:
                     values[table.name] = values[table.name].clip(SMALLEST)
             means = with_values({}, self.structure.unknowns, values)
             record.trace({"lp": self._log_joint(values)}, means)
@@ -132,9 +130,7 @@ class CustomSampler(Sampler):
                 raise ValueError(f"{who} returned draws of {name!r} that are not finite.")
         tables = as_tables(self.structure.unknowns, sites)
         for table in self.structure.tables:
-            values = tables[table.name][..., 1] if table.parts else tables[table.name]
-            off_simplex = table.family is DIRICHLET and np.abs(values.sum(axis=-1) - 1).max() > SUM_TOLERANCE
-            if values.min() < 0 or off_simplex:
+            if not table.family.can_take(tables[table.name]):
                 raise ValueError(
                     f"{who} returned draws of {table.name!r} that a {table.family.name} cannot take. "
                     "problem.values turns positions into draws."

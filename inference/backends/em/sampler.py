@@ -1,19 +1,23 @@
 """Expectation-maximisation, plain or tempered (Hofmann 2001).
 
+    E-step: counts = the tables' expected counts under q(z) = p(z | x, tables)
+    M-step: tables = the mode of prior + counts
+
 MAP means the mode in the softmax basis, in proportion to counts plus concentration. The mode on the simplex
 does not exist below a concentration of one.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from inference.backends.gibbs.pilot import Pilot
 from inference.backends.hypers import HyperUpdates
 from inference.backends.optimising.budget import Budget
-from inference.backends.optimising.loop import PATIENCE, CountsOptimiser, Optimiser, OptimisingSampler
+from inference.backends.optimising.loop import CountsOptimiser, Optimiser, OptimisingSampler
+from inference.structure.broadcast import compact
 from inference.structure.estimates import Estimate, Estimates, with_values
-from inference.structure.families import ZERO, compact
 from inference.structure.graph import Arrays, Structure, Table
 from inference.summing.starts import starting_counts
 from inference.summing.summation import BagSummation, Summation, summation
@@ -22,6 +26,9 @@ from inference.summing.tokens import TokenPattern
 
 HELD_OUT = 0.1
 COOLING = 0.95
+LEAST_GAIN = 1e-5
+FAILURES_TO_COOL, FAILURES_TO_STOP = 6, 18
+"""Steps in a row that the held-out units gain nothing from."""
 FINAL_STEPS = 3
 COOL_AT_LEAST_TO = 0.7
 """On short documents the first gain from cooling can come as late as this power."""
@@ -79,16 +86,20 @@ class EMState(CountsOptimiser):
         with_prior = self._with_prior and not self._is_starting
         tables = (table if with_prior else table.without_prior for table in self.tables)
         self.point = {table.name: table.family.mode(table.posterior(self.counts)) for table in tables}
-        self.naturals = {table.name: table.family.natural(self.point[table.name]) for table in self.tables}
-        for table in self.tables:
-            if table.has_zeros:
-                self.naturals[table.name] = np.where(
-                    table.prior > ZERO, self.naturals[table.name], 20 * np.log(ZERO)
-                )
+        self.naturals = {t.name: t.ruled_out(t.family.natural(self.point[t.name])) for t in self.tables}
+
+
+class _Best(NamedTuple):
+    score: float
+    power: float
+    counts: Arrays
 
 
 class _Tempered(EMState):
-    """Steps while held-out units gain. Then it goes back to the best state and cools, while that helps."""
+    """The E-step takes q(z) in proportion to p(z, x | tables) ** power, which is plain EM at a power of one.
+
+    A lower power spreads q out, and so fits the training units less closely. Held-out units choose it.
+    """
 
     def __init__(
         self, sums: Summation, hypers: HyperUpdates, with_prior: bool, rng: np.random.Generator
@@ -99,9 +110,7 @@ class _Tempered(EMState):
             summation(sums.subset(np.flatnonzero(part)), rough=True) for part in (~held, held)
         )
         self.take(starting_counts(self._training, rng), learn=False)
-        self._power, self._failures, self._final_steps = 1.0, 0, 0
-        self._best, self._best_power = -np.inf, 1.0
-        self._best_counts: Arrays = {}
+        self._power, self._is_finished, self._steps = 1.0, False, self._schedule()
 
     def start_from(self, pilot: Pilot, pattern: TokenPattern) -> None:
         super().start_from(pilot, pattern)
@@ -109,31 +118,40 @@ class _Tempered(EMState):
         self.step(self._training, 1.0)
 
     def epoch(self, number: int, warmth: float) -> Iterator[None]:
-        if self._final_steps:
-            self.step(self.sums, self._best_power)
-            self._final_steps += 1
-        else:
-            self._search()
+        next(self._steps, None)
         yield
 
     @property
     def statistics(self) -> dict[str, float]:
-        return {"power": self._best_power if self._final_steps else self._power}
+        return {"power": self._power}
 
     def has_converged(self, trace: list[float], tolerance: float) -> bool:
-        return self._final_steps > FINAL_STEPS
+        return self._is_finished
 
-    def _search(self) -> None:
-        counts = self.counts
-        self.step(self._training, self._power)
-        score = self._validation.total_log_likelihood(at_naturals(self.naturals))
-        if score > self._best + 1e-5 * abs(score):
-            self._best, self._best_power, self._best_counts, self._failures = score, self._power, counts, 0
-        elif (failures := self._failures + 1) % (2 * PATIENCE):
-            self._failures = failures
-        else:
-            self.counts, self._power, self._failures = self._best_counts, self._power * COOLING, failures
-            self._final_steps = int(failures >= 6 * PATIENCE and self._power < COOL_AT_LEAST_TO)
+    def _schedule(self) -> Iterator[None]:
+        """Choose the power, and then take a few steps on all the units. It pauses between steps."""
+        self._power = yield from self._best_power()
+        for _ in range(FINAL_STEPS):
+            yield
+            self.step(self.sums, self._power)
+        self._is_finished = True
+
+    def _best_power(self) -> Generator[None, None, float]:
+        """Step while the held-out units gain. When they stop, go back to the best state and cool."""
+        best, failures = _Best(-np.inf, 1.0, {}), 0
+        while True:
+            counts = self.counts
+            self.step(self._training, self._power)
+            score = self._validation.total_log_likelihood(at_naturals(self.naturals))
+            if score > best.score + LEAST_GAIN * abs(score):
+                best, failures = _Best(score, self._power, counts), 0
+            else:
+                failures += 1
+            if failures and failures % FAILURES_TO_COOL == 0:
+                self.counts, self._power = best.counts, COOLING * self._power
+                if failures >= FAILURES_TO_STOP and self._power < COOL_AT_LEAST_TO:
+                    return best.power
+            yield
 
 
 class EMSampler(OptimisingSampler):

@@ -62,7 +62,7 @@ def summed_out(problem: Problem, stop: threading.Event) -> Callable[[], None]:
         with suppress(Finished), run:
             program()
         values = as_stored(structure, run.values, jnp)
-        logs = {table.name: jnp.log(values[table.name]) for table in structure.tables}
-        numpyro.factor("draws summed out", likelihood(naturals_of(structure.tables, logs)))
+        free = {t.name: t.family.unconstrained(values[t.name], jnp) for t in structure.tables}
+        numpyro.factor("draws summed out", likelihood(naturals_of(structure.tables, free)))
 
     return model

@@ -47,9 +47,8 @@ def _summed_out(problem: Problem, run_program: Callable[[], Any]) -> Callable[[]
         with suppress(Finished), _PyroUpToLastContinuous(wanted) as run:
             run_program()
         values = as_stored(structure, run.values, torch)
-        naturals = naturals_of(
-            structure.tables, {t.name: values[t.name].log() for t in structure.tables}, torch
-        )
+        free = {t.name: t.family.unconstrained(values[t.name], torch) for t in structure.tables}
+        naturals = naturals_of(structure.tables, free, torch)
         fixed = {name: natural.detach().numpy() for name, natural in naturals.items()}
         counts, log_likelihood = sums.expected_counts(at_naturals(fixed))
         log_likelihood += structure.observed_log_likelihood(fixed)

@@ -8,7 +8,7 @@ import numpy as np
 
 from inference.backends.optimising.loop import Optimiser
 from inference.structure.estimates import Estimates, with_values
-from inference.structure.families import SMALLEST
+from inference.structure.floors import SMALLEST
 from inference.structure.graph import Arrays, Structure, UnsupportedProgram
 from inference.structure.site_values import as_tables
 
@@ -29,7 +29,7 @@ def continuous_sites(structure: Structure) -> set[str]:
             )
         if table.parts:
             raise UnsupportedProgram(
-                table.name, "the libraries' own engines take no Gaussian tables; leave `engine` out"
+                table.name, "the libraries' own engines take no table of two sites; leave `engine` out"
             )
     return {each.name for each in structure.unknowns} | set(structure.side_terms)
 
@@ -38,7 +38,7 @@ def as_stored(structure: Structure, values: dict[str, Any], xp: Any = np) -> dic
     """A library's values as tables, without the axes that only make room for a plate, and above zero."""
     tables = as_tables(structure.unknowns, values, xp)
     shaped = {each.name: tables[each.name].reshape(each.shape) for each in structure.unknowns}
-    return shaped | {table.name: shaped[table.name].clip(SMALLEST) for table in structure.tables}
+    return shaped | {t.name: shaped[t.name].clip(SMALLEST) for t in structure.tables if t.family.is_positive}
 
 
 class GuideOptimiser(Optimiser):

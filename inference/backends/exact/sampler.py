@@ -10,8 +10,8 @@ from inference.results.labels import exchangeable_labels
 from inference.results.record import Record
 from inference.running.chains import Chain, Sampler
 from inference.structure.estimates import Estimate, posterior_means
-from inference.structure.families import KNOWN, LOG_ZERO, ZERO
-from inference.structure.graph import Arrays, Structure, Table, UnsupportedProgram, count, draw_tables
+from inference.structure.floors import LOG_ZERO, ZERO
+from inference.structure.graph import Arrays, Structure, UnsupportedProgram, count, draw_tables
 
 MOST_WORK = 10**8
 """Joint values of the hidden draws, times the tables' cells and the draws' elements."""
@@ -92,14 +92,8 @@ class ExactSampler(Sampler):
             yield states, counts
 
     def _log_joint(self, counts: Arrays) -> np.ndarray:
-        def by_row(table: Table) -> np.ndarray:
-            if table.family is KNOWN:
-                return counts[table.name] * np.log(table.prior)
-            return table.family.log_normaliser(table.posterior(counts)) - table.family.log_normaliser(
-                table.prior
-            )
-
-        parts = [rows.reshape(len(rows), -1).sum(axis=1) for rows in map(by_row, self._tables)]
+        by_row = (t.family.log_evidence_by_row(t.prior, counts[t.name]) for t in self._tables)
+        parts = [rows.reshape(len(rows), -1).sum(axis=1) for rows in by_row]
         for table in self._tables:
             if table.has_zeros:
                 incomplete = counts[table.name] - self.structure.observed_counts.get(table.name, 0)

@@ -27,7 +27,7 @@ from inference.base.lanes import (
     rarely,
     store,
 )
-from inference.structure.families import compact
+from inference.structure.broadcast import compact
 from inference.summing.tokens import Priors
 
 WIDEST_STORED_WHOLE = 64

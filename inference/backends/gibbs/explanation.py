@@ -7,9 +7,7 @@ from itertools import compress
 import numpy as np
 
 from inference.backends.gibbs.sampler import choose_kernel
-from inference.structure.families import GAMMA, KNOWN
 from inference.structure.graph import Draw, Hidden, Structure
-from inference.structure.normal import NORMAL
 
 KERNELS = {
     "DenseKernel": "the vector kernel for the token pattern",
@@ -89,21 +87,17 @@ def _factor(draw: Draw, own: list[Hidden]) -> tuple[str, str]:
         (count, count_tex), (prior, prior_tex) = entry("n", cell), entry("prior", cell)
         return f"({count} + {prior})", f"{count_tex} + {prior_tex}"
 
-    if draw.table.family is KNOWN:
+    family = draw.table.family
+    if family.is_known:
         plain = f"{table}[{', '.join([*row, value])}]"
         tex = _text(plain)
-    elif draw.table.family is NORMAL:
-        cells, cells_tex = posterior("moments")
-        plain, tex = f"StudentT({value}; {cells})", rf"\mathrm{{StudentT}}({_text(value)}; {cells_tex})"
-    elif draw.table.family is GAMMA:
-        (shape, shape_tex), (rate, rate_tex) = posterior("sum"), posterior("number")
-        plain, tex = (
-            f"GammaPoisson({value}; {shape}, {rate})",
-            rf"\mathrm{{GammaPoisson}}({_text(value)}; {shape_tex}, {rate_tex})",
-        )
-    else:
+    elif family.is_categorical:
         (cell, cell_tex), (total, total_tex) = posterior(value), posterior("*")
         plain, tex = f"{cell} / {total}", rf"\frac{{{cell_tex}}}{{{total_tex}}}"
+    else:
+        cells, cells_tex = map(", ".join, zip(*map(posterior, family.cell_names), strict=True))
+        plain = f"{family.predictive}({value}; {cells})"
+        tex = rf"\mathrm{{{family.predictive}}}({_text(value)}; {cells_tex})"
     if any(pick.via for pick in own):
         each = f"each {draw.plate} that it picks for, counted in one by one"
         return f"over {each}: {plain}", rf"\prod_{{{_text(draw.plate)}}}^{{\text{{one by one}}}} {tex}"

@@ -10,14 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from inference.structure.families import GAMMA
-from inference.structure.graph import Column, Structure
-from inference.structure.normal import NORMAL
+from inference.structure.graph import Arrays, Column, Structure
 
 MOST_SIDE_BY_SIDE = 8
 """More factors than this could make a product of probabilities underflow."""
-CATEGORIES, RATE, GAUSSIAN = range(3)
-KINDS = {GAMMA: RATE, NORMAL: GAUSSIAN}
 
 
 class Factors(NamedTuple):
@@ -27,8 +23,10 @@ class Factors(NamedTuple):
     moves_from: np.ndarray
     moves: np.ndarray
     """From each parent's `moves_from` on: how many rows each of its values moves the factor."""
-    reals: np.ndarray
-    """The value of a factor that is Gaussian."""
+    numbers: np.ndarray
+    """The data that are not categories. Such a factor's value is its place among them."""
+    statistics: np.ndarray
+    """What each of those adds to the cells of its row."""
 
 
 class Variables(NamedTuple):
@@ -52,18 +50,36 @@ class FactorGraph:
         self.tables = list({draw.table.name: draw.table for draw in self.draws}.values())
         self.n_rows = [math.prod(table.rows) for table in self.tables]
         self.first_row = dict(zip((t.name for t in self.tables), np.cumsum([0, *self.n_rows]), strict=False))
+        self._numeric = [draw for draw in self.draws if not draw.table.family.is_categorical]
         self.factors = self._factors(ends[-1])
         self.variables = self._variables(ends[-1])
+
+    def values(self, hidden: Arrays) -> np.ndarray:
+        """Each factor's category, or its place among the numbers."""
+        values = {draw.name: draw.value(hidden) for draw in self.draws} | self._places()
+        return np.concatenate(list(values.values()), dtype=np.int64)
+
+    def _places(self) -> Arrays:
+        ends = np.cumsum([draw.size for draw in self._numeric])
+        return {d.name: np.arange(end - d.size, end) for d, end in zip(self._numeric, ends, strict=True)}
+
+    def _numbers(self) -> tuple[np.ndarray, np.ndarray]:
+        numbers, places = np.zeros(sum(draw.size for draw in self._numeric)), self._places()
+        most_cells = max((draw.table.prior.shape[-1] for draw in self._numeric), default=0)
+        statistics = np.zeros((len(numbers), most_cells))
+        for draw in self._numeric:
+            numbers[places[draw.name]] = draw.observed
+            for cell, amount in draw.table.family.cells(draw.value({})):
+                statistics[places[draw.name], cell] += amount
+        return numbers, statistics
 
     def _factors(self, n_factors: int) -> Factors:
         shape = n_factors, max(1, *(len(draw.parents) for draw in self.draws))
         row, parents, moves_from = np.zeros(n_factors, int), np.full(shape, -1), np.zeros(shape, int)
-        moves, reals = [np.zeros(1, int)], np.zeros(n_factors)
+        moves = [np.zeros(1, int)]
         for draw in self.draws:
             own, place = self.own[draw.name], 0
             row[own] = self.first_row[draw.table.name]
-            if draw.table.family is NORMAL:
-                reals[own] = draw.observed
             for axis, pick in enumerate(draw.picks):
                 stride = math.prod(draw.table.rows[axis + 1 :])
                 if isinstance(pick, Column):
@@ -76,7 +92,7 @@ class FactorGraph:
                 moves_from[own, place] = sum(map(len, moves)) + lookup.shape[1] * key
                 moves.append(stride * lookup.astype(int).ravel())
                 place += 1
-        return Factors(row, parents, moves_from, np.concatenate(moves), reals)
+        return Factors(row, parents, moves_from, np.concatenate(moves), *self._numbers())
 
     def _variables(self, n_factors: int) -> Variables:
         """The hidden values in the program's order, each with the factors that it enters."""
@@ -90,7 +106,7 @@ class FactorGraph:
         variable, factor = np.r_[every, self.factors.parents[child, place]], np.r_[every, child]
         ones = np.ones(len(factor), np.int32)
         entered, uses = (sparse.csr_array((ones, (variable, each)))[free] for each in (factor, table[factor]))
-        in_logs = np.array([each.family in KINDS for each in self.tables], int)[: uses.shape[1]]
+        in_logs = np.array([not each.family.is_categorical for each in self.tables], int)[: uses.shape[1]]
         shares = uses.sum(axis=1) > np.diff(uses.indptr)
         simple = ~shares & (uses @ in_logs == 0) & (np.diff(entered.indptr) <= MOST_SIDE_BY_SIDE)
         starts, factors = entered.indptr.astype(int), entered.indices.astype(int)

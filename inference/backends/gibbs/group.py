@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from inference.base.compiled import kernel
-from inference.structure.families import DIRICHLET, compact
+from inference.structure.broadcast import compact
 from inference.structure.graph import Arrays, Column, Draw, Hidden, Structure, Table
 from inference.summing.bags import Bags, count_pairs
 from inference.summing.tokens import WORK_PER_CALL, spans
@@ -37,7 +37,8 @@ class GroupPattern:
                 Draw(observed=None, picks=()) as choice,
                 Draw(observed=np.ndarray(), picks=(Hidden(via=Column(values=doc), lookup=None),)) as emission,
             ) if (
-                choice.table.family is emission.table.family is DIRICHLET
+                choice.table.family.learns_categories
+                and emission.table.family.learns_categories
                 and not (choice.table.has_zeros or emission.table.has_zeros)
                 and not {choice.table.name, emission.table.name} & structure.observed_counts.keys()
             ):

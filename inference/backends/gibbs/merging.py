@@ -7,7 +7,8 @@ to empty one of them, though the posterior is all but sure that there is only on
 import numpy as np
 from scipy import sparse
 
-from inference.structure.families import DIRICHLET, compact
+from inference.structure.broadcast import compact
+from inference.structure.families import DIRICHLET
 from inference.summing.tokens import TokenPattern
 
 MERGES_BETWEEN = 0.4, 0.9

@@ -1,8 +1,15 @@
 """The collapsed Gibbs kernel for any structure.
 
-To resample a hidden value, take the factors that it enters out of the counts, and weigh each candidate by the
-probability of putting them back one by one. That is exact even when several of them share a row. Where none
-can, the candidates are weighed side by side.
+With the tables integrated out, a hidden value z has the conditional
+
+    P(z = k | the rest)  is proportional to  the product, over factors f that z enters, of p(x_f | row_f(k))
+
+where the counts leave those factors out, and p is the row's predictive. For a category that is
+
+    p(x | row) = (prior[row, x] + counts[row, x]) / (prior[row, *] + counts[row, *])
+
+and for a number it is its family's. Factors that can share a row are counted back in one by one, so that each
+is predicted from those before it, and the product is still exact.
 """
 
 import math
@@ -11,54 +18,56 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inference.backends.gibbs.factors import (
-    CATEGORIES,
-    GAUSSIAN,
-    KINDS,
-    RATE,
-    FactorGraph,
-    Factors,
-    Variables,
-)
-from inference.base.compiled import in_place, inlined
-from inference.structure.families import KNOWN, LOG_ZERO, ZERO
+from inference.backends.gibbs.factors import FactorGraph, Factors, Variables
+from inference.base.compiled import address_of, call_on_row, in_place, inlined
+from inference.structure.floors import LOG_ZERO, ZERO
 from inference.structure.graph import Arrays, Table
-from inference.structure.normal import LEAST_SPREAD
 from inference.summing.tokens import WORK_PER_CALL
 
 MOST_FACTORS = 2**26
-LEAST_SHAPE_FOR_SERIES = 20
-"""From here on, the series for log Gamma(a + 1/2) - log Gamma(a) is right to about 1e-12."""
+CATEGORICAL = 0
+"""In the place of the address of a family's predictive."""
+NOBODY = -1
+u = np.uint64
+"""An unsigned index spares Numba its test for a negative one."""
 
 
 class _Rows(NamedTuple):
+    """The rows of all the tables. `prior` and `counts` have their cells end to end, from each `start`."""
+
     start: np.ndarray
-    kind: np.ndarray
+    predictive: np.ndarray
     learns: np.ndarray
     """One, or zero for a row of known probabilities."""
     prior: np.ndarray
-    prior_total: np.ndarray
     counts: np.ndarray
+    prior_total: np.ndarray
     total: np.ndarray
 
 
 class PlainKernel:
-    def __init__(self, layout: FactorGraph, hidden: Arrays) -> None:
-        self._layout, tables = layout, layout.tables
-        self._values = np.concatenate([draw.value(hidden) for draw in layout.draws]).astype(np.int64)
-        widths = np.repeat([table.prior.shape[-1] for table in tables], layout.n_rows)
-        kind = np.repeat([KINDS.get(table.family, CATEGORIES) for table in tables], layout.n_rows)
-        learns = np.repeat([1.0 - (table.family is KNOWN) for table in tables], layout.n_rows)
-        cells, rows = (np.zeros((2, size)) for size in (widths.sum(), len(widths)))
-        self._rows = _Rows(np.cumsum(widths) - widths, kind, learns, cells[0], rows[0], cells[1], rows[1])
+    def __init__(self, graph: FactorGraph, hidden: Arrays) -> None:
+        self._graph, self._values = graph, graph.values(hidden)
+        families = [table.family for table in graph.tables]
+        widths = np.repeat([table.prior.shape[-1] for table in graph.tables], graph.n_rows)
+        predictives = [
+            CATEGORICAL if f.is_categorical else address_of(f.log_predictive_of_one) for f in families
+        ]
+        self._rows = _Rows(
+            np.r_[0, np.cumsum(widths)],
+            np.repeat(predictives, graph.n_rows),
+            np.repeat([1.0 - family.is_known for family in families], graph.n_rows),
+            *np.zeros((2, widths.sum())),
+            *np.zeros((2, len(widths))),
+        )
         self._priors_of: dict[str, Table] = {}
-        self._weights = np.empty(layout.variables.n_values.max(initial=1))
-        _add_all(layout.factors, self._rows, self._values)
+        self._weights = np.empty(graph.variables.n_values.max(initial=1))
+        _count_all(graph.factors, self._rows, self._values)
 
     def sweep(self, rng: np.random.Generator, tables: Mapping[str, Table], warmth: float) -> Iterator[None]:
-        for table in self._layout.tables:
+        for table in self._graph.tables:
             self._set_prior(tables.get(table.name, table))
-        variables, factors = self._layout.variables, self._layout.factors
+        variables, factors = self._graph.variables, self._graph.factors
         n_variables, work = len(variables.place), len(variables.factors) * len(self._weights)
         step = max(1, WORK_PER_CALL * n_variables // max(work, 1))
         for first in range(0, n_variables, step):
@@ -67,85 +76,68 @@ class PlainKernel:
             yield
 
     def hidden(self) -> Arrays:
-        layout = self._layout
-        return {draw.name: self._values[layout.own[draw.name]].copy() for draw in layout.structure.hidden}
+        graph = self._graph
+        return {draw.name: self._values[graph.own[draw.name]].copy() for draw in graph.structure.hidden}
 
     def counts(self) -> Arrays:
-        return {table.name: self._cells(self._rows.counts, table) for table in self._layout.tables}
+        return {table.name: self._cells(self._rows.counts, table) for table in self._graph.tables}
 
     def _cells(self, cells: np.ndarray, table: Table) -> np.ndarray:
-        first = self._rows.start[self._layout.first_row[table.name]]
+        first = self._rows.start[self._graph.first_row[table.name]]
         return cells[first : first + table.prior.size].reshape(table.prior.shape)
 
     def _set_prior(self, table: Table) -> None:
         if self._priors_of.get(table.name) is not table:
             self._priors_of[table.name], prior = table, self._cells(self._rows.prior, table)
-            prior[...] = table.prior + self._layout.structure.observed_counts.get(table.name, 0.0)
+            prior[...] = table.prior + self._graph.structure.observed_counts.get(table.name, 0.0)
             totals = prior.sum(axis=-1).ravel()
-            self._rows.prior_total[self._layout.first_row[table.name] :][: len(totals)] = totals
-
-
-@in_place
-def _add_all(factors: Factors, rows: _Rows, values: np.ndarray) -> None:
-    for factor in range(len(values)):
-        row = _row(factor, -1, factors.row, factors.parents, factors.moves_from, factors.moves, values)
-        _add(row, values[factor], factors.reals[factor], 1.0, rows.start, rows.kind, rows.counts, rows.total)
+            self._rows.prior_total[self._graph.first_row[table.name] :][: len(totals)] = totals
 
 
 @inlined
-def _row(
-    factor: int,
-    but: int,
-    rows: np.ndarray,
-    parents: np.ndarray,
-    moves_from: np.ndarray,
-    moves: np.ndarray,
-    values: np.ndarray,
-) -> np.uint64:
-    """A factor's row, leaving out the move that the variable `but` makes."""
-    row = rows[factor]
-    for place in range(parents.shape[1]):
-        parent = parents[factor, place]
+def _row_of(factor: int, factors: Factors, values: np.ndarray, but: int) -> int:
+    """The row that a factor draws from, leaving out any move that the variable `but` makes."""
+    row = factors.row[u(factor)]
+    for place in range(factors.parents.shape[1]):
+        parent = factors.parents[u(factor), place]
         if parent >= 0 and parent != but:
-            row += moves[moves_from[factor, place] + values[parent]]
+            row += factors.moves[u(factors.moves_from[u(factor), place] + values[u(parent)])]
     return row
 
 
 @inlined
-def _add(
-    row: int,
-    value: int,
-    real: float,
-    sign: float,
-    start: np.ndarray,
-    kind: np.ndarray,
-    counts: np.ndarray,
-    total: np.ndarray,
-) -> None:
-    if kind[row] == GAUSSIAN:
-        counts[start[row]] += sign
-        counts[start[row] + 1] += sign * real
-        counts[start[row] + 2] += sign * real * real
-        counts[start[row] + 3] += sign
-    elif kind[row] == RATE:
-        counts[start[row]] += sign * value
-        counts[start[row] + 1] += sign
+def _count(factor: int, sign: float, factors: Factors, rows: _Rows, values: np.ndarray) -> None:
+    """Put a factor's statistics into its row, or with a `sign` of -1 take them out."""
+    row, value = u(_row_of(factor, factors, values, NOBODY)), values[u(factor)]
+    start = rows.start[row]
+    if rows.predictive[row] == CATEGORICAL:
+        rows.counts[u(start + value)] += sign
+        rows.total[row] += sign
     else:
-        counts[start[row] + value] += sign
-        total[row] += sign
+        for cell in range(rows.start[row + u(1)] - start):
+            rows.counts[u(start + cell)] += sign * factors.statistics[u(value), cell]
 
 
 @inlined
-def _log_student(value: float, cell: int, prior: np.ndarray, counts: np.ndarray) -> float:
-    """The predictive density of a Gaussian row whose cells start at `cell`, less a constant."""
-    weight, total = prior[cell] + counts[cell], prior[cell + 1] + counts[cell + 1]
-    squares, shape = prior[cell + 2] + counts[cell + 2], (prior[cell + 3] + counts[cell + 3]) / 2
-    width = max(squares - total * total / weight, LEAST_SPREAD * squares) * (weight + 1) / weight
-    tail = (shape + 0.5) * math.log1p((value - total / weight) ** 2 / width)
-    if shape < LEAST_SHAPE_FOR_SERIES:
-        return math.lgamma(shape + 0.5) - math.lgamma(shape) - math.log(width) / 2 - tail
-    t = 1 / (shape * shape)
-    return math.log(shape / width) / 2 - (1 / 8 - t * (1 / 192 - t / 640)) / shape - tail
+def _probability(category: int, row: int, rows: _Rows) -> float:
+    cell, learns = u(rows.start[u(row)] + category), rows.learns[u(row)]
+    in_cell = rows.prior[cell] + learns * rows.counts[cell]
+    return in_cell / (rows.prior_total[u(row)] + learns * rows.total[u(row)])
+
+
+@inlined
+def _log_predictive(factor: int, factors: Factors, rows: _Rows, values: np.ndarray) -> float:
+    row, value = _row_of(factor, factors, values, NOBODY), values[u(factor)]
+    start, predictive = rows.start[u(row)], rows.predictive[u(row)]
+    if predictive != CATEGORICAL:
+        return call_on_row(predictive, factors.numbers[u(value)], rows.prior, rows.counts, start)
+    return math.log(_probability(value, row, rows)) if rows.prior[u(start + value)] > ZERO else LOG_ZERO
+
+
+@in_place
+def _count_all(factors: Factors, rows: _Rows, values: np.ndarray) -> None:
+    for factor in range(len(values)):
+        _count(factor, 1.0, factors, rows, values)
 
 
 @in_place
@@ -158,68 +150,55 @@ def _sweep(
     values: np.ndarray,
     weights: np.ndarray,
 ) -> None:
-    places, n_values, shares_table, side_by_side, starts, entered = variables
-    first_rows, parents, moves_from, moves, reals = factors
-    start, kind, learns, prior, prior_total, counts, total = rows
+    """Resample one variable for each uniform, from the `first` on."""
 
-    def row_of(factor: int, but: int) -> int:
-        return _row(factor, but, first_rows, parents, moves_from, moves, values)
+    def count(entered: np.ndarray, sign: float) -> None:
+        for factor in entered:
+            _count(factor, sign, factors, rows, values)
 
-    def add(factor: int, sign: float) -> None:
-        _add(row_of(factor, -1), values[factor], reals[factor], sign, start, kind, counts, total)
+    def weigh_in_logs(z: int, n_values: int, entered: np.ndarray, one_by_one: bool) -> None:
+        """The equation as it stands."""
+        peak = -np.inf
+        for k in range(n_values):
+            values[u(z)], log_weight = k, 0.0
+            for factor in entered:
+                log_weight += _log_predictive(factor, factors, rows, values)
+                if one_by_one:
+                    _count(factor, 1.0, factors, rows, values)
+            if one_by_one:
+                count(entered, -1.0)
+            weights[k], peak = log_weight, max(peak, log_weight)
+        for k in range(n_values):
+            weights[k] = math.exp(weights[k] - peak)
 
-    def probability(row: int, value: int) -> float:
-        at, cell = np.uint64(row), np.uint64(start[np.uint64(row)] + value)
-        return (prior[cell] + learns[at] * counts[cell]) / (prior_total[at] + learns[at] * total[at])
+    def weigh_side_by_side(z: int, n_values: int, entered: np.ndarray) -> None:
+        """The same for a few categories from different tables: z's own probability, times each child's."""
+        row = _row_of(z, factors, values, NOBODY)
+        for k in range(n_values):
+            weights[k] = _probability(k, row, rows)
+        for child in entered:
+            for place in range(factors.parents.shape[1]):
+                if factors.parents[u(child), place] == z:
+                    row, x = _row_of(child, factors, values, z), values[u(child)]
+                    moves_from = factors.moves_from[u(child), place]
+                    for k in range(n_values):
+                        weights[k] *= _probability(x, row + factors.moves[u(moves_from + k)], rows)
 
-    def log_probability(row: int, factor: int) -> float:
-        value, cell = values[factor], start[row]
-        if kind[row] == CATEGORIES:
-            return math.log(probability(row, value)) if prior[cell + value] > ZERO else LOG_ZERO
-        if kind[row] == GAUSSIAN:
-            return _log_student(reals[factor], cell, prior, counts)
-        shape, rate = prior[cell] + counts[cell], prior[cell + 1] + counts[cell + 1]
-        return (
-            math.lgamma(shape + value)
-            - math.lgamma(shape)
-            + shape * math.log(rate)
-            - (shape + value) * math.log(rate + 1)
-        )
+    def choose(n_values: int, uniform: float) -> int:
+        for k in range(1, n_values):
+            weights[k] += weights[k - 1]
+        threshold, chosen = uniform * weights[n_values - 1], 0
+        for k in range(n_values - 1):
+            chosen += weights[k] <= threshold
+        return chosen
 
     for i in range(first, first + len(uniforms)):
-        variable, size, own = places[i], n_values[i], range(starts[i], starts[i + 1])
-        for j in own:
-            add(entered[j], -1.0)
-        if side_by_side[i]:
-            row = row_of(variable, -1)
-            for value in range(size):
-                weights[value] = probability(row, value)
-            for j in own:
-                for place in range(parents.shape[1]):
-                    if parents[entered[j], place] == variable:
-                        row, seen = row_of(entered[j], variable), values[entered[j]]
-                        at = moves_from[entered[j], place]
-                        for value in range(size):
-                            weights[value] *= probability(row + moves[np.uint64(at + value)], seen)
+        z, n_values = variables.place[i], variables.n_values[i]
+        entered = variables.factors[variables.starts[i] : variables.starts[i + 1]]
+        count(entered, -1.0)
+        if variables.side_by_side[i]:
+            weigh_side_by_side(z, n_values, entered)
         else:
-            peak = -np.inf
-            for value in range(size):
-                values[variable], weights[value] = value, 0.0
-                for j in own:
-                    weights[value] += log_probability(row_of(entered[j], -1), entered[j])
-                    if shares_table[i]:
-                        add(entered[j], 1.0)
-                if shares_table[i]:
-                    for j in own:
-                        add(entered[j], -1.0)
-                peak = max(peak, weights[value])
-            for value in range(size):
-                weights[value] = math.exp(weights[value] - peak)
-        for value in range(1, size):
-            weights[value] += weights[value - 1]
-        target, chosen = uniforms[i - first] * weights[size - 1], 0
-        for value in range(size - 1):
-            chosen += weights[value] <= target
-        values[variable] = chosen
-        for j in own:
-            add(entered[j], 1.0)
+            weigh_in_logs(z, n_values, entered, variables.shares_table[i])
+        values[u(z)] = choose(n_values, uniforms[i - first])
+        count(entered, 1.0)

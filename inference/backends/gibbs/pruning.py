@@ -34,7 +34,7 @@ def topic_weights(structure: Structure) -> str | None:
         return None
     factors = pattern.shares.rule.factors or {}
     for hyper in structure.hypers:
-        if hyper.conjugate and hyper.conjugate.family is DIRICHLET and factors.get(hyper.name) == (1,):
+        if hyper.conjugate and hyper.conjugate.family.learns_categories and factors.get(hyper.name) == (1,):
             return hyper.name
     return None
 

@@ -1,21 +1,24 @@
 """The kernel for the row pattern: a row's counts are taken out, and its hidden cells are drawn as one block.
 
-A row draws from each table once, so given the other rows it is a belief network whose entries are
-(count + prior) / (the sum of those over the table's row). Its gaps are summed out one by one, in the junction
-tree's order, and then drawn in reverse. Cells that deterministic tables tie together so move together.
+A row draws from each table once, so given the other rows it is a belief network:
+
+    P(gaps | the rest)  is proportional to  the product, over the tables, of (count + prior) / (their total)
+
+at the cell that the row's values pick. That is drawn by variable elimination. The gaps are summed out one by
+one, in the junction tree's order, and then drawn in reverse. So cells that tables tie together move together.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from inference.base.compiled import fresh_seed, inlined, kernel
+from inference.base.compiled import fresh_seed, kernel
 from inference.junction.families import GAP, fine_uniform_at, starts
-from inference.structure.families import ZERO
+from inference.structure.floors import LEAST_LOG_WEIGHT, ZERO
 from inference.structure.graph import Arrays, Table
-from inference.summing.rows import LEAST_LOG_WEIGHT, RowPattern
+from inference.summing.rows import RowPattern
 
 ENTRIES_PER_CALL = 2**24
 RESCALE_BELOW = 1e-100
@@ -98,33 +101,6 @@ class RowKernel:
         return self._count_views
 
 
-@inlined
-def _list_cells(
-    cells: np.ndarray,
-    base: int,
-    scope: np.ndarray,
-    span: tuple,
-    sizes: np.ndarray,
-    stride: np.ndarray,
-    of: int,
-) -> int:
-    """Where each entry of a clique lies in the factor `of`. The clique's first node runs fastest."""
-    cells[0], n_cells = base, 1
-    for place in range(span[0], span[1]):
-        node = scope[np.uint64(place)]
-        for cell in range(n_cells * (sizes[node] - 1)):
-            cells[np.uint64(n_cells + cell)] = cells[np.uint64(cell)] + stride[np.uint64(of), node]
-        n_cells *= sizes[node]
-    return n_cells
-
-
-@inlined
-def _rescale(work: np.ndarray, start: int, length: int, total: float) -> None:
-    if total < RESCALE_BELOW:
-        for entry in range(start, start + length):
-            work[entry] /= total
-
-
 @kernel
 def _sweep(
     axes: tuple,
@@ -136,94 +112,124 @@ def _sweep(
     cells: np.ndarray,
     seed: np.uint64,
 ) -> None:
+    """Redraw the gaps of `rows` in `filled`. A node's table has its number, and `work` holds its factor."""
     (sizes, first, member, stride, table_start), (counts, prior, totals, row_of) = axes, state
     order, clique_start, clique, tables_start, tables, work_start, strides, absent = buckets
-    n_nodes, u = len(sizes), np.uint64
-    gaps, touched = np.empty(n_nodes, np.uint64), np.empty(n_nodes, np.uint64)
-    last_touched = np.full(n_nodes, -1)
-    # A gap's scope is the part of its clique that is hidden in this row.
-    scope, spans = np.empty(len(clique) + 1, np.uint64), np.empty((n_nodes, 3), np.int64)
+    n_nodes, u = len(sizes), np.uint64  # An unsigned index spares Numba its test for a negative one.
+    gaps, taken, taken_by = np.empty(n_nodes, np.uint64), np.empty(n_nodes, np.uint64), np.full(n_nodes, -1)
+    # A gap's scope is the part of its clique that is hidden in this row, from `scope_start` to `scope_end`.
+    scope = np.empty(len(clique) + 1, np.uint64)
+    scope_start, scope_end = np.empty(n_nodes, np.int64), np.empty(n_nodes, np.int64)
     message, message_strides = np.empty(len(cells)), np.zeros((1, n_nodes), np.int32)
 
-    for row in range(len(rows)):
-        n_gaps = n_touched = n_scope = 0
+    def list_gaps(row: int) -> int:
+        n_gaps = 0
         for bucket in range(len(order)):
             gaps[u(n_gaps)] = bucket
             n_gaps += rows[row, u(order[bucket])] == GAP
+        return n_gaps
 
+    def begin_factor(row: int, bucket: np.uint64, node: np.uint64, end: int) -> int:
+        """List a gap's scope after the last one's `end`, and set its factor to one."""
+        scope_start[node], length = end, 1
+        for place in range(u(clique_start[bucket]), u(clique_start[bucket + u(1)])):
+            other = scope[u(end)] = u(clique[place])
+            is_gap = rows[row, other] == GAP
+            end, length = end + is_gap, length * (1 + is_gap * (sizes[other] - 1))
+        scope_end[node], start = end, work_start[node]
+        for entry in range(length):
+            work[u(start + entry)] = 1.0
+        return end
+
+    def cell_of(values: np.ndarray, row: int, table: np.uint64) -> int:
+        """The cell of a table that a row's values pick, with any gap at its first state."""
+        cell = table_start[table]
+        for axis in range(u(first[table]), u(first[table + u(1)])):
+            cell += stride[axis] * max(values[row, u(member[axis])], 0)
+        return cell
+
+    def count(row: int, table: np.uint64, sign: int) -> None:
+        cell = u(cell_of(filled, row, table))
+        counts[cell] += sign
+        totals[row_of[cell]] += sign
+
+    def predictive(cell: np.uint32) -> float:
+        probability = (counts[cell] + prior[cell]) / totals[row_of[cell]]
+        # A start may have counts in cells that are ruled out, and they must draw nothing to them.
+        return probability if prior[cell] > ZERO else LEAST_WEIGHT
+
+    def list_cells(node: np.uint64, base: int, steps: np.ndarray, of: np.uint64) -> int:
+        """Where each entry of a gap's factor lies in an array whose strides are `steps[of]`."""
+        cells[0], length = base, 1
+        for place in range(scope_start[node], scope_end[node]):
+            other = scope[u(place)]
+            for cell in range(length * (sizes[other] - 1)):
+                cells[u(length + cell)] = cells[u(cell)] + steps[of, other]
+            length *= sizes[other]
+        return length
+
+    def multiply(node: np.uint64, length: int, weight: Callable[[np.uint32], float]) -> None:
+        """A gap's factor times the weights of the listed cells, scaled up before it can underflow."""
+        start, total = work_start[node], 0.0
+        for entry in range(length):
+            work[u(start + entry)] *= weight(cells[entry])
+            total += work[u(start + entry)]
+        if total < RESCALE_BELOW:
+            for entry in range(length):
+                work[u(start + entry)] /= total
+
+    def sum_out(node: np.uint64) -> None:
+        """Sum a gap's factor over its own states, and multiply that into the next gap of its scope."""
+        others, size, length = range(scope_start[node] + 1, scope_end[node]), sizes[node], 1
+        for place in others:
+            message_strides[0, scope[u(place)]], length = length, length * sizes[scope[u(place)]]
+        for entry in range(length):
+            total = 0.0
+            for value in range(size):
+                total += work[u(work_start[node] + entry * size + value)]
+            message[entry] = total
+        target = scope[u(scope_start[node] + 1)]
+        multiply(target, list_cells(target, 0, message_strides, u(0)), lambda cell: message[cell])
+        for place in others:
+            message_strides[0, scope[u(place)]] = 0
+
+    def draw(row: int, node: np.uint64, uniform: float) -> int:
+        """From a gap's factor, at the states that the rest of its scope has drawn."""
+        start, step, total, chosen = work_start[node], sizes[node], 0.0, 0
+        for place in range(scope_start[node] + 1, scope_end[node]):
+            start, step = start + step * filled[row, scope[u(place)]], step * sizes[scope[u(place)]]
+        for value in range(sizes[node]):
+            total += work[u(start + value)]
+            message[value] = total
+        for value in range(sizes[node] - 1):
+            chosen += message[value] <= total * uniform
+        return chosen
+
+    for row in range(len(rows)):
+        n_gaps, n_taken, end = list_gaps(row), 0, 0
+
+        # 1. Take the row out of each table that has a gap, and give the table to the first of its gaps.
         for gap in range(n_gaps):
             bucket = gaps[gap]
-            node, begin, length = u(order[bucket]), n_scope, 1
-            for place in range(u(clique_start[bucket]), u(clique_start[bucket + u(1)])):
-                other = scope[u(n_scope)] = u(clique[place])
-                is_gap = rows[row, other] == GAP
-                n_scope, length = n_scope + is_gap, length * (1 + is_gap * (sizes[other] - 1))
-            spans[node, 0], spans[node, 1], spans[node, 2], start = begin, n_scope, length, work_start[node]
-            for entry in range(length):
-                work[u(start + entry)] = 1.0
+            node = u(order[bucket])
+            end = begin_factor(row, bucket, node, end)
             for place in range(u(tables_start[bucket]), u(tables_start[bucket + u(1)])):
                 table = u(tables[place])
-                if last_touched[table] == row or rows[row, table] == absent[table]:
-                    continue
-                last_touched[table], touched[u(n_touched)], n_touched = row, table, n_touched + 1
-                own = base = table_start[table]
-                for axis in range(u(first[table]), u(first[table + u(1)])):
-                    own += stride[axis] * filled[row, u(member[axis])]
-                    base += stride[axis] * max(rows[row, u(member[axis])], 0)
-                counts[u(own)] -= 1
-                totals[row_of[u(own)]] -= 1
-                _list_cells(cells, base, scope, (begin, n_scope), sizes, strides, table)
-                total = 0.0
-                for entry in range(length):
-                    cell = cells[entry]
-                    # A start may have counts in cells that are ruled out, and they must draw nothing to them.
-                    weight = (counts[cell] + prior[cell]) / totals[row_of[cell]]
-                    work[u(start + entry)] *= weight if prior[cell] > ZERO else LEAST_WEIGHT
-                    total += work[u(start + entry)]
-                _rescale(work, start, length, total)
+                if taken_by[table] != row and rows[row, table] != absent[table]:
+                    taken_by[table], taken[u(n_taken)], n_taken = row, table, n_taken + 1
+                    base = cell_of(rows, row, table)
+                    count(row, table, -1)
+                    multiply(node, list_cells(node, base, strides, table), predictive)
 
-        # Each gap is summed out into the next one of its scope.
+        # 2. Sum the gaps out, first to last.
         for gap in range(n_gaps):
             node = u(order[gaps[gap]])
-            begin, end, size, step = spans[node, 0], spans[node, 1], sizes[node], 1
-            if end - begin == 1:
-                continue
-            for place in range(begin + 1, end):
-                message_strides[0, scope[place]], step = step, step * sizes[scope[place]]
-            for entry in range(step):
-                total = 0.0
-                for value in range(size):
-                    total += work[u(work_start[node] + entry * size + value)]
-                message[entry] = total
-            target = scope[begin + 1]
-            length = _list_cells(
-                cells, 0, scope, (spans[target, 0], spans[target, 1]), sizes, message_strides, 0
-            )
-            start, total = work_start[target], 0.0
-            for entry in range(length):
-                work[u(start + entry)] *= message[cells[entry]]
-                total += work[u(start + entry)]
-            _rescale(work, start, length, total)
-            for place in range(begin + 1, end):
-                message_strides[0, scope[place]] = 0
+            if scope_end[node] - scope_start[node] > 1:
+                sum_out(node)
 
+        # 3. Draw them, last to first, and count the row back in.
         for gap in range(n_gaps - 1, -1, -1):
             node = u(order[gaps[u(gap)]])
-            start, step, total, chosen = work_start[node], sizes[node], 0.0, 0
-            for place in range(spans[node, 0] + 1, spans[node, 1]):
-                start, step = start + step * filled[row, scope[u(place)]], step * sizes[scope[u(place)]]
-            for value in range(sizes[node]):
-                total += work[u(start + value)]
-                message[value] = total
-            threshold = total * fine_uniform_at(seed, row * n_nodes + gap)
-            for value in range(sizes[node] - 1):
-                chosen += message[value] <= threshold
-            filled[row, node] = chosen
-
-        for place in range(n_touched):
-            table = touched[place]
-            own = table_start[table]
-            for axis in range(u(first[table]), u(first[table + u(1)])):
-                own += stride[axis] * filled[row, u(member[axis])]
-            counts[u(own)] += 1
-            totals[row_of[u(own)]] += 1
+            filled[row, node] = draw(row, node, fine_uniform_at(seed, row * n_nodes + gap))
+        for place in range(n_taken):
+            count(row, taken[place], 1)

@@ -21,8 +21,10 @@ from inference.base.snapshots import generator_from, generator_words, part_of, u
 from inference.results.record import Record
 from inference.running.chains import Chain, Sampler
 from inference.running.markov import markov_chain
+from inference.structure.broadcast import compact
 from inference.structure.estimates import Estimates, SparseEstimate, posterior_means, with_values
-from inference.structure.families import KNOWN, ZERO, compact
+from inference.structure.families import KNOWN
+from inference.structure.floors import ZERO
 from inference.structure.graph import Arrays, Structure, Table, UnsupportedProgram, draw_tables
 from inference.summing.rows import RowPattern
 from inference.summing.starts import needs_seeds, seeded_hidden

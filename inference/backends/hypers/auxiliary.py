@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse, special
 
 from inference.base.compiled import fresh_seed, kernel, uniform_at
-from inference.structure.families import GAMMA, compact, row_priors
+from inference.structure.broadcast import compact, row_priors
 from inference.structure.graph import Arrays, Hyper, Table
 
 FIXED_POINT_STEPS = 8
@@ -85,13 +85,13 @@ class AuxiliaryUpdates:
             placed = [
                 value.shape[axes.index(axis)] if axis in axes else 1 for axis in range(table.prior.ndim)
             ]
-            if own.family is GAMMA:
+            if own.family.is_categorical:
+                posterior += _summed_to(filled, placed).ravel()
+            else:
                 posterior[..., 0] += _summed_to(filled, placed).reshape(value.shape)
                 posterior[..., 1] += (
                     _summed_to(rate * compact(table.at(values).prior), placed).reshape(value.shape) / value
                 )
-            else:
-                posterior += _summed_to(filled, placed).ravel()
         return posterior
 
 

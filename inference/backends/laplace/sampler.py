@@ -14,7 +14,7 @@ from inference.backends.em.sampler import EMState
 from inference.backends.hypers import HyperUpdates
 from inference.backends.optimising.budget import Budget
 from inference.backends.optimising.loop import Optimiser, OptimisingSampler
-from inference.structure.families import DIRICHLET, SMALLEST
+from inference.structure.floors import SMALLEST
 from inference.structure.graph import Arrays, Structure, UnsupportedProgram
 from inference.summing.likelihood import log_likelihood, naturals_of
 from inference.summing.summation import summation
@@ -46,8 +46,10 @@ class LaplaceSampler(OptimisingSampler):
                 unfit.name, "Laplace takes no hyperparameters, and no cells that are ruled out"
             )
         for table in structure.tables:
-            if table.parts:
-                raise UnsupportedProgram(table.name, "Laplace takes no Gaussian tables; use SVI or NUTS")
+            if not table.family.has_gamma_entries:
+                raise UnsupportedProgram(
+                    table.name, f"Laplace takes no {table.family.name} tables; use SVI or NUTS"
+                )
         self._sizes = [math.prod(table.shape) for table in structure.tables]
         if sum(self._sizes) > MOST_PARAMETERS:
             raise ValueError(
@@ -62,7 +64,7 @@ class LaplaceSampler(OptimisingSampler):
             naturals = naturals_of(structure.tables, logs)
             for table, part in zip(structure.tables, self._parts(position, jnp), strict=True):
                 log_density += jnp.sum(table.prior * naturals[table.name])
-                if table.family is DIRICHLET:
+                if table.family.learns_categories:
                     # The softmax ignores a row's mean. A prior on that alone keeps the Hessian invertible.
                     log_density -= jnp.sum(part.sum(axis=-1) ** 2) / 2
             return -(log_density + likelihood(naturals))
@@ -81,7 +83,7 @@ class LaplaceSampler(OptimisingSampler):
     ) -> Iterator[Callable[[], Arrays]]:
         logs = [(table, np.log(mode[table.name])) for table in self.structure.tables]
         centred = [
-            log - log.mean(axis=-1, keepdims=True) if table.family is DIRICHLET else log
+            log - log.mean(axis=-1, keepdims=True) if table.family.learns_categories else log
             for table, log in logs
         ]
         centre = np.concatenate([each.ravel() for each in centred])
@@ -96,7 +98,7 @@ class LaplaceSampler(OptimisingSampler):
         factor, first = directions / np.sqrt(curvatures), 0
         for table, size in zip(self.structure.tables, self._sizes, strict=True):
             own = factor[first : (first := first + size)]
-            if table.family is DIRICHLET:
+            if table.family.learns_categories:
                 rows = own.reshape(*table.shape, -1)
                 own[:] = (rows - np.sum(mode[table.name][..., None] * rows, -2, keepdims=True)).reshape(
                     size, -1
@@ -117,7 +119,7 @@ class LaplaceSampler(OptimisingSampler):
     def _logs(self, position: Any, xp: Any) -> dict[str, Any]:
         log_softmax = special.log_softmax if xp is np else jax.nn.log_softmax
         return {
-            table.name: log_softmax(part, axis=-1) if table.family is DIRICHLET else part
+            table.name: log_softmax(part, axis=-1) if table.family.learns_categories else part
             for table, part in zip(self.structure.tables, self._parts(position, xp), strict=True)
         }
 

@@ -13,7 +13,7 @@ from inference.base.lanes import BLOCK, digamma, exp, largest, load, log, maximu
 from inference.summing.bags import Bags, add_word_gradient, by_width, weigh_document
 from inference.summing.tokens import Priors
 
-LEAST_LOG_WEIGHT = -30.0
+LEAST_LOG_RATIO = -30.0
 LEAST_COUNT = 1e-15
 SEEN, WEIGHED = 1, 2
 
@@ -61,7 +61,7 @@ def _to_weights(logs: np.ndarray, first: int, width: int, allowed: np.ndarray) -
         store(
             logs,
             first + k,
-            mask * exp(maximum(mask * (load(logs, first + k, BLOCK) - peak), LEAST_LOG_WEIGHT)),
+            mask * exp(maximum(mask * (load(logs, first + k, BLOCK) - peak), LEAST_LOG_RATIO)),
         )
 
 

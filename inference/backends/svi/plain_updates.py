@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from inference.structure.floors import LOG_ZERO
 from inference.structure.graph import Arrays, Table
 from inference.summing.starts import starting_counts
 from inference.summing.summation import BagSummation, Summation
@@ -28,11 +29,12 @@ class PlainUpdates:
             naturals[name] = (
                 family.natural(family.mode(posterior)) if by_mean else family.expected_natural(posterior)
             )
-            naturals[name] = np.maximum(naturals[name], -1e12)
+            if tables[name].has_zeros:
+                naturals[name] = np.maximum(naturals[name], LOG_ZERO)
         batch = self._sums if len(units) == self.n_units else self._sums.minibatch(units)
         expected, log_likelihood = batch.expected_counts(at_naturals(naturals))
         # What a ruled-out cell is expected to hold is only the floor of a weight.
-        expected = {name: np.where(naturals[name] > -1e12, n, 0) for name, n in expected.items()}
+        expected = {name: np.where(naturals[name] != LOG_ZERO, n, 0) for name, n in expected.items()}
         self._entropy += log_likelihood - sum(
             float(np.sum(n * naturals[name])) for name, n in expected.items()
         )
