@@ -6,7 +6,7 @@ from scipy import sparse
 from inference.prediction.conditional import Conditional
 from inference.prediction.folding import fold_in
 from inference.prediction.left_to_right import document_log_likelihood
-from inference.structure.graph import Arrays, Column, Draw, Structure
+from inference.structure.graph import Arrays, Draw, IndexColumn, Structure
 
 FILTER_PARTICLES = 300
 
@@ -15,7 +15,7 @@ def choice_from_shares(structure: Structure) -> Draw | None:
     """Any hidden draw that comes from a row of shares picked by data, as a token's topic does."""
     for draw in structure.hidden:
         match draw:
-            case Draw(clamped=None, picks=(Column(),)) if draw.table.family.learns_categories:
+            case Draw(clamped=None, picks=(IndexColumn(),)) if draw.table.family.learns_categories:
                 is_alone = sum(each.table is draw.table for each in structure.draws) == 1
                 below = [pick for each in structure.draws for pick in each.parents if pick.draw == draw.name]
                 if is_alone and below and not any(pick.via for pick in below):

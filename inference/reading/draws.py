@@ -27,7 +27,7 @@ from inference.reading.priors import row_axes
 from inference.reading.tracing import Site
 from inference.structure.families import KNOWN
 from inference.structure.floors import ZERO
-from inference.structure.graph import Column, Draw, Elements, Hidden, Table, UnsupportedProgram
+from inference.structure.graph import Draw, Elements, Hidden, IndexColumn, Table, UnsupportedProgram
 
 COUNTED = (dist.MultinomialProbs, dist.BinomialProbs)
 BINARY = (dist.BernoulliProbs, dist.BernoulliLogits, dist.BinomialProbs)
@@ -72,13 +72,13 @@ def read_draw(
         for axis, each in enumerate(index)
     )
 
-    def column(coordinate: Known) -> Column:
+    def column(coordinate: Known) -> IndexColumn:
         spread = (
             np.broadcast_to(coordinate.values, shape)
             if coordinate.values.shape != shape
             else coordinate.values
         )
-        return Column(coordinate.name or "index", np.require(spread.reshape(-1), np.int32, ["C", "W"]))
+        return IndexColumn(coordinate.name or "index", np.require(spread.reshape(-1), np.int32, ["C", "W"]))
 
     try:
         table, row = _table_and_row(site, place, tables)
@@ -204,7 +204,7 @@ def _known_table(site: Site, source: Expression, role: str, binary: bool) -> Tab
 
 def _pick(
     coordinate: Any, size: int, table: Table, column: Any, earlier: Mapping[str, Reading]
-) -> Column | Hidden:
+) -> IndexColumn | Hidden:
     if isinstance(coordinate, Known):
         return column(coordinate)
     if not isinstance(coordinate, Pick) or coordinate.site not in earlier:
@@ -215,7 +215,7 @@ def _pick(
             raise UnsupportedProgram(
                 coordinate.site, "other draws depend on elements of it that are masked out"
             )
-        via = Column(via.name, (np.cumsum(parent.kept, dtype=np.int32) - 1)[via.values])
+        via = IndexColumn(via.name, (np.cumsum(parent.kept, dtype=np.int32) - 1)[via.values])
     n_choices = size if coordinate.lookup is None else coordinate.lookup.shape[1]
     if parent.draw.n_values > n_choices:
         raise ValueError(
@@ -230,7 +230,7 @@ def _pick(
     key = column(coordinate.key) if coordinate.key else None
     if parent.draw.observed is not None:
         values = parent.draw.observed[via.values]
-        return Column(
+        return IndexColumn(
             coordinate.site, Hidden(coordinate.site, lookup=coordinate.lookup).row(values, key and key.values)
         )
     return Hidden(coordinate.site, None if is_own else via, coordinate.lookup, key)

@@ -13,7 +13,7 @@ import numpy as np
 
 from inference.structure.broadcast import compact
 from inference.structure.density import JointDensity
-from inference.structure.graph import Column, Structure
+from inference.structure.graph import IndexColumn, Structure
 from inference.structure.symmetry import random_hypers
 
 NUMBERS = np.ndarray, int, float
@@ -36,7 +36,7 @@ def data_and_priors(structure: Structure) -> Iterator[Any]:
     for term in (*(hyper.log_density for hyper in structure.hypers), *structure.side_terms.values()):
         yield np.float32(term(starts, np))
     for draw in structure.draws:
-        columns = (pick if isinstance(pick, Column) else pick.via for pick in draw.picks)
+        columns = (pick if isinstance(pick, IndexColumn) else pick.via for pick in draw.picks)
         arrays = [draw.observed, draw.clamped, *(each.values for each in columns if each)]
         arrays += [pick.lookup for pick in draw.parents]
         yield from (each for each in arrays if each is not None)

@@ -108,7 +108,7 @@ class Hyper(Variable):
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
+class IndexColumn:
     """Data that picks a row for each element of a draw."""
 
     name: str
@@ -126,9 +126,9 @@ class Hidden:
     """
 
     draw: str
-    via: Column | None = None
+    via: IndexColumn | None = None
     lookup: np.ndarray | None = None
-    key: Column | None = None
+    key: IndexColumn | None = None
 
     def __str__(self) -> str:
         value = f"{self.draw}[{self.via}]" if self.via else self.draw
@@ -136,7 +136,7 @@ class Hidden:
 
     def through(self, elements: np.ndarray) -> Hidden:
         """The same pick, by way of a column."""
-        return replace(self, via=Column("element", elements))
+        return replace(self, via=IndexColumn("element", elements))
 
     def row(self, value: np.ndarray, key: Any) -> np.ndarray:
         return value if self.lookup is None else self.lookup[key, value]
@@ -177,7 +177,7 @@ class Draw:
     table: Table
     plate: str
     size: int
-    picks: tuple[Column | Hidden, ...]
+    picks: tuple[IndexColumn | Hidden, ...]
     observed: np.ndarray | None
     clamped: np.ndarray | None = None
     """For a hidden draw that is observed in part, its values, with -1 for the gaps."""
@@ -201,7 +201,7 @@ class Draw:
         """Each element's row of the table, given the values of the hidden draws on their last axes."""
         return tuple(
             pick.values
-            if isinstance(pick, Column)
+            if isinstance(pick, IndexColumn)
             else pick.row(
                 values[pick.draw][..., pick.via.values if pick.via else slice(None)],
                 pick.key and pick.key.values,

@@ -13,7 +13,7 @@ import numpy as np
 
 from inference.structure.broadcast import compact
 from inference.structure.density import JointDensity, frozen_stream
-from inference.structure.graph import Arrays, Column, Draw, Hidden, Structure, Table
+from inference.structure.graph import Arrays, Draw, Hidden, IndexColumn, Structure, Table
 
 VALUES = -1
 """In place of an axis: the site's values are labels, or probabilities of the second of two labels."""
@@ -208,7 +208,7 @@ def _numbered_axes(structure: Structure) -> list[tuple[Draw, frozenset[Move]]]:
     numbered: dict[str, set[Move]] = {draw.name: set() for draw in structure.hidden}
     pinned: set[Move] = set()
     for draw in structure.draws:
-        own = Hidden(draw.name) if draw.observed is None else Column(draw.name, draw.observed)
+        own = Hidden(draw.name) if draw.observed is None else IndexColumn(draw.name, draw.observed)
         for axis, pick in enumerate([*draw.picks, own]):
             is_label = isinstance(pick, Hidden) and pick.lookup is None
             (numbered[pick.draw] if is_label else pinned).add((draw.table.name, axis))  # type: ignore[union-attr]

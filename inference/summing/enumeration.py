@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from inference.structure.families import DIRICHLET
-from inference.structure.graph import Arrays, Column, Draw, Hidden, Structure, UnsupportedProgram
+from inference.structure.graph import Arrays, Draw, Hidden, IndexColumn, Structure, UnsupportedProgram
 from inference.summing.distinct import distinct_rows
 from inference.summing.levels import Level, find_levels
 from inference.summing.terms import Natural, TableCells, Term, as_terms, sum_by
@@ -163,10 +163,10 @@ class Enumeration:
         }
 
     def _as_matrix(
-        self, draw: Draw, via: Column | None, n_elements: int
+        self, draw: Draw, via: IndexColumn | None, n_elements: int
     ) -> tuple[TableCells, sparse.coo_array]:
         """A category is one more column of data. A number adds to each cell of its row."""
-        keys = [pick if isinstance(pick, Column) else pick.key for pick in draw.picks]
+        keys = [pick if isinstance(pick, IndexColumn) else pick.key for pick in draw.picks]
         added: list[Any] = [(None, 1.0)] if draw.observed is None else draw.table.family.cells(draw.observed)
         places = [place for place, _ in added]
         columns = [key.values for key in keys if key] + [place for place in places if np.ndim(place)]
@@ -215,13 +215,13 @@ class Enumeration:
 
 
 def restricted(draw: Draw, elements: np.ndarray, parents: Arrays) -> Draw:
-    def part(column: Column) -> Column:
-        return Column(column.name, column.values[elements])
+    def part(column: IndexColumn) -> IndexColumn:
+        return IndexColumn(column.name, column.values[elements])
 
-    def restrict(pick: Column | Hidden) -> Column | Hidden:
-        if isinstance(pick, Column):
+    def restrict(pick: IndexColumn | Hidden) -> IndexColumn | Hidden:
+        if isinstance(pick, IndexColumn):
             return part(pick)
-        via = pick.via and Column(
+        via = pick.via and IndexColumn(
             pick.via.name, np.searchsorted(parents[pick.draw], pick.via.values[elements])
         )
         return replace(pick, via=via, key=pick.key and part(pick.key))

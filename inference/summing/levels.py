@@ -12,17 +12,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from inference.structure.graph import Column, Draw, Structure, UnsupportedProgram
+from inference.structure.graph import Draw, IndexColumn, Structure, UnsupportedProgram
 
 
 @dataclass(eq=False)
 class Level:
     size: int
     hidden: list[Draw] = field(default_factory=list)
-    draws: list[tuple[Draw, Column | None]] = field(default_factory=list)
+    draws: list[tuple[Draw, IndexColumn | None]] = field(default_factory=list)
     """The draws that are summed here, each with the column that gives its element, if that is not its own."""
     outer: Level | None = None
-    link: Column | None = None
+    link: IndexColumn | None = None
 
     def outwards(self) -> Iterator[Level]:
         yield self
@@ -34,12 +34,12 @@ class Level:
         return math.prod(draw.n_values for level in self.outwards() for draw in level.hidden)
 
 
-def _uses(draw: Draw) -> list[tuple[str, Column | None]]:
-    own: list[tuple[str, Column | None]] = [(draw.name, None)] if draw.observed is None else []
+def _uses(draw: Draw) -> list[tuple[str, IndexColumn | None]]:
+    own: list[tuple[str, IndexColumn | None]] = [(draw.name, None)] if draw.observed is None else []
     return own + [(parent.draw, parent.via) for parent in draw.parents]
 
 
-def _same(one: Column | None, other: Column | None) -> bool:
+def _same(one: IndexColumn | None, other: IndexColumn | None) -> bool:
     return one is other or bool(one and other and np.array_equal(one.values, other.values))
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from inference.junction.families import GAP, Families, Tables
 from inference.junction.tree import MEMORY_LIMIT, JunctionTree, TooLarge
 from inference.structure.floors import LEAST_LOG_WEIGHT
-from inference.structure.graph import Arrays, Column, Draw, Hidden, Structure, UnsupportedProgram
+from inference.structure.graph import Arrays, Draw, Hidden, IndexColumn, Structure, UnsupportedProgram
 from inference.summing.distinct import distinct_rows
 from inference.summing.enumeration import Enumeration, restricted
 from inference.summing.terms import Natural
@@ -79,7 +79,7 @@ class RowPattern:
         return {d.table.name: table(flat, node)[..., : d.n_values] for node, d in enumerate(self.draws)}
 
 
-def _via(draw: Draw) -> Column | None:
+def _via(draw: Draw) -> IndexColumn | None:
     return draw.parents[0].via if draw.parents else None
 
 
@@ -96,7 +96,7 @@ def _lies_in_rows(draw: Draw, n_rows: int) -> bool:
     return alike and draw.observed is not None and bool(np.all(np.diff(via.values) > 0))
 
 
-def _spread(values: Any, via: Column | None, n_rows: int, elsewhere: int) -> np.ndarray:
+def _spread(values: Any, via: IndexColumn | None, n_rows: int, elsewhere: int) -> np.ndarray:
     column = np.full(n_rows, elsewhere, np.int32)
     column[via.values if via else slice(None)] = values
     return column

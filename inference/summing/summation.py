@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from inference.base.lanes import aligned_zeros, pad_rows
-from inference.structure.graph import Arrays, Column, Draw, Hidden, Structure
+from inference.structure.graph import Arrays, Draw, Hidden, IndexColumn, Structure
 from inference.summing.bags import Bags, count_pairs, weigh_all, weighted_sum
 from inference.summing.distinct import distinct_rows
 from inference.summing.enumeration import Enumeration
@@ -35,7 +35,9 @@ class BagSummation:
         self.structure, self.n_units, self.subset = whole.structure, whole.n_units, whole.subset
         self._emission = emission
         others = tuple(draw for draw in self.structure.incomplete if draw is not emission)
-        columns = [pick if isinstance(pick, Column) else pick.key for draw in others for pick in draw.picks]
+        columns = [
+            pick if isinstance(pick, IndexColumn) else pick.key for draw in others for pick in draw.picks
+        ]
         data = [each.values for each in columns if each] + [
             v for d in others for v in (d.observed, d.clamped) if v is not None
         ]

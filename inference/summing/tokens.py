@@ -19,7 +19,7 @@ from scipy import sparse
 from inference.base.lanes import aligned_zeros, padded
 from inference.structure.broadcast import compact
 from inference.structure.floors import ZERO
-from inference.structure.graph import Arrays, Column, Draw, Hidden, Structure, Table
+from inference.structure.graph import Arrays, Draw, Hidden, IndexColumn, Structure, Table
 from inference.summing.bags import count_pairs
 
 SMOOTH_PRIOR = 0.3
@@ -50,7 +50,7 @@ class TokenPattern:
     def find(cls, structure: Structure) -> TokenPattern | None:
         match structure.incomplete:
             case (
-                Draw(observed=None, clamped=None, picks=(Column(values=doc),)) as choice,
+                Draw(observed=None, clamped=None, picks=(IndexColumn(values=doc),)) as choice,
                 Draw(observed=np.ndarray() as word, picks=(Hidden(via=None, lookup=None),)) as emission,
             ) if (
                 choice.table.family.learns_categories

@@ -1,7 +1,5 @@
 """The kernels against enumeration and Geweke's test, and proof that both notice a wrong kernel."""
 
-import importlib.util
-import sys
 from dataclasses import replace
 from itertools import combinations
 
@@ -19,6 +17,7 @@ from inference.structure.estimates import SparseEstimate
 from inference.structure.graph import Structure, count, draw_tables
 from inference.summing.tokens import TokenPattern
 from tests.exact import MOST_ERRORS, ExactLDA, assert_agrees, enumerate_structure, errors
+from tests.mutants import mutant
 from tests.programs import PROGRAMS, read_structure
 
 TINY = zoo.Corpus.from_tokens([["a", "a", "b"], [], ["b", "c", "a"]])
@@ -97,18 +96,6 @@ def test_kernel_matches_enumeration(module, eta):
 )
 def test_geweke(module, n_topics):
     assert geweke_errors(module, n_topics) < MOST_ERRORS
-
-
-def mutant(module, right, wrong, folder):
-    """A copy of a kernel's module with one piece of its source changed."""
-    source = module.__loader__.get_source(module.__name__)
-    assert source.count(right) == 1
-    path = folder / f"{folder.name}.py"
-    path.write_text(source.replace(right, wrong))
-    spec = importlib.util.spec_from_file_location(path.stem, path)
-    copy = sys.modules[path.stem] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(copy)
-    return copy
 
 
 MUTATIONS = {

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import ppl_models as zoo
+from inference.backends.gibbs import rows as row_kernel
 from inference.backends.gibbs.rows import RowKernel
 from inference.backends.gibbs.sampler import choose_kernel, random_start
 from inference.reading.problem import Problem
@@ -15,6 +16,7 @@ from inference.summing.rows import RowPattern, RowSummation
 from inference.summing.summation import summation
 from inference.summing.terms import at_naturals
 from tests.exact import MOST_ERRORS, enumerate_structure, errors
+from tests.mutants import mutant
 
 LOOP = zoo.BayesNet(
     [("a", "b"), ("a", "c"), ("b", "d"), ("c", "d"), ("seen", "d"), ("seen", "c"), ("d", "e")],
@@ -94,6 +96,16 @@ def test_the_kernel_samples_the_exact_posterior(net, table):
 def test_a_kernel_with_the_wrong_prior_is_caught():
     wrong = {table.name: table for table in LOOP.structure(ROWS, prior=1.0).tables}
     assert chain_errors(LOOP.structure(ROWS, prior=0.5), lambda table: wrong[table.name]) > MOST_ERRORS
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [("lambda cell: message[cell]", "lambda cell: 1.0"), ("totals[row_of[cell]]\n", "1.0\n")],
+    ids=["no messages", "no totals"],
+)
+def test_a_wrong_kernel_is_caught(right, wrong, tmp_path, monkeypatch):
+    monkeypatch.setattr(row_kernel, "_sweep", mutant(row_kernel, right, wrong, tmp_path)._sweep)
+    assert chain_errors(LOOP.structure(ROWS, prior=0.5)) > MOST_ERRORS
 
 
 def test_a_shared_table_is_not_the_row_pattern():

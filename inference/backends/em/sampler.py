@@ -89,7 +89,7 @@ class EMState(CountsOptimiser):
         self.naturals = {t.name: t.ruled_out(t.family.natural(self.point[t.name])) for t in self.tables}
 
 
-class _Best(NamedTuple):
+class _BestHeldOut(NamedTuple):
     score: float
     power: float
     counts: Arrays
@@ -138,13 +138,13 @@ class _Tempered(EMState):
 
     def _best_power(self) -> Generator[None, None, float]:
         """Step while the held-out units gain. When they stop, go back to the best state and cool."""
-        best, failures = _Best(-np.inf, 1.0, {}), 0
+        best, failures = _BestHeldOut(-np.inf, 1.0, {}), 0
         while True:
             counts = self.counts
             self.step(self._training, self._power)
             score = self._validation.total_log_likelihood(at_naturals(self.naturals))
             if score > best.score + LEAST_GAIN * abs(score):
-                best, failures = _Best(score, self._power, counts), 0
+                best, failures = _BestHeldOut(score, self._power, counts), 0
             else:
                 failures += 1
             if failures and failures % FAILURES_TO_COOL == 0:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from inference.structure.graph import Arrays, Column, Structure
+from inference.structure.graph import Arrays, IndexColumn, Structure
 
 MOST_SIDE_BY_SIDE = 8
 """More factors than this could make a product of probabilities underflow."""
@@ -82,7 +82,7 @@ class FactorGraph:
             row[own] = self.first_row[draw.table.name]
             for axis, pick in enumerate(draw.picks):
                 stride = math.prod(draw.table.rows[axis + 1 :])
-                if isinstance(pick, Column):
+                if isinstance(pick, IndexColumn):
                     row[own] += stride * pick.values.astype(int)
                     continue
                 lookup = np.arange(draw.table.rows[axis])[None] if pick.lookup is None else pick.lookup

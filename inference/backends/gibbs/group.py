@@ -16,7 +16,7 @@ from scipy import sparse
 
 from inference.base.compiled import kernel
 from inference.structure.broadcast import compact
-from inference.structure.graph import Arrays, Column, Draw, Hidden, Structure, Table
+from inference.structure.graph import Arrays, Draw, Hidden, IndexColumn, Structure, Table
 from inference.summing.bags import Bags, count_pairs
 from inference.summing.tokens import WORK_PER_CALL, spans
 
@@ -35,7 +35,9 @@ class GroupPattern:
         match structure.incomplete:
             case (
                 Draw(observed=None, picks=()) as choice,
-                Draw(observed=np.ndarray(), picks=(Hidden(via=Column(values=doc), lookup=None),)) as emission,
+                Draw(
+                    observed=np.ndarray(), picks=(Hidden(via=IndexColumn(values=doc), lookup=None),)
+                ) as emission,
             ) if (
                 choice.table.family.learns_categories
                 and emission.table.family.learns_categories

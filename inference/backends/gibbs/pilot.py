@@ -14,7 +14,7 @@ from inference.backends.gibbs.pruning import least_share, topic_weights
 from inference.backends.gibbs.sampler import GibbsState, choose_kernel, random_start
 from inference.backends.hypers import HyperUpdates
 from inference.backends.hypers.auxiliary import LEAST_VALUE
-from inference.structure.graph import Arrays, Column, Structure
+from inference.structure.graph import Arrays, IndexColumn, Structure
 from inference.summing.tokens import TokenPattern
 
 WARMUP, KEPT = 500, 50
@@ -84,7 +84,9 @@ def _with_documents(structure: Structure, pattern: TokenPattern, bags: sparse.cs
     doc, word = (np.repeat(each, entries.data).astype(np.int32) for each in entries.coords)
     shares = replace(pattern.shares, shape=(n_docs, pattern.n_topics), prior=pattern.shares.prior[:n_docs])
     draws = {
-        pattern.choice: replace(pattern.choice, table=shares, size=len(doc), picks=(Column("doc", doc),)),
+        pattern.choice: replace(
+            pattern.choice, table=shares, size=len(doc), picks=(IndexColumn("doc", doc),)
+        ),
         pattern.emission: replace(pattern.emission, size=len(doc), observed=word),
     }
     if not pattern.learns_priors:

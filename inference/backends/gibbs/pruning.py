@@ -10,7 +10,7 @@ import numpy as np
 from inference.backends.gibbs.stream import TokenKernel
 from inference.base.lanes import aligned_zeros, pad_rows
 from inference.base.snapshots import part_of, under
-from inference.structure.families import DIRICHLET, KNOWN
+from inference.structure.families import DIRICHLET
 from inference.structure.graph import Arrays, Structure, Table
 from inference.summing.bags import Bags, weigh_all
 from inference.summing.tokens import TokenPattern
@@ -115,7 +115,7 @@ def _confined_to(
     sizes = np.bincount(topic[np.isin(topic, kept)], minlength=pattern.n_topics)
     weights = _tally(pattern.word, topic, pattern.n_words, len(sizes)) * (sizes > 0) + sizes / sizes.sum()
     moved, topic = sizes[topic] == 0, topic.copy()
-    topic[moved] = KNOWN.draw_values(rng, weights, pattern.word[moved])
+    topic[moved] = DIRICHLET.draw_values(rng, weights, pattern.word[moved])
     return topic
 
 

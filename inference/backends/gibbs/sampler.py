@@ -23,7 +23,7 @@ from inference.running.chains import Chain, Sampler
 from inference.running.markov import markov_chain
 from inference.structure.broadcast import compact
 from inference.structure.estimates import Estimates, SparseEstimate, posterior_means, with_values
-from inference.structure.families import KNOWN
+from inference.structure.families import DIRICHLET
 from inference.structure.floors import ZERO
 from inference.structure.graph import Arrays, Structure, Table, UnsupportedProgram, draw_tables
 from inference.summing.rows import RowPattern
@@ -90,12 +90,12 @@ def random_start(structure: Structure, rng: np.random.Generator, has_warmup: boo
         return seeded_hidden(structure, rng)
     pattern = TokenPattern.find(structure)
     if has_warmup and pattern and pattern.has_seeds and not pattern.shares.has_zeros:
-        return {pattern.choice.name: KNOWN.draw_values(rng, _tilted_to_seeds(pattern), pattern.word)}
+        return {pattern.choice.name: DIRICHLET.draw_values(rng, _tilted_to_seeds(pattern), pattern.word)}
     hidden: Arrays = {}
     for draw in structure.hidden:
         table = draw.table
         if table.has_zeros:
-            hidden[draw.name] = KNOWN.draw_values(rng, table.prior > ZERO, draw.flat_rows(hidden))
+            hidden[draw.name] = DIRICHLET.draw_values(rng, table.prior > ZERO, draw.flat_rows(hidden))
         else:
             hidden[draw.name] = rng.integers(draw.n_values, size=draw.size, dtype=np.int32)
         if draw.clamped is not None:
