@@ -27,7 +27,7 @@ SUBJECTS = {
     "Models of text": """topics.model:TopicModel LDA HDP PLSA AuthorTopic MixtureOfUnigrams Unigram LSA
         topics.simulation:Simulation""",
     "Fits": """load fit:Fit topics.fit:TopicFit topics.lda_fit:LDAFit topics.hdp:HDPFit topics.plsa:PLSAFit
-        topics.author_topic:AuthorTopicFit streaming.fit:StreamedFit topics.lsa:LSAFit
+        topics.author_topic:AuthorTopicFit topics.streamed:StreamedFit topics.lsa:LSAFit
         topics.held_out:Perplexity""",
     "Classification": """classify.naive_bayes:ClassModel NaiveBayes GaussianMixture classify.fit:ClassifierFit
         classify.mixture:MixtureFit Hypotheses""",
@@ -44,7 +44,7 @@ SUBJECTS = {
 """Names under `zoo`, or `module:name` for those that it does not export."""
 
 HOOKS = {
-    "TopicModel": "arguments coords shares new_shares share_prior token_weights pointwise restore",
+    "TopicModel": "arguments coords restore",
     "ClassModel": "read restore",
     "Method": "sampler n_draws",
     "Checkpoint": "claim read watch",

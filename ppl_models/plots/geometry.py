@@ -17,8 +17,6 @@ from ppl_models.display.style import GREY, topic_colour
 from ppl_models.plots.canvas import brief, ink, panels, paper, tint
 from ppl_models.plots.selection import require_topic_fit
 from ppl_models.topics.fit import TopicFit
-from ppl_models.topics.hdp import HDP
-from ppl_models.topics.hooks import require_true
 from ppl_models.topics.lda import LDA
 from ppl_models.topics.plsa import PLSA
 from ppl_models.topics.unigram import MixtureOfUnigrams, Unigram
@@ -99,17 +97,15 @@ def _draw_model(axes: Axes, fit: TopicFit, rng: np.random.Generator) -> str:
         axes.text(x, y, str(number), ha="center", va="center_baseline", fontsize=8, zorder=5)
     if len(topics) == 1:
         return "one point for all documents"
-    if isinstance(fit.model, MixtureOfUnigrams):
+    if fit.is_mixture:
         return "each document at one of the topics"
     # Joggling lets topics that lie on a line have a hull.
     outline = topics[ConvexHull(topics, qhull_options="QJ").vertices] if len(topics) > 3 else topics
     axes.add_patch(Polygon(outline, fill=False, edgecolor=ink(), linestyle="--", linewidth=0.8, zorder=3))
-    if not isinstance(fit.model, LDA | HDP):
+    if (priors := fit.share_priors()) is None:
         places = _some(fit.doc_topics.to_numpy()) @ topics
         _scatter(axes, places, 16, [ink()], marker="x", linewidths=0.7, zorder=3, gid="shares")
         return "a cross for each training document"
-    require_true(fit.model, fit.corpus, "this plot", "share_prior")
-    priors = fit.model.share_prior(fit._training, fit._training, fit._means()).reshape(-1, len(topics))
     if len(topics) == 3 and (priors == priors[0]).all() and (priors != 1).any():
         _draw_dirichlet(axes, priors[0], topics)
     else:

@@ -15,7 +15,6 @@ from ppl_models.display.style import GREY, topic_colour
 from ppl_models.plots.canvas import brief, new_figure, panels, paper
 from ppl_models.plots.selection import Numbers, choose, require_topic_fit
 from ppl_models.topics.fit import TopicFit
-from ppl_models.topics.hooks import require_true
 
 MOST_IN_KEY = 20
 
@@ -83,7 +82,7 @@ def topic_patches(fit: TopicFit, pictures: VisualWords, n: int = 8, *, topics: N
     """Each topic's `n` likeliest visual words, with their probabilities. By default, of the first 10."""
     _require_same_words(fit, pictures)
     require_count("n", n, most=12)
-    table, top = fit.topics.to_numpy(), fit._top_word_ids(n)
+    table, top = fit.topics.to_numpy(), fit.top_word_ids(n)
     numbers, note = choose(topics, len(table), 10)
     figure = new_figure(max(1.1 + 0.75 * top.shape[1], 5.5), 0.7 + 0.85 * len(numbers))
     for axes, topic in zip(figure.subplots(len(numbers), squeeze=False)[:, 0], numbers, strict=True):
@@ -105,9 +104,7 @@ def _patch_topics(fit: TopicFit, image: Any) -> list[int]:
         own = fit.assignments(name)
         if own["word"].tolist() == image.vocabulary[words].tolist():
             return own["topic"].tolist()
-    require_true(fit.model, fit.corpus, "this plot", "token_weights")
-    shares = np.tile(fit.transform(image).to_numpy(), (len(words), 1))
-    return fit.model.token_weights(shares, fit._means()["topic_words"][:, words].T).argmax(axis=1).tolist()
+    return fit.word_topics(image, words)[1].tolist()
 
 
 def _require_same_words(fit: TopicFit, pictures: VisualWords) -> None:

@@ -20,7 +20,6 @@ from ppl_models.display.style import GREY, shortened, topic_colour
 from ppl_models.plots.canvas import blank_page, brief, ink, literal, text_width, tint
 from ppl_models.plots.selection import require_topic_fit, topic_names
 from ppl_models.topics.fit import TopicFit
-from ppl_models.topics.hooks import require_true
 
 MOST_WORDS, MOST_LETTERS, MOST_IN_KEY = 2000, 36, 8
 _TEXT_WIDTH, _KEY_WIDTH, _MARGIN, _TOP, _LINE, _KEY_LINE, _SPACE = 6.6, 3.3, 0.2, 0.7, 0.28, 0.42, 0.07
@@ -45,16 +44,13 @@ def document(fit: TopicFit, doc: Any = None, text: str | None = None, *, max_wor
     """
     require_topic_fit(fit)
     require_count("max_words", max_words, most=MOST_WORDS)
-    shares, runs, title = _read(fit, doc, text)
+    source, runs, title = _read(fit, doc, text)
     shown = list(islice(runs, max_words + 1))
     if len(shown) > max_words:
         shown, title = shown[:-1], f"{title}: the first {max_words:,} words"
     words = sorted({piece.word for run in shown for piece in run} - {-1})
-    require_true(fit.model, fit.corpus, "this plot", "token_weights")
-    weights = fit.model.token_weights(
-        np.tile(shares, (len(words), 1)), fit._means()["topic_words"][:, words].T
-    )
-    topic_of = dict(zip(words, weights.argmax(axis=1).tolist(), strict=True))
+    shares, topics = fit.word_topics(source, words)
+    topic_of = dict(zip(words, topics.tolist(), strict=True))
     order = np.argsort(-shares, kind="stable").tolist()
     keyed = [topic for topic in order if topic in topic_of.values() or shares[topic] >= 0.05][:MOST_IN_KEY]
 
@@ -74,8 +70,8 @@ def document(fit: TopicFit, doc: Any = None, text: str | None = None, *, max_wor
     return figure
 
 
-def _read(fit: TopicFit, doc: Any, text: str | None) -> tuple[np.ndarray, Iterator[list[_Piece]], str]:
-    """The document's shares, its runs of pieces between spaces, and its title."""
+def _read(fit: TopicFit, doc: Any, text: str | None) -> tuple[Any, Iterator[list[_Piece]], str]:
+    """The document's id or tokens, its runs of pieces between spaces, and its title."""
     corpus = fit.corpus
     if not isinstance(text, str | None):
         raise TypeError(f"text must be one string, not a {type(text).__name__}.")
@@ -86,16 +82,16 @@ def _read(fit: TopicFit, doc: Any, text: str | None) -> tuple[np.ndarray, Iterat
         if not known:
             raise ValueError(f"The model knows no word of {shortened(text, 60)!r}.")
         tokens = Corpus.from_tokens([known], vocabulary=corpus.vocabulary)
-        return fit.transform(tokens).to_numpy()[0], _runs(corpus, text), "A new document"
+        return tokens, _runs(corpus, text), "A new document"
     if doc not in corpus.ids:
         raise KeyError(f"No document has the id {shortened(repr(doc), 60)}. For a new one, use text=...")
     row, title = corpus.ids.get_loc(doc), f"Document {brief(doc, 24)}"
-    shares, own = fit._shares_of(np.array([row]))[0], corpus[row]
+    own = corpus[row]
     if text is not None:
-        return shares, _runs(corpus, text), title
+        return doc, _runs(corpus, text), title
     words = own.tokens()[1]
     remark = ", which is empty" if not len(words) else ", as a bag of words" * (own.reading_order is None)
-    return shares, ([_Piece(shortened(corpus.vocabulary[w], MOST_LETTERS), w)] for w in words), title + remark
+    return doc, ([_Piece(shortened(corpus.vocabulary[w], MOST_LETTERS), w)] for w in words), title + remark
 
 
 def _runs(corpus: Corpus, text: str) -> Iterator[list[_Piece]]:

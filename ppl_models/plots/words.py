@@ -21,9 +21,9 @@ def top_words(fit: TopicFit, n: int = 8, *, topics: Numbers = None, level: float
     require_topic_fit(fit)
     require_count("n", n, most=MOST_WORDS)
     require_between("level", level, 0, 1)
-    table, shares, top = fit.topics, fit.summary(1)["share"], fit._top_word_ids(n)
+    table, shares, top = fit.topics, fit.summary(1)["share"], fit.top_word_ids(n)
     numbers, note = choose(topics, len(table), 20)
-    draws = fit._topic_draws()
+    draws = fit.topic_draws()
     has_spread = bool(np.any(draws[0] != draws[-1]))
     labels = {topic: [brief(word) for word in table.columns[top[topic]]] for topic in numbers}
     widest = max(text_width(label, 10) for own in labels.values() for label in own)
@@ -38,7 +38,7 @@ def top_words(fit: TopicFit, n: int = 8, *, topics: Numbers = None, level: float
             axes.hlines(ranks, *ends, color=ink(), linewidth=1.2)
         axes.set_yticks(ranks, labels[topic])
         axes.set_ylim(len(ranks) - 0.4, -0.6)
-        adrift = ", not anchored" * (topic in fit._not_anchored)
+        adrift = ", not anchored" * (topic in fit.not_anchored)
         axes.set_title(f"Topic {topic} ({shares[topic]:.1%}{adrift})", fontsize=10.5, loc="left")
         axes.xaxis.set_major_locator(MaxNLocator(2, steps=[1, 2, 5, 10]))
         axes.tick_params("y", length=0, labelsize=10)
@@ -61,7 +61,7 @@ def stability(fit: TopicFit, *, topics: Numbers = None) -> Figure:
     """
     require_topic_fit(fit)
     chains, best = range(fit.idata["posterior"].sizes["chain"]), fit.idata.attrs["best_chain"]
-    means = np.array([fit._topics(chain) for chain in chains], np.float32)
+    means = np.array([fit.topics_of(chain) for chain in chains], np.float32)
     numbers, note = choose(topics, means.shape[1], 40)
     shown, rows = means[:, numbers].astype(float), np.arange(len(numbers))
     shown /= np.linalg.norm(shown, axis=2, keepdims=True)

@@ -8,8 +8,6 @@ import numpy as np
 import pandas as pd
 
 from inference.base import require_count, require_room
-from inference.prediction import fold_in
-from inference.structure import Arrays
 from ppl_models.corpus import Corpus
 from ppl_models.protocol.design import repeated
 from ppl_models.topics.design import N_DOCS, small_corpus
@@ -76,52 +74,37 @@ class AuthorTopic(TopicModel):
     def small_corpus(self, complete: bool) -> Corpus:
         return small_corpus(self.eta, (), {self.authors: repeated([["a"], ["b"], ["a", "c"]], N_DOCS)})
 
-    def require_separate_documents(self, corpus: Corpus) -> None:
-        if named_in(corpus, self.authors).value_counts().min() < 2:
-            raise ValueError(
-                "An author of one document has shares that are that document's own, so documents cannot be "
-                'left out. Use leave_out="token", or the held-out score.'
-            )
-
     def arguments(self, corpus: Corpus, training: Corpus) -> dict[str, Any]:
-        byline, credit = self._bylines(corpus, training)
-        if np.any(byline < 0):
-            raise ValueError(
-                f"Document {corpus.ids[byline[:, 0] < 0].tolist()[0]!r} has no author in {self.authors!r}."
-            )
+        byline, credit, n_authors = self._bylines(corpus, training)
         return {
             "length": corpus.lengths,
             "byline": byline,
             "credit": credit,
-            "n_authors": int(byline.max()) + 1,
+            "n_authors": n_authors,
             "alpha": spread("alpha", self.alpha, self.n_topics, "topics"),
             "eta": spread("eta", self.eta, len(corpus.vocabulary), "words"),
         }
 
-    def shares(self, corpus: Corpus, values: Arrays) -> np.ndarray:
-        return self.new_shares(corpus, corpus, values)
+    def _bylines(self, corpus: Corpus, training: Corpus) -> tuple[np.ndarray, np.ndarray, int]:
+        """Each document's authors by number, their credit, and how many numbers there are.
 
-    def new_shares(self, corpus: Corpus, training: Corpus, values: Arrays) -> np.ndarray:
-        byline, credit = np.full((len(corpus), 1), -1), np.ones((len(corpus), 1))
-        if self.authors in corpus.metadata:
-            byline, credit = self._bylines(corpus, training)
-        shares = np.einsum("dp,dpk->dk", credit * (byline >= 0), values["author_topics"][byline])
-        if np.any(byline < 0):
-            folded = fold_in(corpus.counts, values["topic_words"], np.asarray(self.alpha))
-            shares += (credit * (byline < 0)).sum(axis=1, keepdims=True) * folded
-        return shares
-
-    def _bylines(self, corpus: Corpus, training: Corpus) -> tuple[np.ndarray, np.ndarray]:
-        """Each document's authors by number, -1 for one that training lacked, and their credit."""
-        named = named_in(corpus, self.authors)
+        The number after training's stands for any other author, and for none.
+        """
+        known, is_new = distinct_names(training, self.authors, "author"), corpus is not training
+        is_named = self.authors in corpus.metadata
+        named = named_in(corpus, self.authors) if is_named else pd.Series([], pd.Index([], int))
         place = named.groupby(level=0).cumcount().to_numpy()
         shape = len(corpus), place.max(initial=0) + 1
         require_room("Documents times the longest list of authors", *shape, advice="Shorten that list.")
-        credit = np.zeros(shape)
-        byline = np.zeros(credit.shape, np.int32)
+        byline, credit = np.zeros(shape, np.int32), np.zeros(shape)
         byline[:, 0], credit[:, 0] = -1, 1
-        byline[named.index, place] = distinct_names(training, self.authors, "author").get_indexer(
-            pd.Index(named.tolist())
+        byline[named.index, place], credit[named.index, place] = (
+            known.get_indexer(pd.Index(named.tolist())),
+            1,
         )
-        credit[named.index, place] = 1
-        return byline, credit / credit.sum(axis=1, keepdims=True)
+        if not is_new and np.any(byline < 0):
+            raise ValueError(
+                f"Document {corpus.ids[byline[:, 0] < 0].tolist()[0]!r} has no author in {self.authors!r}."
+            )
+        n_authors = len(known) + bool(np.any(byline < 0))
+        return np.where(byline < 0, len(known), byline), credit / credit.sum(axis=1, keepdims=True), n_authors

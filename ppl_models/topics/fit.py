@@ -2,53 +2,42 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterator
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
-from inference.base import require_between, require_count, require_room
-from inference.results import stability
+from inference.base import require_count, require_room
+from inference.prediction import Mixing
 from inference.running import Method
-from inference.structure import NO_PRIOR, Arrays
-from inference.summing import hidden_sampler
+from inference.structure import Arrays, UnsupportedProgram
 from ppl_models.corpus import Corpus
 from ppl_models.corpus.storage import to_dataset
-from ppl_models.display.markup import Html
-from ppl_models.fit import Fit
+from ppl_models.display.markup import Html, note
 from ppl_models.streaming import DiskCorpus
-from ppl_models.subclasses import settings_json
+from ppl_models.subclasses import MissingCode
 from ppl_models.topics import held_out, page
 from ppl_models.topics.coherence import npmi_coherence
-from ppl_models.topics.hooks import MIXING, require_topics, require_true
-
-if TYPE_CHECKING:
-    from ppl_models.topics.model import TopicModel
+from ppl_models.topics.held_out import NewDocuments
+from ppl_models.topics.tables import TopicTables
 
 MOST_REFERENCE_ENTRIES = 2**22
 
 
-class TopicFit(Fit):
+class TopicFit(TopicTables):
     """Tables are posterior means within the best chain, since different modes would average to a blur.
 
     Topics are numbered alike everywhere, the most used first.
     """
 
-    model: TopicModel
-
-    def __init__(self, model: TopicModel, corpus: Corpus, idata: xr.DataTree) -> None:
-        super().__init__(model, idata)
-        self.corpus = corpus
-        idata.attrs["priors"] = settings_json(model)
-
     @property
     def topics(self) -> pd.DataFrame:
-        """Topics by words. Rows sum to one."""
-        return pd.DataFrame(self._topics(), self._numbers, self.corpus.vocabulary, copy=False)
+        """Topics by words. Rows sum to one. Groups' own topics are averaged by their tokens."""
+        return pd.DataFrame(self.topics_of(), self._numbers, self.corpus.vocabulary, copy=False)
 
     @property
     def doc_topics(self) -> pd.DataFrame:
@@ -57,7 +46,7 @@ class TopicFit(Fit):
 
     def top_words(self, n: int = 10) -> pd.DataFrame:
         """Each topic's `n` most probable words, topics by rank."""
-        words = self.corpus.vocabulary.to_numpy()[self._top_word_ids(n)]
+        words = self.corpus.vocabulary.to_numpy()[self.top_word_ids(n)]
         return pd.DataFrame(words, self._numbers, pd.RangeIndex(1, words.shape[1] + 1, name="rank"))
 
     def summary(self, n_words: int = 8) -> pd.DataFrame:
@@ -73,39 +62,28 @@ class TopicFit(Fit):
         """The `n` documents with the largest share of a topic, with that share and their metadata."""
         require_count("topic", topic, least=0, most=len(self._numbers) - 1)
         require_count("n", n)
-        return held_out.best_documents(
-            self.corpus, self._by_document(lambda shares: shares[:, topic]), "share", n
-        )
+        return held_out.best_documents(self.corpus, self._topic_shares(topic), "share", n)
 
-    def rank(self, query: Any, n: int = 10) -> pd.DataFrame:
+    def rank(self, query: str | Iterable[str] | Corpus, n: int = 10) -> pd.DataFrame:
         """The `n` documents most likely to produce a query, a text or list of words, with metadata."""
         require_count("n", n)
-        require_true(self.model, self.corpus, "rank", MIXING)
         counts = held_out.one_query(self._training, query).counts
-        words = self._means()["topic_words"][:, counts.indices]
-        scores = self._by_document(lambda shares: np.log(shares @ words) @ counts.data)
+        scores = self._by_document(lambda mixing: np.log(mixing.of_words(counts.indices)) @ counts.data)
         return held_out.best_documents(self.corpus, scores, "log_likelihood", n)
 
-    def assignments(self, doc: Any = None) -> pd.DataFrame:
+    def assignments(self, doc: Hashable = None) -> pd.DataFrame:
         """Each token's word, likeliest topic and that topic's probability: of one document, or of all.
 
         Tokens are in reading order where the corpus knows it. `doc` is a document's id.
         """
-        require_true(self.model, self.corpus, "assignments", "token_weights")
-        if doc is not None and doc not in self.corpus.ids:
-            raise KeyError(f"No document has the id {doc!r}.")
-        rows = slice(None) if doc is None else np.array([self.corpus.ids.get_loc(doc)])
-        corpus, shares, by_word = (
-            self.corpus[rows],
-            self._shares_of(rows),
-            self._means()["topic_words"].T.copy(),
-        )
+        rows = slice(None) if doc is None else self._row_of(doc)
+        corpus, mixing = self.corpus[rows], self._mixing_of(rows)
         position, word = corpus.tokens()
+        exact = self._given_evidence(rows)
         topic, probability = np.empty(len(word), np.int32), np.empty(len(word))
-        step = max(1, 2**16 // shares.shape[1])
-        for part in (slice(first, first + step) for first in range(0, len(word), step)):
-            weights = self.model.token_weights(shares[position[part]], by_word[word[part]])
-            topic[part], probability[part] = weights.argmax(axis=1), weights.max(axis=1) / weights.sum(axis=1)
+        for part in mixing.spans(len(word)):
+            weights = mixing.token_topics(position[part], word[part]) if exact is None else exact[part]
+            topic[part], probability[part] = weights.argmax(axis=1), weights.max(axis=1)
         columns = {
             "doc": corpus.ids[position],
             "word": corpus.vocabulary[word],
@@ -116,26 +94,36 @@ class TopicFit(Fit):
 
     def draw_assignments(self, seed: int | None = 0, memory: float = 1e9) -> xr.DataArray:
         """Posterior draws of the hidden topics, one for each stored draw of the tables."""
-        structure, rng = self.model.structure(self.corpus), np.random.default_rng(seed)
-        if not structure.hidden:
+        documents, rng = self._reader.fitted, np.random.default_rng(seed)
+        program, (doc, word) = documents.program, self.corpus.tokens()
+        if not program.topic:
             raise ValueError(f"{type(self.model).__name__} has no hidden topics.")
-        topic, draw_hidden = structure.hidden[-1], hidden_sampler(structure)
-        units = self.corpus.ids if topic.plate == "doc" else pd.RangeIndex(topic.size, name=topic.plate)
-        return self._for_each_draw(
-            units, lambda values: draw_hidden(values, rng)[topic.name], np.int16, memory
-        ).rename("z")
+        if program.has_evidence:
+            return self.draw_hidden(program.topic.name, seed=seed, memory=memory)
+        units = self.corpus.ids if program.is_mixture else pd.RangeIndex(len(doc), name="token")
+        return self._by_draw(
+            program.topic.name,
+            units,
+            lambda values: documents.given(values).draw_topics(doc, word, rng).astype(np.int16),
+            memory,
+        )
 
-    def log_likelihood(self, memory: float = 1e9) -> xr.DataArray:
+    def log_likelihood(self, memory: float = 1e9) -> xr.DataArray | xr.Dataset:
         """Each token's log likelihood under each stored draw, added to `idata` for `arviz.loo`.
 
-        A mixture's tokens are not independent given its tables, so there it is each document's.
+        Tokens that share a hidden draw, as a mixture's do, are not independent. There it is each document's.
         """
-        require_true(self.model, self.corpus, "log_likelihood", "pointwise")
-        values = self._for_each_draw(*self.model.pointwise(self.corpus), np.float32, memory).rename("w")
+        program = self._reader.program
+        if program.has_evidence:
+            return super().log_likelihood(memory)
+        units, of_draw = held_out.pointwise(self._reader)
+        values = self._by_draw(
+            program.word.name, units, lambda each: of_draw(each).astype(np.float32), memory
+        )
         self.idata["log_likelihood"] = values.to_dataset()
         return values
 
-    def transform(self, documents: Any) -> pd.DataFrame:
+    def transform(self, documents: NewDocuments) -> pd.DataFrame:
         """The topic shares of new documents: a Corpus, a DiskCorpus, texts, token lists or counts.
 
         Words that training never saw are left out, and counted in the result's `attrs["unknown_tokens"]`.
@@ -145,21 +133,38 @@ class TopicFit(Fit):
         shares.attrs["unknown_tokens"] = sum(part.attrs["unknown_tokens"] for part in parts)
         return shares
 
-    def perplexity(self, documents: Any, seed: int | None = 0) -> held_out.Perplexity:
+    def perplexity(self, documents: NewDocuments, seed: int | None = 0) -> held_out.Perplexity:
         """Held-out perplexity by document completion, with predictions averaged over the chains.
 
         A coin toss for each token decides whether it estimates its document's shares, or is scored.
         """
-        require_true(self.model, self.corpus, "perplexity", "new_shares", MIXING)
-        chains, rng = range(self.idata["posterior"].sizes["chain"]), np.random.default_rng(seed)
-        parts = [
-            held_out.perplexity(self.model, self._training, part, map(self._means, chains), rng)
-            for part in _in_memory(documents)
-        ]
-        totals = [(-math.log(part) * part.scored, part.scored, part.unknown) for part in parts]
+        rng, totals = np.random.default_rng(seed), []
+        for part in _in_memory(documents):
+            halves = held_out.Completion(self._training, part, rng)
+            mean, counts = self.completions(halves).mean(axis=0), halves.unseen.counts
+            totals.append((np.sum(counts.data * np.log(mean)), halves.unseen.n_tokens, halves.n_unknown))
         return held_out.Perplexity.of(*map(sum, zip(*totals, strict=True)))
 
-    def coherence(self, reference: Any = None, n_words: int = 10) -> pd.Series:
+    def completions(self, halves: held_out.Completion) -> np.ndarray:
+        """Chains by the non-zero counts of the unseen half: their words' probabilities given the seen half."""
+        seen, chains = self._new(halves.seen), range(self.draws.shape[0])
+        return np.array([self._inferred(seen, chain).probabilities(halves.unseen.counts) for chain in chains])
+
+    def document_log_likelihood(
+        self, documents: NewDocuments, particles: int = 100, seed: int | None = 0
+    ) -> pd.Series:
+        """log P(words given the length and the globals) for new documents, their own integrated out.
+
+        The estimate of P is unbiased, and more `particles` steady it. Unknown words are left out.
+        """
+        require_count("particles", particles, most=10**6)
+        corpus, n_unknown = held_out.known_words(self._training, documents)
+        mixing = self._new(corpus).inferred(self._means(), np.random.default_rng(seed), particles)
+        values = pd.Series(mixing.log_likelihood, corpus.ids, name="log_likelihood")
+        values.attrs["unknown_tokens"] = n_unknown
+        return values
+
+    def coherence(self, reference: NewDocuments | None = None, n_words: int = 10) -> pd.Series:
         """Each topic's mean NPMI over pairs of its top words, from -1 to 1.
 
         Words co-occur when they share a document of `reference`, by default the training corpus. Of a
@@ -171,14 +176,42 @@ class TopicFit(Fit):
             reference = reference.sample(MOST_REFERENCE_ENTRIES)
         corpus = self._training.like(reference).with_vocabulary(self.corpus.vocabulary)
         return pd.Series(
-            npmi_coherence(corpus.counts, self._top_word_ids(n_words)), self._numbers, name="npmi"
+            npmi_coherence(corpus.counts, self.top_word_ids(n_words)), self._numbers, name="npmi"
         )
+
+    def top_word_ids(self, n: int) -> np.ndarray:
+        """`top_words`, as positions in the vocabulary."""
+        require_count("n", n)
+        topics = self.topics_of()
+        n = min(n, topics.shape[1])
+        top = np.sort(np.argpartition(-topics, n - 1, axis=1)[:, :n], axis=1)
+        return np.take_along_axis(top, np.argsort(-np.take_along_axis(topics, top, 1), kind="stable"), 1)
+
+    def word_topics(self, document: Hashable | Corpus, words: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """A document's shares, and the likeliest topic in it of some words, given by their positions.
+
+        It is a training document's id, or a corpus of one new document.
+        """
+        if isinstance(document, Corpus):
+            mixing = self._inferred(self._new(held_out.known_words(self._training, document)[0]))
+        else:
+            mixing = self._mixing_of(self._row_of(document))
+        words = np.asarray(words, int)
+        return mixing.shares[0], mixing.token_topics(np.zeros_like(words), words).argmax(axis=1)
+
+    @property
+    def not_anchored(self) -> list[int]:
+        """The seeded topics that are not about their seeds."""
+        return []
 
     def data_lines(self) -> list[str]:
         return [repr(self.corpus)]
 
     def page_parts(self) -> list[Html | None]:
-        return [page.topics_table(self.summary(1), self.top_words(page.N_WORDS))]
+        try:
+            return [page.topics_table(self.summary(1), self.top_words(page.N_WORDS))]
+        except (UnsupportedProgram, MissingCode) as refusal:
+            return [note(str(refusal))]
 
     def _refit(self, method: Method, **options: Any) -> Any:
         return self.model.fit(self.corpus, method, **options)
@@ -187,110 +220,62 @@ class TopicFit(Fit):
         return self.model.data(self.corpus)
 
     def _subject(self) -> str:
-        n_topics = self.idata["posterior"].sizes.get("topic")
-        topics = f"with {n_topics} topics, " if n_topics else ""
+        topics = ""
+        with suppress(UnsupportedProgram, MissingCode):
+            topics = f"with {len(self._numbers)} topics, "
         return f"{topics}fitted to {len(self.corpus):,} documents"
 
     def _saved_groups(self) -> dict[str, xr.Dataset]:
-        return {"corpus": to_dataset(self.corpus)}
+        return {"corpus": to_dataset(self.corpus)} | self._shown_groups()
 
-    @cached_property
-    def _numbers(self) -> pd.Index:
-        n_topics = self.idata["posterior"].sizes.get("topic") or len(self._means()["topic_words"])
-        return pd.RangeIndex(n_topics, name="topic")
+    def _row_of(self, doc: Hashable) -> np.ndarray:
+        if doc not in self.corpus.ids:
+            raise KeyError(f"No document has the id {doc!r}.")
+        return np.array([self.corpus.ids.get_loc(doc)])
 
-    def _means(self, chain: int | None = None) -> Arrays:
-        """A chain's means, by default the best one's, with float32's rounding out of the rows' sums."""
-        attrs, traces = self.idata.attrs, self.idata["traces"].dataset
-        chain = attrs["best_chain"] if chain is None else chain
-        means = self._values("posterior_mean", chain)
-        require_topics(self.model, self.corpus, means)
-        for name in {"topic_words", "doc_topics", "author_topics"} & means.keys():
-            means[name] /= means[name].sum(axis=1, keepdims=True)
-        if attrs["method"] == "em" and attrs["objective"] == "log_likelihood":
-            means["prior weight"] = np.array(NO_PRIOR)
-        if "power" in traces:
-            means["tempering power"] = traces["power"].values[chain, -1]
-        return means
+    def _mixing_of(self, rows: Any) -> Mixing:
+        return self._mixing()[rows]
 
-    def _topics(self, chain: int | None = None) -> np.ndarray:
-        """A chain's topics as every table and plot shows them."""
-        return self._means(chain)["topic_words"]
+    def _given_evidence(self, rows: Any) -> np.ndarray | None:
+        """The topics' probabilities for these documents' tokens, where more than its word bears on each."""
+        program = self._reader.program
+        if not (program.has_evidence and program.topic) or program.is_mixture:
+            return None
+        whole = self.fitted.conditional.probabilities(self._means())[1][program.topic.name]
+        return whole[np.isin(self.corpus.tokens()[0], np.arange(len(self.corpus))[rows])]
 
-    def _topic_draws(self) -> np.ndarray:
-        """The best chain's draws of those topics."""
-        return self.idata["posterior"].dataset["topic_words"].values[self.idata.attrs["best_chain"]]
+    def _by_document(self, score: Callable[[Mixing], np.ndarray]) -> np.ndarray:
+        """A number for each training document."""
+        return score(self._mixing())
 
-    @property
-    def _not_anchored(self) -> list[int]:
-        """The seeded topics that are not about their seeds."""
-        return []
+    def _topic_shares(self, topic: int) -> np.ndarray:
+        return self._shares()[:, topic]
 
-    def _stability(self) -> np.ndarray:
-        return stability(self.idata, "topic").values
-
-    def _shares(self) -> np.ndarray:
-        require_true(self.model, self.corpus, "doc_topics", "shares")
-        return self.model.shares(self.corpus, self._means())
-
-    def _shares_of(self, rows: Any) -> np.ndarray:
-        return self._shares()[rows]
-
-    def _by_document(self, score: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """A number for each training document, from a function of some documents' shares."""
-        return score(self._shares())
-
-    def _token_shares(self) -> np.ndarray:
-        return self.corpus.lengths @ self._shares() / self.corpus.n_tokens
-
-    @property
-    def _training(self) -> Corpus:
-        """What new documents are matched with."""
-        return self.corpus
-
-    def _transform_parts(self, documents: Any) -> Iterator[pd.DataFrame]:
-        require_true(self.model, self.corpus, "transform", "new_shares")
-        means = self._means()
+    def _new_parts(self, documents: NewDocuments) -> Iterator[tuple[Corpus, Mixing, int]]:
+        """Each part's documents in the known words, their mixing, and their number of unknown tokens."""
         for part in _in_memory(documents):
             known, n_unknown = held_out.known_words(self._training, part)
             require_room(
                 "Documents times topics", len(known), len(self._numbers), advice="Take a part at a time."
             )
-            shares = pd.DataFrame(
-                self.model.new_shares(known, self._training, means), known.ids, self._numbers
-            )
+            yield known, self._inferred(self._new(known)), n_unknown
+
+    def _transform_parts(self, documents: NewDocuments) -> Iterator[pd.DataFrame]:
+        for known, mixing, n_unknown in self._new_parts(documents):
+            shares = pd.DataFrame(mixing.shares, known.ids, self._numbers)
             shares.attrs["unknown_tokens"] = n_unknown
             yield shares
 
-    def _top_word_ids(self, n: int) -> np.ndarray:
-        require_count("n", n)
-        topics = self._topics()
-        n = min(n, topics.shape[1])
-        top = np.sort(np.argpartition(-topics, n - 1, axis=1)[:, :n], axis=1)
-        return np.take_along_axis(top, np.argsort(-np.take_along_axis(topics, top, 1), kind="stable"), 1)
-
-    def _for_each_draw(
-        self, units: pd.Index, by_unit: Callable[[Arrays], np.ndarray], dtype: Any, memory: float
+    def _by_draw(
+        self, name: str, units: pd.Index, by_unit: Callable[[Arrays], np.ndarray], memory: float
     ) -> xr.DataArray:
-        require_between("memory", memory, 0)
-        posterior = self.idata["posterior"]
-        shape = posterior.sizes["chain"], posterior.sizes["draw"], len(units)
-        if (needed := math.prod(shape) * np.dtype(dtype).itemsize) > memory:
-            raise ValueError(
-                f"{shape[0]} chains x {shape[1]:,} draws x {shape[2]:,} {units.name}s take "
-                f"{needed:.3g} bytes, and the budget is memory={memory:.3g}. Raise it, or keep fewer draws."
-            )
-        values = np.empty(shape, dtype)
-        for index in np.ndindex(shape[:2]):
-            values[index] = by_unit(self._values("posterior", *index))
-        coords = {
-            "chain": posterior["chain"].values,
-            "draw": posterior["draw"].values,
-            units.name: units.to_numpy(),
-        }
-        return xr.DataArray(values, coords)
+        found = self.fitted.for_each_draw(
+            lambda values: {name: by_unit(values)}, np.random.default_rng(0), memory
+        )
+        coords = {dim: self.idata["posterior"][dim].values for dim in ("chain", "draw")}
+        return xr.DataArray(found[name], coords | {units.name: units.to_numpy()}, name=name)
 
 
-def _in_memory(documents: Any) -> Iterator[Any]:
+def _in_memory(documents: NewDocuments) -> Iterator[Any]:
     """The documents, in parts if they are on disk."""
     return documents.parts() if isinstance(documents, DiskCorpus) else iter([documents])

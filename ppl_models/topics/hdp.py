@@ -15,10 +15,10 @@ from inference.base import Interrupted, require_between, require_count
 from inference.running import Method, as_trial_for, check_options
 from ppl_models.corpus import Corpus
 from ppl_models.streaming import DiskCorpus
-from ppl_models.streaming.fit import StreamedFit
 from ppl_models.topics.fit import TopicFit
 from ppl_models.topics.model import MOST_TOPICS, TopicModel, require_tokens
 from ppl_models.topics.priors import settle_concentrations, spread
+from ppl_models.topics.streamed import StreamedFit
 
 if TYPE_CHECKING:
     from inference.results import Diagnosis
@@ -138,7 +138,7 @@ class HDP(TopicModel):
         method = method if method is None else as_method(method)
         with as_trial_for(method or self.default_method, TRIAL, **options):
             sized = replace(self, max_topics=self._room(corpus, options.get("progress", True)))
-        fit = TopicModel.fit(sized, corpus, method, **options)
+        fit: Any = TopicModel.fit(sized, corpus, method, **options)
         if note := fit.truncation_note:
             warnings.warn(note, stacklevel=2)
         return fit
@@ -158,7 +158,7 @@ class HDP(TopicModel):
         room = FIRST_ROOM
         while room < min(MOST_TOPICS, corpus.n_tokens):
             try:
-                trial = TopicModel.fit(
+                trial: Any = TopicModel.fit(
                     replace(self, max_topics=room), corpus, TRIAL, chains=1, seed=0, progress=progress
                 )
             except Interrupted:

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from os import PathLike
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from inference.base import require_count
-from inference.prediction import fold_in
 from inference.structure import Arrays
-from inference.summing import bag_probabilities
 from ppl_models.corpus import Corpus
+from ppl_models.streaming import DiskCorpus
+from ppl_models.topics.reading import Reader
 
-if TYPE_CHECKING:
-    from ppl_models.topics.model import TopicModel
+type NewDocuments = (
+    Corpus | DiskCorpus | str | PathLike[str] | Iterable[Any] | sparse.sparray | sparse.spmatrix
+)
+"""Also texts, lists of words, a DataFrame of texts, or a matrix of counts."""
 
 
 class Perplexity(float):
@@ -44,20 +48,13 @@ def known_words(training: Corpus, documents: Any) -> tuple[Corpus, int]:
     return known, corpus.n_tokens - known.n_tokens
 
 
-def fold_in_as_trained(corpus: Corpus, values: Arrays, prior: np.ndarray) -> np.ndarray:
-    """New documents' shares, with the weight that training gave to the prior, and at its temperature."""
-    weight, power = values.get("prior weight", 1.0), float(values.get("tempering power", 1.0))
-    return fold_in(corpus.counts, values["topic_words"], weight * prior, power)
-
-
 class Completion:
     """A coin toss sends each token of new documents to estimate their shares, `seen`, or to be scored."""
 
-    def __init__(self, training: Corpus, documents: Any, rng: np.random.Generator) -> None:
+    def __init__(self, training: Corpus, documents: NewDocuments, rng: np.random.Generator) -> None:
         corpus, self.n_unknown = known_words(training, documents)
         halves = corpus.counts.copy()
         halves.data = rng.binomial(halves.data, 0.5)
-        self.training = training
         self.seen, self.unseen = _with_counts(corpus, halves), _with_counts(corpus, corpus.counts - halves)
         if not self.unseen.n_tokens:
             raise ValueError(
@@ -65,20 +62,20 @@ class Completion:
                 f"about half of which estimate their shares, and {self.n_unknown:,} of unknown words."
             )
 
-    def probabilities(self, model: TopicModel, values: Arrays) -> np.ndarray:
-        """The probability of the word at each non-zero count of `unseen`."""
-        shares = model.new_shares(self.seen, self.training, values)
-        return bag_probabilities(self.unseen.counts, shares, values["topic_words"])
 
-
-def perplexity(
-    model: TopicModel, training: Corpus, documents: Any, chains: Iterable[Arrays], rng: np.random.Generator
-) -> Perplexity:
-    halves = Completion(training, documents, rng)
-    mean = np.mean([halves.probabilities(model, values) for values in chains], axis=0)
-    return Perplexity.of(
-        np.sum(halves.unseen.counts.data * np.log(mean)), halves.unseen.n_tokens, halves.n_unknown
+def pointwise(reader: Reader) -> tuple[pd.Index, Callable[[Arrays], np.ndarray]]:
+    """The units that are independent given the tables, and a function for their log likelihoods."""
+    corpus, documents = reader.training, reader.fitted
+    if reader.program.is_mixture or reader.program.cluster:
+        return corpus.ids, lambda values: np.asarray(documents.given(values, scored=True).log_likelihood)
+    counts, (doc, word) = corpus.counts, corpus.tokens()
+    row, column = counts.tocoo().coords
+    entry = np.searchsorted(
+        row.astype(int) * counts.shape[1] + column, doc.astype(int) * counts.shape[1] + word
     )
+    return pd.RangeIndex(len(doc), name="token"), lambda values: np.log(
+        documents.given(values).probabilities(counts)
+    )[entry]
 
 
 def one_query(training: Corpus, query: Any) -> Corpus:

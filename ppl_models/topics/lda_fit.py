@@ -6,27 +6,22 @@ import json
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy import sparse
 
-from inference.base import require_count
-from inference.prediction import document_log_likelihood, fold_in
-from inference.results import stability
+from inference.prediction import fold_in
 from inference.structure import Arrays
-from ppl_models.streaming.fit import StreamedFit
 from ppl_models.topics.fit import TopicFit
-from ppl_models.topics.held_out import known_words
-from ppl_models.topics.hooks import require_true
 from ppl_models.topics.priors import distinct_names, seed_matrix
 from ppl_models.topics.seeds import are_anchored, seed_tokens
+from ppl_models.topics.streamed import StreamedFit
 
 if TYPE_CHECKING:
     from inference.results import Diagnosis
-    from ppl_models.topics.lda import LDA
 
 
 class LDAFit(TopicFit):
@@ -35,8 +30,6 @@ class LDAFit(TopicFit):
     With `seed_words` it says whether each seeded topic is `anchored`, that is, about its seeds. Their
     pseudo-counts steer the fit and its predictions, and are left out of `topics`, top words and plots.
     """
-
-    model: LDA
 
     def summary(self, n_words: int = 8) -> pd.DataFrame:
         summary = super().summary(n_words)
@@ -52,30 +45,13 @@ class LDAFit(TopicFit):
         note = " ".join(
             f"Topic {topic} is not anchored: it is not what sets apart the documents that have "
             f"{', '.join(map(repr, self.model.seed_words[topic]))}."
-            for topic in self._not_anchored
+            for topic in self.not_anchored
         )
         advice = " Choose seeds that occur together and belong to one theme, or use more topics."
         return super().diagnose().with_problem("not anchored", note and note + advice)
 
-    def document_log_likelihood(
-        self, documents: Any, particles: int = 100, seed: int | None = 0
-    ) -> pd.Series:
-        """log P(words given the length, alpha and the topics) for new documents, their shares integrated out.
-
-        The estimate of P is unbiased, and more `particles` steady it. Unknown words are left out.
-        """
-        require_count("particles", particles, most=10**6)
-        require_true(self.model, self.corpus, "document_log_likelihood", "share_prior")
-        (corpus, n_unknown), means = known_words(self._training, documents), self._means()
-        prior, rng = self.model.share_prior(corpus, self._training, means), np.random.default_rng(seed)
-        values = pd.Series(
-            document_log_likelihood(corpus.counts, means["topic_words"], prior, particles, rng), corpus.ids
-        )
-        values.attrs["unknown_tokens"] = n_unknown
-        return values.rename("log_likelihood")
-
     @property
-    def _not_anchored(self) -> list[int]:
+    def not_anchored(self) -> list[int]:
         return [topic for topic, is_anchored in self._anchored.items() if not is_anchored]
 
     @cached_property
@@ -91,32 +67,26 @@ class LDAFit(TopicFit):
             self._token_shares(),
         )
 
-    def _topics(self, chain: int | None = None) -> np.ndarray:
-        means = self._means(chain)
+    def topics_of(self, chain: int | None = None) -> np.ndarray:
         if not self._has_pseudo_counts:
-            return means["topic_words"]
+            return super().topics_of(chain)
+        means = self._means(chain)
         cells, evidence = self._seed_evidence(means)
         return _scaled(means["topic_words"], cells, evidence / (evidence + self.model.seed_weight))
 
-    def _topic_draws(self) -> np.ndarray:
-        draws = super()._topic_draws()
+    def topic_draws(self) -> np.ndarray:
+        draws = super().topic_draws()
         if not self._has_pseudo_counts:
             return draws
         if np.array_equal(draws[0], draws[-1]):
-            return self._topics()[None]
+            return self.topics_of()[None]
         # A cell of a Dirichlet is a Gamma(a + b), and that times a Beta(a, b) is a Gamma(a).
         cells, evidence = self._seed_evidence(self._means())
         kept = np.random.default_rng(0).beta(evidence, self.model.seed_weight, (len(draws), len(evidence)))
         return _scaled(draws.copy(), cells, kept)
 
     def _stability(self) -> np.ndarray:
-        if not self._has_pseudo_counts:
-            return super()._stability()
-        topics = np.array([self._topics(chain) for chain in range(self.idata["posterior"].sizes["chain"])])
-        means = self.idata["posterior_mean"].to_dataset()
-        tree = self.idata.copy()
-        tree["posterior_mean"] = xr.DataTree(means.assign(topic_words=means["topic_words"].copy(data=topics)))
-        return stability(tree, "topic").values
+        return self._stability_as_shown() if self._has_pseudo_counts else super()._stability()
 
     @property
     def _has_pseudo_counts(self) -> bool:
@@ -142,8 +112,6 @@ class LDAFit(TopicFit):
 
 
 class StreamedLDAFit(StreamedFit, LDAFit):
-    model: LDA
-
     @cached_property
     def _anchored(self) -> dict[int, bool]:
         """The pass over the file is made once, and a saved fit keeps its verdicts."""

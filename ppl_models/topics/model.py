@@ -3,44 +3,43 @@
 from __future__ import annotations
 
 import json
-from abc import abstractmethod
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+import reprlib
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
-from inference.backends import Gibbs
+from inference.backends import NUTS, Gibbs
 from inference.reading import Problem
 from inference.running import Method
-from inference.structure import Arrays, UnsupportedProgram
-from inference.summing import bag_probabilities
 from ppl_models.corpus import Corpus
 from ppl_models.corpus.storage import from_dataset
 from ppl_models.fit import infer_into
 from ppl_models.protocol.design import Design
 from ppl_models.protocol.model import GenerativeModel, saved_model
 from ppl_models.streaming import DiskCorpus
-from ppl_models.streaming.fit import GROUP, StreamedFit, fit_streamed
+from ppl_models.subclasses import MissingCode, settings_json
+from ppl_models.topics.arguments import by_name
 from ppl_models.topics.design import small_corpus
 from ppl_models.topics.fit import TopicFit
-from ppl_models.topics.held_out import fold_in_as_trained
 from ppl_models.topics.simulation import Simulation, simulate_corpus
+from ppl_models.topics.streamed import GROUP, StreamedFit, fit_streamed
 from ppl_models.topics.subject import TopicSubject
+from ppl_models.topics.tables import SHOWN, is_zoo
 
 MOST_TOPICS = 2**15
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class TopicModel(GenerativeModel):
-    """A subclass gives a `program` and its `arguments`. The other hooks suit any program shaped like LDA's.
+    """A program over each token's `doc` and `word`. Topics, shares and scores are derived from it.
 
-    With another program, what rests on an inherited hook is refused until the subclass gives its own.
-
-    In the hooks, `values` holds one value of each of the program's unknowns.
+    Give it the program and its settings, or write a subclass with a `program` and perhaps `arguments`.
     """
 
     data_kind: ClassVar = "documents"
@@ -49,14 +48,41 @@ class TopicModel(GenerativeModel):
     fit_type: ClassVar[type[TopicFit]] = TopicFit
     streamed_fit_type: ClassVar[type[StreamedFit]] = StreamedFit
 
-    @property
-    @abstractmethod
-    def program(self) -> Callable[..., None]:
-        """The generative story, as a function whose first argument is NumPyro or Pyro."""
+    def __init__(self, program: Callable[..., Any] | None = None, /, **settings: Any) -> None:
+        if program is not None:
+            if not callable(program):
+                raise TypeError(f"A program is a function, not {program!r}.")
+            vars(self).update(program=program, _settings=settings)
+        elif settings or not hasattr(type(self), "program"):
+            raise TypeError(
+                "Give a program, as in TopicModel(program, n_topics=10), or a subclass that has one."
+            )
 
-    @abstractmethod
+    def __repr__(self) -> str:
+        program = [getattr(self.program, "__name__", "program")] if "program" in vars(self) else []
+        settings = [
+            f"{name}={reprlib.repr(value)}" for name, value in vars(self).get("_settings", {}).items()
+        ]
+        return f"{type(self).__name__}({', '.join(program + settings)})"
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and _identity(self) == _identity(other)
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What was given beside the program, or a subclass's fields."""
+        return vars(self).get("_settings") or {each.name: getattr(self, each.name) for each in fields(self)}
+
     def arguments(self, corpus: Corpus, training: Corpus) -> dict[str, Any]:
-        """The program's arguments beside `doc` and `word`. `training` fixes the labels and authors."""
+        """The program's arguments beside `doc` and `word`. `training` fixes the codes of labels and authors.
+
+        By default they go by name: a setting, `length`, `n_docs`, `n_words`, a metadata column, or its number
+        of categories, as in `party` and `n_party`.
+        """
+        return by_name(self.program, self.settings, corpus, training)
 
     def coords(self, corpus: Corpus) -> dict[str, Any]:
         return {"doc": corpus.ids, "word": corpus.vocabulary}
@@ -67,14 +93,19 @@ class TopicModel(GenerativeModel):
         doc, word = corpus.tokens()
         return {"doc": doc, "word": word, **self.arguments(corpus, corpus)}
 
-    def fit(self, corpus: Corpus | DiskCorpus, method: str | Method | None = None, **options: Any) -> Any:
-        """Infer the tables, by default with Gibbs. Options such as `chains` and `seed` are `infer`'s.
+    def fit(
+        self, corpus: Corpus | DiskCorpus, method: str | Method | None = None, **options: Any
+    ) -> TopicFit:
+        """Infer the unknowns: by default with Gibbs, or with NUTS where Gibbs cannot.
 
-        A DiskCorpus is streamed, by SVI.
+        Options such as `chains` and `seed` are `infer`'s. A DiskCorpus is streamed, by SVI.
         """
         if isinstance(corpus, DiskCorpus):
             return fit_streamed(self, corpus, method, **options)
-        data, method = self.data(corpus), self.default_method if method is None else method
+        data = self.data(corpus)
+        if method is None:
+            is_conjugate = is_zoo(self) or Problem(self.program, data).has_structure
+            method = self.default_method if is_conjugate or self.default_method != Gibbs() else NUTS()
         make_fit = partial(self.fit_type, self, corpus)
         return infer_into(make_fit, self.program, data, method, coords=self.coords(corpus), **options)
 
@@ -84,8 +115,8 @@ class TopicModel(GenerativeModel):
         vocabulary: int | Iterable[str] | None = None,
         mean_length: float | None = None,
         *,
-        topics: Any = None,
-        metadata: Any = None,
+        topics: ArrayLike | pd.DataFrame | None = None,
+        metadata: pd.DataFrame | Mapping[str, Any] | None = None,
         seed: int | None = None,
     ) -> Simulation:
         """Run the program forwards. `mean_length` and `topics` come from their priors unless given.
@@ -109,63 +140,32 @@ class TopicModel(GenerativeModel):
         """A few documents, with the words and metadata that the model needs, and gaps unless `complete`."""
         return small_corpus(getattr(self, "eta", 1.0))
 
-    def require_separate_documents(self, corpus: Corpus) -> None:
-        """Raise if a document of this corpus cannot be left out alone."""
-
     @classmethod
     def restore(cls, tree: xr.DataTree, model: Self | None = None) -> TopicFit:
         """The fit in a tree that `save` wrote."""
-        model = saved_model(cls, model, json.loads(tree.attrs["priors"]))
+        settings = json.loads(tree.attrs["priors"])
+        if cls is not TopicModel:
+            model = saved_model(cls, model, settings)
+        elif model is None:
+            model = cls(_not_given, **settings)
+        elif type(model) is cls and json.loads(settings_json(model.settings)) != settings:
+            raise ValueError(f"model is {model!r}, and the file holds a fit with the settings {settings}.")
+        shown = tree[SHOWN].to_dataset() if SHOWN in tree else None
+        idata = tree.drop_nodes([GROUP, SHOWN, "corpus"], errors="ignore")
         if GROUP in tree:
-            corpus: Any = DiskCorpus.from_summary(tree[GROUP].to_dataset())
-            return model.streamed_fit_type(model, corpus, tree.drop_nodes(GROUP))
-        return model.fit_type(model, from_dataset(tree["corpus"].to_dataset()), tree.drop_nodes("corpus"))
-
-    def shares(self, corpus: Corpus, values: Arrays) -> np.ndarray:
-        """The training documents' topic shares."""
-        if np.shape(shares := values.get("doc_topics", ()))[:1] != (len(corpus),) or np.ndim(shares) != 2:
-            reason = (
-                f"{type(self).__name__} has no such table of documents by topics. Give it a `shares` method"
+            return model.streamed_fit_type(
+                model, DiskCorpus.from_summary(tree[GROUP].to_dataset()), idata, shown
             )
-            raise UnsupportedProgram("doc_topics", reason)
-        return np.asarray(shares)
+        return model.fit_type(model, from_dataset(tree["corpus"].to_dataset()), idata, shown)
 
-    def new_shares(self, corpus: Corpus, training: Corpus, values: Arrays) -> np.ndarray:
-        """The shares that the next token of each new document would be drawn from."""
-        return fold_in_as_trained(corpus, values, self.share_prior(corpus, training, values))
 
-    def share_prior(self, corpus: Corpus, training: Corpus, values: Arrays) -> np.ndarray:
-        """The concentrations of new documents' shares, read from the program with a stand-in token."""
-        token = np.zeros(1, np.int32)
-        structure = Problem(
-            self.program, {"doc": token, "word": token, **self.arguments(corpus, training)}
-        ).structure
-        shares = next(table for table in structure.tables if table.name == "doc_topics")
-        for hyper in structure.hypers:
-            if shares.rule and hyper.name in shares.rule.sites and hyper.shape != values[hyper.name].shape:
-                raise UnsupportedProgram(
-                    hyper.name, "its size is the corpus's, so new documents have no prior"
-                )
-        return shares.at(values).prior
+def _identity(model: Any) -> tuple[Any, str]:
+    return vars(model).get("program"), settings_json(model.settings)
 
-    def token_weights(self, shares: np.ndarray, word_probabilities: np.ndarray) -> np.ndarray:
-        """What a token's topic is in proportion to, given its document's shares and its word's column."""
-        return shares * word_probabilities
 
-    def pointwise(self, corpus: Corpus) -> tuple[pd.Index, Callable[[Arrays], np.ndarray]]:
-        """The units that are independent given the tables, and a function for their log likelihoods."""
-        counts, (doc, word) = corpus.counts, corpus.tokens()
-        row, column = counts.tocoo().coords
-        entry = np.searchsorted(
-            row.astype(int) * counts.shape[1] + column, doc.astype(int) * counts.shape[1] + word
-        )
-
-        def log_likelihood(values: Arrays) -> np.ndarray:
-            return np.log(bag_probabilities(counts, self.shares(corpus, values), values["topic_words"]))[
-                entry
-            ]
-
-        return pd.RangeIndex(len(doc), name="token"), log_likelihood
+def _not_given(**_: Any) -> None:
+    """A file holds no code. To use the program, open the file with `load(path, model=TopicModel(...))`."""
+    raise MissingCode(_not_given.__doc__)
 
 
 def require_tokens(corpus: Any) -> None:

@@ -12,7 +12,6 @@ from inference.base import require_choice, require_count
 from inference.structure import Arrays
 from ppl_models.corpus import Corpus
 from ppl_models.topics.fit import TopicFit
-from ppl_models.topics.held_out import fold_in_as_trained
 from ppl_models.topics.model import MOST_TOPICS, TopicModel
 
 
@@ -86,10 +85,3 @@ class PLSA(TopicModel):
     def arguments(self, corpus: Corpus, training: Corpus) -> dict[str, Any]:
         sizes = {"per_doc": len(corpus), "per_topic": self.n_topics, "per_word": len(corpus.vocabulary)}
         return {name: np.ones(size) for name, size in sizes.items()}
-
-    def shares(self, corpus: Corpus, values: Arrays) -> np.ndarray:
-        joint = _joint(values)
-        return joint / joint.sum(axis=1, keepdims=True)
-
-    def new_shares(self, corpus: Corpus, training: Corpus, values: Arrays) -> np.ndarray:
-        return fold_in_as_trained(corpus, values, np.ones(self.n_topics))

@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from inference.base import require_between, require_count, require_room
-from inference.prediction import simulate, simulate_above_tables
+from inference.prediction import (
+    Documents,
+    Mixing,
+    ProgramSimulator,
+    TokenProgram,
+    simulate,
+    simulate_above_tables,
+)
 from inference.reading import Problem
-from inference.structure import Arrays
+from inference.structure import Arrays, UnsupportedProgram
 from ppl_models.corpus import Corpus
 from ppl_models.corpus.counts import check_size, count_tokens
 from ppl_models.corpus.labels import as_vocabulary
-
-if TYPE_CHECKING:
-    from ppl_models.topics.model import TopicModel
+from ppl_models.topics.reading import Reader, Story
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +42,7 @@ class Simulation:
 
 
 def simulate_corpus(
-    model: TopicModel,
+    model: Story,
     n_docs: int,
     vocabulary: Any,
     mean_length: float | None,
@@ -46,58 +52,105 @@ def simulate_corpus(
 ) -> Simulation:
     require_count("n_docs", n_docs)
     check_size(n_docs=n_docs)
-    words, given = _words_and_topics(vocabulary, topics)
+    words, topics = _words_and_topics(vocabulary, topics)
     if mean_length is not None:
         require_between("mean_length", mean_length, 0)
         check_size(n_tokens=n_docs * float(mean_length))
-        given["mean_length"] = np.asarray(float(mean_length))
     n_topics = getattr(model, "n_topics", None) or getattr(model, "max_topics", None) or 1
     require_room("Topics times documents and words", n_topics, n_docs + len(words), advice="Simulate fewer.")
     blank = Corpus.from_counts(sparse.csr_array((n_docs, len(words))), words, metadata=metadata)
-    arguments = model.arguments(blank, blank)
+
+    def corpus_of(doc: np.ndarray, word: np.ndarray) -> Corpus:
+        counts = count_tokens(word, np.bincount(doc, minlength=n_docs), len(words))
+        return replace(blank, counts=Corpus.from_counts(counts).counts, reading_order=word)
 
     def problem(doc: np.ndarray) -> Problem:
-        return Problem(model.program, {"doc": doc, "word": np.zeros_like(doc), **arguments})
+        word = np.zeros_like(doc)
+        return Problem(
+            model.program, {"doc": doc, "word": word, **model.arguments(corpus_of(doc, word), blank)}
+        )
+
+    program = Reader(model, blank).program
+    per_token = {
+        site.name
+        for site in program.sites.values()
+        if site.shape == program.word.site.shape and site.support.is_discrete
+    }
+    length, drawn_doc = _length_site(program, problem), program.observing("doc")
+    given = _given(program, length, mean_length, topics)
+    if length is None and mean_length is None:
+        raise TypeError(f"{type(model).__name__} does not model how much text there is, so give mean_length.")
 
     # How many tokens there are is itself drawn, so a first run with one token gives all that is above them.
-    first = problem(np.zeros(1, np.int32))
-    per_token = {draw.name for draw in first.structure.draws if draw.plate == "token"}
-    drawn = simulate(first.structure, rng, simulate_above_tables(first, rng, given))
+    drawn = _forwards(problem(np.zeros(1, np.int32)), rng, given)
     values = {name: value for name, value in drawn.items() if name not in per_token}
-    if "length" not in values and mean_length is None:
-        raise TypeError(f"{type(model).__name__} does not model how much text there is, so give mean_length.")
-    lengths = values["length"] if "length" in values else rng.poisson(mean_length or 0, n_docs)
+    has_own_length = length and (mean_length is None or given.keys() & program.sites[length].inputs)
+    lengths = values[length] if length and has_own_length else rng.poisson(mean_length or 0, n_docs)
     check_size(n_tokens=int(lengths.sum()))
     doc = np.repeat(np.arange(n_docs, dtype=np.int32), lengths)
-    tokens = dict.fromkeys(per_token, doc)
-    if len(doc):
-        tokens = simulate(problem(doc).structure, rng, values)
-    if len(doc) and "d" in tokens:
+    tokens = _forwards(problem(doc), rng, values) if len(doc) else dict.fromkeys(per_token, doc)
+    if len(doc) and drawn_doc:
         # The program draws each token's document. If it does so first, the rest must follow that draw.
-        doc = tokens["d"]
-        if first.structure.draws[0].name == "d":
-            tokens = simulate(problem(doc).structure, rng, values | {"d": doc})
+        doc = tokens[drawn_doc.name]
+        if not program.document:
+            tokens = _forwards(problem(doc), rng, values | {drawn_doc.name: doc})
     order = np.argsort(doc, kind="stable")
-    word = tokens["w"][order]
-    counts = count_tokens(word, np.bincount(doc, minlength=n_docs), len(words))
-    corpus = replace(Corpus.from_counts(counts, words, metadata=blank.metadata), reading_order=word)
-    topic = tokens["z"][order] if "z" in per_token else values.get("z", np.zeros(n_docs, int))[doc]
-    numbers = pd.RangeIndex(len(values["topic_words"]), name="topic")
-    shares = (
-        np.equal.outer(values["z"], np.arange(len(numbers))).astype(float)
-        if "z" in values
-        else model.shares(corpus, values)
-    )
-    return Simulation(
-        corpus,
-        pd.DataFrame(values["topic_words"], numbers, words),
-        pd.DataFrame(shares, corpus.ids, numbers),
-        topic,
-        values,
-    )
+    corpus = corpus_of(doc, tokens[program.word.name][order].astype(np.int32))
+    mixing = Documents(program, blank.counts, {}).given(values)
+    numbers = pd.RangeIndex(program.n_topics, name="topic")
+    if program.cluster:
+        own = [values[program.cluster.name] == each for each in range(len(mixing.clusters))]
+        mixing = Mixing([replace(each, weight=p) for each, p in zip(mixing.clusters, own, strict=True)])
+    shares, topic = mixing.shares, np.zeros(len(doc), int)
+    if program.topic and program.is_mixture:
+        topic = values[program.topic.name][doc]
+        shares = np.equal.outer(values[program.topic.name], np.arange(len(numbers))).astype(float)
+    elif program.topic:
+        topic = tokens[program.topic.name][order]
+    topics = pd.DataFrame(mixing.topics(corpus.lengths), numbers, words)
+    return Simulation(corpus, topics, pd.DataFrame(shares, corpus.ids, numbers), topic, values)
 
 
-def _words_and_topics(vocabulary: Any, topics: Any) -> tuple[pd.Index, Arrays]:
+def _forwards(problem: Problem, rng: np.random.Generator, given: Arrays) -> Arrays:
+    if problem.has_structure:
+        return simulate(problem.structure, rng, simulate_above_tables(problem, rng, given))
+    # What is observed is drawn anew, so values that were drawn before are kept.
+    return ProgramSimulator(problem, [site.name for site in problem.sites])(rng, given) | given
+
+
+def _length_site(program: TokenProgram, problem: Callable[[np.ndarray], Problem]) -> str | None:
+    """The site that observes the documents' lengths: nothing in a blank corpus, and then one token."""
+    one = np.arange(program.n_docs) == 0
+    for site in problem(np.zeros(1, np.int32)).sites:
+        is_data = site.is_observed and not site.value.sites and site.value.name not in ("doc", "word")
+        if (
+            is_data
+            and np.array_equal(site.value.constant, one)
+            and not program.sites[site.name].value.constant.any()
+        ):
+            return site.name
+    return None
+
+
+def _given(
+    program: TokenProgram, length: str | None, mean_length: float | None, topics: np.ndarray | None
+) -> Arrays:
+    given = {}
+    if topics is not None:
+        if not program.word.table:
+            raise UnsupportedProgram(program.word.name, "its topics are computed, so they cannot be given")
+        given[program.word.table.name] = topics
+    if length and mean_length is not None:
+        rate = program.sites[length].parameters.get("rate")
+        is_rate = (
+            program.sites[length].distribution.__name__ == "Poisson" and rate and rate.operation == "site"
+        )
+        if (name := rate.name if is_rate and rate else "mean_length") in program.sites[length].inputs:
+            given[name] = np.asarray(float(mean_length))
+    return given
+
+
+def _words_and_topics(vocabulary: Any, topics: Any) -> tuple[pd.Index, np.ndarray | None]:
     if isinstance(vocabulary, Integral):
         require_count("vocabulary", vocabulary)
         check_size(n_words=int(vocabulary))
@@ -105,7 +158,7 @@ def _words_and_topics(vocabulary: Any, topics: Any) -> tuple[pd.Index, Arrays]:
     if topics is None:
         if vocabulary is None:
             raise TypeError("Give a vocabulary (the words, or how many) or topics.")
-        return as_vocabulary(vocabulary), {}
+        return as_vocabulary(vocabulary), None
     topics = pd.DataFrame(topics)
     values = topics.to_numpy(float)
     if not (np.all(values >= 0) and np.allclose(values.sum(axis=1), 1, atol=1e-4)):
@@ -113,4 +166,4 @@ def _words_and_topics(vocabulary: Any, topics: Any) -> tuple[pd.Index, Arrays]:
     words = as_vocabulary(topics.columns if vocabulary is None else vocabulary)
     if topics.columns.inferred_type == "string" and not words.equals(topics.columns):
         raise ValueError("vocabulary differs from the columns of topics. Leave it out.")
-    return words, {"topic_words": values}
+    return words, values

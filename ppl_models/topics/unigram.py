@@ -1,16 +1,11 @@
 """The unigram model and the mixture of unigrams (Nigam et al. 2000)."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import numpy as np
-import pandas as pd
-from scipy import special
-
 from inference.backends import Exact
 from inference.base import require_count
-from inference.structure import Arrays
 from ppl_models.corpus import Corpus
 from ppl_models.topics.model import MOST_TOPICS, TopicModel
 from ppl_models.topics.priors import settle_concentrations, spread
@@ -55,12 +50,6 @@ class Unigram(TopicModel):
     def arguments(self, corpus: Corpus, training: Corpus) -> dict[str, Any]:
         return {"length": corpus.lengths, "eta": spread("eta", self.eta, len(corpus.vocabulary), "words")}
 
-    def shares(self, corpus: Corpus, values: Arrays) -> np.ndarray:
-        return np.ones((len(corpus), 1))
-
-    def new_shares(self, corpus: Corpus, training: Corpus, values: Arrays) -> np.ndarray:
-        return self.shares(corpus, values)
-
 
 @dataclass(frozen=True)
 class MixtureOfUnigrams(TopicModel):
@@ -86,19 +75,3 @@ class MixtureOfUnigrams(TopicModel):
             "alpha": spread("alpha", self.alpha, self.n_topics, "topics"),
             "eta": spread("eta", self.eta, len(corpus.vocabulary), "words"),
         }
-
-    def shares(self, corpus: Corpus, values: Arrays) -> np.ndarray:
-        return special.softmax(_log_joint(corpus, values), axis=1)
-
-    def new_shares(self, corpus: Corpus, training: Corpus, values: Arrays) -> np.ndarray:
-        return self.shares(corpus, values)
-
-    def token_weights(self, shares: np.ndarray, word_probabilities: np.ndarray) -> np.ndarray:
-        return shares
-
-    def pointwise(self, corpus: Corpus) -> tuple[pd.Index, Callable[[Arrays], np.ndarray]]:
-        return corpus.ids, lambda values: special.logsumexp(_log_joint(corpus, values), axis=1)
-
-
-def _log_joint(corpus: Corpus, values: Arrays) -> np.ndarray:
-    return np.log(values["topic_weights"]) + corpus.counts @ np.log(values["topic_words"].T)

@@ -14,7 +14,9 @@ import ppl_models as zoo
 from inference.prediction.forward import simulate, simulate_above_tables
 from inference.reading.problem import Problem
 from inference.structure.graph import UnsupportedProgram, count, draw_tables
+from ppl_models.topics.reading import Reader
 from tests.exact import assert_agrees, enumerate_structure, named
+from tests.ppl_models.keeping import assert_kept
 from tests.zoo import EXACT, METHODS, MODELS, TINY, needs_pyro, table
 
 pytestmark = pytest.mark.filterwarnings("ignore:The fit uses nearly all")
@@ -28,11 +30,16 @@ PAIRS = [
 ]
 
 
+@cache
+def reader_of(model):
+    return Reader(model, TINY)
+
+
 def label_free(model, values):
     """Each word's probability in each document."""
     if "author_topics" in values:
         return np.array([[0.5, 0.5], [1, 0], [0, 1]]) @ values["author_topics"] @ values["topic_words"]
-    return model.shares(TINY, values) @ values["topic_words"]
+    return reader_of(model).fitted.given(values).shares @ values["topic_words"]
 
 
 @cache
@@ -82,11 +89,8 @@ def test_model_under_method(name, method, tmp_path):
     # Compiling again is slow, and those methods are shown to repeat on their own.
     if "NUTS" not in method and "NumPyro" not in method and method != "Laplace":
         assert model.fit(TINY, options, chains=2, seed=0, workers=1).idata["posterior"].equals(posterior)
-    if method == "SVI":
-        fit.save(tmp_path / "fit.nc")
-        loaded = zoo.load(tmp_path / "fit.nc")
-        assert (type(loaded), loaded.model) == (type(fit), model)
-        assert loaded.transform(TINY).equals(fit.transform(TINY))
+    if name == "`LDA`":
+        assert_kept(fit, tmp_path)
     if method in EXACT and not any(each.rule for each in structure.tables):
         arrays = {key: array.values.astype(float) for key, array in posterior.data_vars.items()}
         found = np.array(

@@ -6,6 +6,7 @@ import pytest
 
 import ppl_models as zoo
 from inference.prediction.left_to_right import document_log_likelihood
+from ppl_models.topics.reading import Reader
 from tests.exact import assert_agrees, log_beta
 from tests.zoo import TINY
 
@@ -98,7 +99,9 @@ def test_methods_for_small_problems_refuse_large_ones(method, message):
 
 def test_a_mixture_weighs_long_documents_without_underflow():
     values = {"topic_weights": np.array([0.5, 0.5]), "topic_words": np.array([[0.9, 0.1], [0.1, 0.9]])}
-    shares = zoo.MixtureOfUnigrams(2).shares(zoo.Corpus.from_counts([[401, 399]]), values)
+    shares = (
+        Reader(zoo.MixtureOfUnigrams(2), zoo.Corpus.from_counts([[401, 399]])).fitted.given(values).shares
+    )
     assert shares[0, 0] == pytest.approx(81 / 82)
 
 

@@ -58,7 +58,7 @@ def test_pseudo_counts_do_not_make_chains_look_alike():
     corpus, seeds = with_scattered_words(0.01)
     model = zoo.LDA(20, seed_words=[seeds], seed_weight=10_000)
     fit = model.fit(corpus, zoo.Gibbs(100, 5, 1), chains=2, seed=0)
-    first, second = (row / np.linalg.norm(row) for row in (fit._topics(0)[0], fit._topics(1)[0]))
+    first, second = (row / np.linalg.norm(row) for row in (fit.topics_of(0)[0], fit.topics_of(1)[0]))
     assert fit.summary().loc[0, "stability"] == pytest.approx(first @ second)
     assert fit.topics.loc[0, seeds].sum() < 0.9 < fit.idata["posterior_mean/topic_words"][0, 0, seeds].sum()
 
@@ -75,7 +75,7 @@ def test_tables_intervals_and_transform_agree(seeds, method):
     top = fit.top_words(5).to_numpy()
     shown, low, high = (
         np.take_along_axis(table, top, axis=1)
-        for table in (fit.topics.to_numpy(), *np.quantile(fit._topic_draws(), [0.05, 0.95], axis=0))
+        for table in (fit.topics.to_numpy(), *np.quantile(fit.topic_draws(), [0.05, 0.95], axis=0))
     )
     assert np.all(np.diff(shown) <= 0)
     assert np.all((low - 1e-6 <= shown) & (shown <= high + 1e-6))

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from inference.backends import as_method
+from inference.backends import StreamedSVI, as_method
+from inference.prediction import Mixing
 from inference.reading import Problem
 from inference.running import Method, StreamedProblem
 from ppl_models.corpus import Corpus
 from ppl_models.fit import infer_into
+from ppl_models.streaming import DiskCorpus
 from ppl_models.topics.fit import TopicFit
-
-if TYPE_CHECKING:
-    from ppl_models.topics.model import TopicModel
 
 DRAWS_MEMORY = 2e8
 """The default budget for stored draws, which is smaller than in memory."""
@@ -39,7 +38,7 @@ class StreamedFit(TopicFit):
         """Documents by topics. Rows sum to one. Each use takes a pass over the file."""
         return self.transform(self.corpus)
 
-    def assignments(self, doc: Any = None) -> pd.DataFrame:
+    def assignments(self, doc: Hashable = None) -> pd.DataFrame:
         if doc is None:
             raise _needs_memory("assignments() without a document's id")
         return super().assignments(doc)
@@ -57,7 +56,7 @@ class StreamedFit(TopicFit):
         raise _needs_memory("Running the program again")
 
     def _saved_groups(self) -> dict[str, xr.Dataset]:
-        return {GROUP: self.corpus.summary}
+        return {GROUP: self.corpus.summary} | self._shown_groups(with_shares=False)
 
     @property
     def _training(self) -> Corpus:
@@ -66,21 +65,26 @@ class StreamedFit(TopicFit):
     def _shares(self) -> np.ndarray:
         return self.doc_topics.to_numpy()
 
-    def _shares_of(self, rows: Any) -> np.ndarray:
-        return self.transform(self.corpus[rows]).to_numpy()
+    def _mixing_of(self, rows: Any) -> Mixing:
+        return next(self._new_parts(self.corpus[rows]))[1]
 
-    def _by_document(self, score: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    def _by_document(self, score: Callable[[Mixing], np.ndarray]) -> np.ndarray:
         # A copy, as a view would keep all of a part's shares.
-        return np.concatenate([score(part.to_numpy()).copy() for part in self.iter_doc_topics()])
+        return np.concatenate([score(mixing).copy() for _, mixing, _ in self._new_parts(self.corpus)])
+
+    def _topic_shares(self, topic: int) -> np.ndarray:
+        return self._by_document(lambda mixing: mixing.shares[:, topic])
 
     def _token_shares(self) -> np.ndarray:
-        return self._means()["mean_doc_topics"]
+        means = self._means()
+        if "mean_doc_topics" in means:
+            return means["mean_doc_topics"]
+        table = self._reader.program.dirichlet
+        return means[f"mean_{table and table.name}"]
 
 
-def fit_streamed(model: TopicModel, corpus: Any, method: str | Method | None, **options: Any) -> Any:
+def fit_streamed(model: Any, corpus: DiskCorpus, method: str | Method | None, **options: Any) -> StreamedFit:
     """`model.fit` on a DiskCorpus. The options and their defaults are `infer`'s, but for `memory`."""
-    from inference.backends import StreamedSVI
-
     method = StreamedSVI.of(as_method("svi" if method is None else method))
     problem = StreamedProblem(model.program, model.arguments(corpus, corpus), corpus)
     defaults = {"memory": DRAWS_MEMORY, "coords": {"word": corpus.vocabulary}}

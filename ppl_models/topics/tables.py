@@ -1,0 +1,187 @@
+"""A topic fit's topics and shares, found from its program."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from inference.prediction import Documents, Mixing
+from inference.results import group_variables, stability
+from inference.structure import NO_PRIOR, Arrays, UnsupportedProgram
+from ppl_models.corpus import Corpus
+from ppl_models.fit import Fit
+from ppl_models.subclasses import MissingCode, is_ours, settings_json
+from ppl_models.topics.reading import Reader
+
+SHOWN = "topic_tables"
+"""The saved group with what a user's program implies, for where its code is missing."""
+MOST_DRAWS = 200
+"""Behind a table that is computed from the unknowns."""
+
+
+def is_zoo(model: object) -> bool:
+    """Whether it is one of our models, whose sites are named for what they are."""
+    return is_ours(type(model)) and "program" not in vars(model)
+
+
+class TopicTables(Fit):
+    """Tables are posterior means within one chain, by default the best."""
+
+    def __init__(self, model: Any, corpus: Any, idata: xr.DataTree, shown: xr.Dataset | None = None) -> None:
+        super().__init__(model, idata)
+        self.corpus, self._shown = corpus, shown
+        idata.attrs["priors"] = settings_json(vars(model).get("_settings", model))
+
+    def topics_of(self, chain: int | None = None) -> np.ndarray:
+        """A chain's topics, as every table and plot shows them."""
+        chain = self._best if chain is None else chain
+        return self._table("topic_words", chain, lambda: self._derived_topics(chain))
+
+    def topic_draws(self) -> np.ndarray:
+        """The best chain's draws of those topics."""
+        if name := self._topics_site:
+            return self.idata["posterior"].dataset[name].values[self._best]
+        draws, given = self.draws.spaced(MOST_DRAWS, self._best), self._reader.fitted.given
+        return np.array([given(values).topics(self._training.lengths) for values in draws], np.float32)
+
+    @property
+    def is_mixture(self) -> bool:
+        """Whether each document has one topic for all its words."""
+        return self._reader.program.is_mixture
+
+    def share_priors(self) -> np.ndarray | None:
+        """Documents by topics: the concentrations of their shares, if a Dirichlet gives those."""
+        documents = self._new(self._training)
+        if (
+            documents.program.cluster
+            or documents.program.draws_documents
+            or not documents.has_dirichlet_shares
+        ):
+            return None
+        return documents.prior(self._means(), {})
+
+    @property
+    def _training(self) -> Corpus:
+        """What new documents are matched with."""
+        return self.corpus
+
+    @cached_property
+    def _reader(self) -> Reader:
+        return Reader(self.model, self._training)
+
+    @property
+    def _best(self) -> int:
+        return int(self.idata.attrs["best_chain"])
+
+    @cached_property
+    def _numbers(self) -> pd.Index:
+        return pd.RangeIndex(len(self.topics_of()), name="topic")
+
+    def _means(self, chain: int | None = None) -> Arrays:
+        """A chain's means, with float32's rounding out of the sums of rows of probabilities."""
+        means = self.draws.means(self._best if chain is None else chain)
+        for table in (each for each in means.values() if np.ndim(each) > 1):
+            if np.abs((sums := table.sum(axis=-1, keepdims=True)) - 1).max() < 1e-3:
+                table /= sums
+        return means
+
+    def _mixing(self, chain: int | None = None) -> Mixing:
+        """That of the training documents. What is not linear in the unknowns is averaged over the draws."""
+        program, chain = self._reader.program, self._best if chain is None else chain
+        has_own_weights = program.is_mixture and program.topic and program.topic.is_by_document
+        if has_own_weights or any(each.is_computed for each in program.draws):
+            return Mixing.mean(map(self._mixing_at, self.draws.spaced(MOST_DRAWS, chain)))
+        return self._mixing_at(self._means(chain))
+
+    def _mixing_at(self, values: Arrays) -> Mixing:
+        program, mixing = self._reader.program, self._reader.fitted.given(values)
+        top = program.topic if program.is_mixture else program.cluster
+        if not (program.has_evidence and top):
+            return mixing
+        posterior = self.fitted.conditional.probabilities(values)[1][top.name]
+        if program.is_mixture:
+            return replace(mixing, clusters=[replace(mixing.clusters[0], shares=posterior)])
+        return Mixing([replace(each, weight=p) for each, p in zip(mixing.clusters, posterior.T, strict=True)])
+
+    def _new(self, corpus: Corpus) -> Documents:
+        means = group_variables(self.idata, "posterior_mean")
+        return self._reader.new(corpus, {name: each.shape[1:] for name, each in means.items()})
+
+    def _inferred(self, documents: Documents, chain: int | None = None) -> Mixing:
+        """With the weight that training gave to the prior, and at its temperature."""
+        attrs, traces = self.idata.attrs, self.idata["traces"].dataset
+        chain = self._best if chain is None else chain
+        weight = NO_PRIOR if (attrs["method"], attrs["objective"]) == ("em", "log_likelihood") else 1.0
+        power = float(traces["power"].values[chain, -1]) if "power" in traces else 1.0
+        return documents.inferred(self._means(chain), np.random.default_rng(0), 0, weight, power)
+
+    def _shares(self) -> np.ndarray:
+        return self._table("doc_topics", self._best, lambda: self._mixing().shares)
+
+    def _token_shares(self) -> np.ndarray:
+        return self.corpus.lengths @ self._shares() / self.corpus.n_tokens
+
+    def _derived_topics(self, chain: int) -> np.ndarray:
+        name = self._topics_site
+        return self._means(chain)[name] if name else self._mixing(chain).topics(self._training.lengths)
+
+    @cached_property
+    def _topics_site(self) -> str | None:
+        """The site that is the table of topics by words, if one is."""
+        stored = group_variables(self.idata, "posterior_mean")
+        try:
+            program = None if is_zoo(self.model) else self._reader.program
+        except (UnsupportedProgram, MissingCode):
+            program = None
+        if program is None:
+            return "topic_words" if self._has_table("topic_words") else None
+        table = program.word.table
+        if table is None or stored[table.name].shape[1:] != (program.n_topics, program.word.n_values):
+            return None
+        return table.name if not program.word.has_lookup and program.topic else None
+
+    def _table(self, name: str, chain: int, derive: Callable[[], np.ndarray]) -> np.ndarray:
+        """Where the program cannot say, a table that was saved, or that has the usual name, is still shown."""
+        if not (is_zoo(self.model) and self._has_table(name)):
+            try:
+                return derive()
+            except (UnsupportedProgram, MissingCode):
+                if self._shown and name in self._shown:
+                    return self._shown[name].values[chain if name == "topic_words" else ...]
+                if not self._has_table(name):
+                    raise
+        table = group_variables(self.idata, "posterior_mean")[name].values[chain].astype(float)
+        return table / table.sum(axis=1, keepdims=True)
+
+    def _has_table(self, name: str) -> bool:
+        axis, size = (2, len(self.corpus.vocabulary)) if name == "topic_words" else (1, len(self.corpus))
+        table = group_variables(self.idata, "posterior_mean").get(name)
+        return table is not None and table.ndim == 3 and table.shape[axis] == size
+
+    def _stability(self) -> np.ndarray:
+        if name := self._topics_site:
+            return stability(self.idata, str(self.idata["posterior_mean"][name].dims[1])).values
+        return self._stability_as_shown()
+
+    def _stability_as_shown(self) -> np.ndarray:
+        tree = xr.DataTree.from_dict({"posterior_mean": self._topics_by_chain()})
+        tree.attrs["best_chain"] = self._best
+        return stability(tree, "topic").values
+
+    def _topics_by_chain(self) -> xr.Dataset:
+        topics = np.array([self.topics_of(chain) for chain in range(self.draws.shape[0])])
+        return xr.Dataset({"topic_words": (("chain", "topic", "word"), topics)})
+
+    def _shown_groups(self, with_shares: bool = True) -> dict[str, xr.Dataset]:
+        if not is_zoo(self.model):
+            with suppress(UnsupportedProgram, MissingCode):
+                shares = {"doc_topics": (("doc", "topic"), self._shares())} if with_shares else {}
+                return {SHOWN: self._topics_by_chain().assign(shares)}
+        return {}
