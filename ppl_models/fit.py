@@ -17,9 +17,8 @@ from inference.backends import METHODS
 from inference.base import Interrupted, require_count, with_fit
 from inference.prediction import FittedProgram, log_likelihood
 from inference.reading import Problem
-from inference.results import Draws, group_variables, labelled
+from inference.results import Draws, labelled
 from inference.running import Method
-from inference.structure import Arrays
 from ppl_models import storage
 from ppl_models.display.markup import Html, card, element, folded, line, note
 from ppl_models.display.models import options
@@ -61,7 +60,7 @@ class Fit(Result):
     def __repr__(self) -> str:
         sizes, attrs = self.idata["posterior"].sizes, self.idata.attrs
         run = f"{attrs['method']}: {sizes['chain']} x {sizes['draw']:,} draws in {attrs['seconds']:.1f} s"
-        return f"<{attrs['model']} {self._subject()} by {run}>\n{attrs['thinning']}".rstrip()
+        return f"<{attrs['model']} {self.caption()} by {run}>\n{attrs['thinning']}".rstrip()
 
     def _repr_html_(self) -> str:
         attrs, (n_chains, n_draws) = self.idata.attrs, self.draws.shape
@@ -74,7 +73,7 @@ class Fit(Result):
             *self.page_parts(),
             folded("Options of the model and the method", options(self.model), options(settings)),
         )
-        return str(card(attrs["model"], self._subject(), *parts))
+        return str(card(attrs["model"], self.caption(), *parts))
 
     def diagnose(self) -> Diagnosis:
         """Whether the run can be trusted, in a few sentences and the figures behind them."""
@@ -83,7 +82,7 @@ class Fit(Result):
     @cached_property
     def problem(self) -> Problem:
         """The model's program on the training data."""
-        return Problem(self.model.program, self._arguments())
+        return Problem(self.model.program, self.arguments())
 
     @cached_property
     def draws(self) -> Draws:
@@ -96,7 +95,7 @@ class Fit(Result):
         probabilities = fitted.hidden(name, MOST_DRAWS, np.random.default_rng(seed))
         dims = *fitted.dims_of_hidden(name), fitted.values_dim(name)
         dims = dims if len(set(dims)) == len(dims) else (*dims[:-1], f"{name}_value")
-        return labelled({name: (dims, probabilities)}, self._coords)[name]
+        return labelled({name: (dims, probabilities)}, self.coords)[name]
 
     def draw_hidden(self, name: str, *, seed: int | None = 0, memory: float = 1e9) -> xr.DataArray:
         """A joint draw of a hidden site for each stored draw. One seed gives all sites' draws together."""
@@ -111,12 +110,12 @@ class Fit(Result):
             memory,
             with_shared=True,
         )
-        return labelled({name: (("chain", "draw", *dims), drawn[name])}, self._coords)[name]
+        return labelled({name: (("chain", "draw", *dims), drawn[name])}, self.coords)[name]
 
     def log_likelihood(self, memory: float = 1e9) -> xr.Dataset | xr.DataArray:
         """Each unit's log likelihood under each stored draw, added to `idata` for `arviz.loo`."""
         variables = log_likelihood(self.fitted, np.random.default_rng(self.idata.attrs["seed"]), memory)
-        self.idata["log_likelihood"] = group = labelled(variables, self._coords)
+        self.idata["log_likelihood"] = group = labelled(variables, self.coords)
         return group
 
     def extend(self, draws: int, **options: Any) -> Self:
@@ -130,11 +129,11 @@ class Fit(Result):
         if attrs["method"] not in METHODS or "draws" not in settings:
             raise ValueError(f"A fit by {attrs['method']!r} cannot be given more draws.")
         method = METHODS[attrs["method"]](**settings | {"draws": settings["draws"] + draws})
-        return self._refit(method, **{"memory": attrs["memory"]} | options, chains=chains, extends=self.idata)
+        return self.refit(method, **{"memory": attrs["memory"]} | options, chains=chains, extends=self.idata)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model, its data and `idata` to one netCDF file, which `load` and ArviZ read."""
-        storage.save(self.idata, self._saved_groups(), path, self.model)
+        storage.save(self.idata, self.saved_groups(), path, self.model)
 
     def page_parts(self) -> list[Html | None]:
         """What its page in a notebook shows below the run."""
@@ -152,36 +151,31 @@ class Fit(Result):
         return self.problem, True
 
     @abstractmethod
-    def _refit(self, method: Method, **options: Any) -> Self:
+    def refit(self, method: Method, **options: Any) -> Self:
         """The same model fitted to the same data."""
 
     @abstractmethod
-    def _arguments(self) -> dict[str, Any]:
+    def arguments(self) -> dict[str, Any]:
         """What `model.program` was given."""
 
     @abstractmethod
-    def _subject(self) -> str:
+    def caption(self) -> str:
         """Its size and what it was fitted to, in a few words."""
 
     @abstractmethod
-    def _saved_groups(self) -> dict[str, xr.Dataset]:
+    def saved_groups(self) -> dict[str, xr.Dataset]:
         """What the model's `restore` needs beside `idata`."""
 
     @cached_property
     def fitted(self) -> FittedProgram:
+        """The program with its draws, from which predictions are derived."""
         return FittedProgram(self.problem, self.draws)
 
     @property
-    def _coords(self) -> dict[str, Any]:
+    def coords(self) -> dict[str, Any]:
+        """The labels of the dimensions."""
         groups = (self.idata[group].coords for group in ("observed_data", "posterior") if group in self.idata)
         return {str(dim): each[dim] for each in groups for dim in each if dim not in ("chain", "draw")}
-
-    def _values(self, group: str, *index: int) -> Arrays:
-        """Every variable of a group, at a chain and perhaps a draw."""
-        return {
-            str(name): np.asarray(table.values[index], float)
-            for name, table in group_variables(self.idata, group).items()
-        }
 
 
 def infer_into[F](make_fit: Callable[[xr.DataTree], F], *arguments: Any, **options: Any) -> F:

@@ -1,7 +1,10 @@
 """Every model and method, and which go together: for the conformance suite and the manual's table."""
 
 import importlib.util
+from typing import Any, NamedTuple
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import ppl_models as zoo
@@ -46,6 +49,64 @@ MODELS = {
     "`LDA`, negative binomial": (zoo.LDA(2, 0.5, 0.5, length="negative_binomial"), NO_HYPERS),
     "`HDP`": (zoo.HDP(3, gamma=3, eta=0.5), NO_HYPERS | GUIDES),
     "`AuthorTopic`": (zoo.AuthorTopic(2, alpha=0.5, eta=0.5), TOKENS_ONLY),
+}
+
+
+def clusters(ppl, counts):
+    dist = ppl.distributions
+    weights = ppl.sample("weights", dist.Dirichlet(np.ones(2)))
+    with ppl.plate("cluster", 2):
+        rate = ppl.sample("rate", dist.Gamma(1.0, 0.1))
+    with ppl.plate("day", len(counts)):
+        z = ppl.sample("z", dist.Categorical(weights))
+        ppl.sample("count", dist.Poisson(rate[z]), obs=counts)
+
+
+def line(ppl, x, y):
+    slope = ppl.sample("slope", ppl.distributions.Normal(0.0, 1.0))
+    with ppl.plate("point", len(x)):
+        ppl.sample("y", ppl.distributions.Normal(slope * x, 1.0), obs=y)
+
+
+def pyro_line(x, y):
+    import pyro
+
+    line(pyro, x, y)
+
+
+class Case(NamedTuple):
+    """A model, data for it, and the hidden site that its fit has, if any."""
+
+    model: Any
+    data: Any
+    hidden: str | None = None
+    method: Any = zoo.Gibbs(5, 8, 1)
+    options: dict = {}  # noqa: RUF012
+
+
+ROWS = pd.DataFrame({"x": np.random.default_rng(0).normal(size=12), "b": list("abc") * 4})
+LABELS = ["p", "q"] * 6
+SPRINKLER = zoo.datasets.sprinkler()
+GAPPY = SPRINKLER.sample(12, seed=0).mask(np.eye(12, 4, dtype=bool))
+DOCUMENTS = zoo.Corpus.from_tokens(
+    [list("aaba"), [], list("cbcc"), list("abab"), list("ccbca")] * 2,
+    metadata={"authors": [["x", "y"], "x", "y", "x", "y"] * 2, "tag": ["p", None, ["q"], "p", "q"] * 2},
+)
+POINTS = {"x": ROWS["x"].to_numpy(), "y": 2 * ROWS["x"].to_numpy()}
+
+# What the conformance suite runs. A model of documents gets here from `MODELS`.
+CASES = {
+    **{
+        name.replace("`", ""): Case(model, DOCUMENTS, None if name == "`Unigram`" else "z")
+        for name, (model, _) in MODELS.items()
+    },
+    "NaiveBayes": Case(zoo.NaiveBayes(), ROWS, "label", options={"labels": [None, *LABELS[1:]]}),
+    "NaiveBayes, exact": Case(zoo.NaiveBayes(), DOCUMENTS, None, zoo.Exact(8), {"labels": LABELS[:10]}),
+    "GaussianMixture": Case(zoo.GaussianMixture(2), ROWS[["x"]], "label"),
+    "BayesNet": Case(SPRINKLER, GAPPY, "rain"),
+    "a conjugate program": Case(zoo.Model(clusters), {"counts": np.arange(12) % 2 * 9}, "z"),
+    "a program that is not conjugate": Case(zoo.Model(line), POINTS, None, zoo.NUTS(10, 8)),
+    "a Pyro program": Case(zoo.Model(pyro_line), POINTS, None, METHODS["Pyro's NUTS"]),
 }
 
 

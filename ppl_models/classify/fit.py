@@ -68,7 +68,7 @@ class ClassifierFit(Fit):
         return (
             super().__repr__()
             if self._has_draws
-            else f"<{type(self.model).__name__} {self._subject()}, exact>"
+            else f"<{type(self.model).__name__} {self.caption()}, exact>"
         )
 
     def _repr_html_(self) -> str:
@@ -76,7 +76,7 @@ class ClassifierFit(Fit):
             return super()._repr_html_()
         run = line(element("strong", "exact"), ": the posterior in closed form")
         settings = folded("Options of the model", options_line(self.model))
-        return str(card(type(self.model).__name__, self._subject(), run, *self.page_parts(), settings))
+        return str(card(type(self.model).__name__, self.caption(), run, *self.page_parts(), settings))
 
     def predict(self, new: Any, rule: str = "bayes", seed: int | None = None) -> pd.Series:
         """Each row's most probable class under a rule.
@@ -202,7 +202,7 @@ class ClassifierFit(Fit):
             if self._has_draws
             else xr.DataTree(xr.Dataset(attrs={"model": type(self.model).__name__}))
         )
-        save(tree, self._saved_groups(), path, self.model)
+        save(tree, self.saved_groups(), path, self.model)
 
     def page_parts(self) -> list[Html | None]:
         return page.classes_table(self.training, self.class_weights, lambda: self.tables, self.most_telling)
@@ -231,17 +231,17 @@ class ClassifierFit(Fit):
     def _is_text(self) -> bool:
         return self.training.corpus is not None
 
-    def _refit(self, method: Method, **options: Any) -> Any:
+    def refit(self, method: Method, **options: Any) -> Any:
         return self.model.fit_to(self.training, method, **options)
 
-    def _arguments(self) -> dict[str, Any]:
+    def arguments(self) -> dict[str, Any]:
         return self.training.arguments()
 
-    def _subject(self) -> str:
+    def caption(self) -> str:
         label = self.training.label
         return f"of {len(self.classes):,} classes on {len(label):,} rows ({np.sum(label >= 0):,} labelled)"
 
-    def _saved_groups(self) -> dict[str, xr.Dataset]:
+    def saved_groups(self) -> dict[str, xr.Dataset]:
         return storage.pack(self.model, self.training, self.method, self._options)
 
     def _read(self, new: Any) -> Rows:

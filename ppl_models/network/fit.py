@@ -121,16 +121,16 @@ class NetworkFit[N: Network](Fit):
     def _codebook(self) -> Codebook:
         return self._posterior.net.codebook
 
-    def _refit(self, method: Method, **options: Any) -> Any:
+    def refit(self, method: Method, **options: Any) -> Any:
         return fit_network(self._training, method, **options)
 
-    def _arguments(self) -> dict[str, Any]:
+    def arguments(self) -> dict[str, Any]:
         return self._training.arguments()
 
-    def _subject(self) -> str:
+    def caption(self) -> str:
         return f"of {len(self.names):,} nodes, fitted to {len(self._training.codes):,} rows"
 
-    def _saved_groups(self) -> dict[str, xr.Dataset]:
+    def saved_groups(self) -> dict[str, xr.Dataset]:
         return results.saved_groups(self._training)
 
 

@@ -155,11 +155,11 @@ class ProgramFit(Fit):
         )
         return [f"{name}[{', '.join(map(str, each))}]" if each else name for each in labels]
 
-    def _refit(self, method: Method, **options: Any) -> Any:
-        coords = {dim: labels.values for dim, labels in self._coords.items()}
-        return self.model.fit(self._arguments(), method, coords=coords, **options)
+    def refit(self, method: Method, **options: Any) -> Any:
+        coords = {dim: labels.values for dim, labels in self.coords.items()}
+        return self.model.fit(self.arguments(), method, coords=coords, **options)
 
-    def _arguments(self) -> dict[str, Any]:
+    def arguments(self) -> dict[str, Any]:
         signature = inspect.signature(self.model.program)
         if lost := [
             name for name in self._unsaved if name in signature.parameters and not self._is_bound(name)
@@ -173,10 +173,10 @@ class ProgramFit(Fit):
     def _is_bound(self, name: str) -> bool:
         return name in getattr(self.model.program, "keywords", ())
 
-    def _subject(self) -> str:
+    def caption(self) -> str:
         return f"of {self.idata.attrs['program']}"
 
-    def _saved_groups(self) -> dict[str, xr.Dataset]:
+    def saved_groups(self) -> dict[str, xr.Dataset]:
         arrays = {name: each for name, each in self._data.items() if _is_numeric_array(each)}
         others = {}
         for name in self._data.keys() - arrays.keys():

@@ -213,19 +213,19 @@ class TopicFit(TopicTables):
         except (UnsupportedProgram, MissingCode) as refusal:
             return [note(str(refusal))]
 
-    def _refit(self, method: Method, **options: Any) -> Any:
+    def refit(self, method: Method, **options: Any) -> Any:
         return self.model.fit(self.corpus, method, **options)
 
-    def _arguments(self) -> dict[str, Any]:
+    def arguments(self) -> dict[str, Any]:
         return self.model.data(self.corpus)
 
-    def _subject(self) -> str:
+    def caption(self) -> str:
         topics = ""
         with suppress(UnsupportedProgram, MissingCode):
             topics = f"with {len(self._numbers)} topics, "
         return f"{topics}fitted to {len(self.corpus):,} documents"
 
-    def _saved_groups(self) -> dict[str, xr.Dataset]:
+    def saved_groups(self) -> dict[str, xr.Dataset]:
         return {"corpus": to_dataset(self.corpus)} | self._shown_groups()
 
     def _row_of(self, doc: Hashable) -> np.ndarray:

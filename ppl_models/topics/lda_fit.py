@@ -121,9 +121,9 @@ class StreamedLDAFit(StreamedFit, LDAFit):
                 attrs["anchored"] = json.dumps(list(super()._anchored.items()))
         return dict(json.loads(attrs.get("anchored", "[]")))
 
-    def _saved_groups(self) -> dict[str, xr.Dataset]:
+    def saved_groups(self) -> dict[str, xr.Dataset]:
         _ = self._anchored
-        return super()._saved_groups()
+        return super().saved_groups()
 
     def _seed_tokens(self, means: Arrays, topic: np.ndarray, word: np.ndarray, eta: np.ndarray) -> np.ndarray:
         weight = self.model.seed_weight

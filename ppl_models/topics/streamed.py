@@ -52,10 +52,10 @@ class StreamedFit(TopicFit):
     def plate_problem(self) -> tuple[Problem, bool]:
         return self.model.plate_problem()
 
-    def _arguments(self) -> dict[str, Any]:
+    def arguments(self) -> dict[str, Any]:
         raise _needs_memory("Running the program again")
 
-    def _saved_groups(self) -> dict[str, xr.Dataset]:
+    def saved_groups(self) -> dict[str, xr.Dataset]:
         return {GROUP: self.corpus.summary} | self._shown_groups(with_shares=False)
 
     @property

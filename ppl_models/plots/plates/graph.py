@@ -26,13 +26,11 @@ class Node:
 
 def read_graph(problem: Problem) -> tuple[list[Node], dict[str, str]]:
     """The nodes, parents first, and the plates' sizes in words."""
+    if problem.is_pyro:
+        return _graph_of_density(problem)
     pairs = obs_mask_pairs(problem.sites)
     sites, kinds = [site for site, _ in pairs], {site.name: _kind(site, unseen) for site, unseen in pairs}
-    if len(sites) > MOST_SITES:
-        raise ValueError(
-            f"The program has {len(sites):,} sites, and a plate diagram holds {MOST_SITES}. For a belief "
-            "network, use net.draw()."
-        )
+    _require_few(len(sites))
     sizes = {plate: site.shape[axis] for site in sites for axis, plate in site.plates.items()}
     reader = _Reader(sizes)
     parents = {site.name: reader.read(site) for site in sites}
@@ -51,6 +49,28 @@ def read_graph(problem: Problem) -> tuple[list[Node], dict[str, str]]:
     return nodes, {
         plate: f"{size:,}" + " in all" * (len(reader.around(plate)) > 1) for plate, size in sizes.items()
     }
+
+
+def _graph_of_density(problem: Problem) -> tuple[list[Node], dict[str, str]]:
+    """A Pyro function shows its sites and plates, but not what its parameters are made from."""
+    sites = problem.density.named("unknown", "hidden", "observed", "factor")
+    _require_few(len(sites))
+    sizes = {plate: site.shape[axis] for site in sites.values() for axis, plate in site.plates.items()}
+    paths = _Reader(sizes).paths({name: list(site.plates.values()) for name, site in sites.items()})
+    nodes = []
+    for name, site in sites.items():
+        kind: Kind = "hidden" if site.role in ("unknown", "hidden") else "observed"
+        parents = tuple(each for each in sites if each in problem.inputs[name] and each != name)
+        nodes.append(Node(name, kind, "", paths[name], parents))
+    return nodes, {plate: f"{size:,}" for plate, size in sizes.items()}
+
+
+def _require_few(n_sites: int) -> None:
+    if n_sites > MOST_SITES:
+        raise ValueError(
+            f"The program has {n_sites:,} sites, and a plate diagram holds {MOST_SITES}. For a belief "
+            "network, use net.draw()."
+        )
 
 
 def _kind(site: Site, unseen: Site | None) -> Kind:

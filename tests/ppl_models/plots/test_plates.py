@@ -6,15 +6,17 @@ import pytest
 from matplotlib.patches import Ellipse, FancyArrowPatch, FancyBboxPatch
 
 import ppl_models as zoo
+from ppl_models.fit import Fit
+from ppl_models.own.model import as_model
 from ppl_models.plots.plates.graph import read_graph
-from ppl_models.plots.plates.subjects import problem_of
 from tests.ppl_models.plots.helpers import AWKWARD, fitted, legible_texts, overlap
 from tests.programs import PROGRAMS
 from tests.zoo import MODELS
 
 
 def nodes_of(subject, *data):
-    return {node.name: node for node in read_graph(problem_of(subject, data)[0])[0]}
+    problem, _ = (subject if isinstance(subject, Fit) else as_model(subject)).plate_problem(*data)
+    return {node.name: node for node in read_graph(problem)[0]}
 
 
 def schools(ppl, room_of, school_of, hours, score):
