@@ -1,16 +1,22 @@
 """Estimators for scikit-learn's pipelines and searches. Only this module imports scikit-learn."""
 
-from typing import Any, Self
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import sparse
 
 from inference.backends import SVI, Gibbs
 from inference.base import require_choice
+from inference.running import Method
 from ppl_models.classify.naive_bayes import NaiveBayes
+from ppl_models.classify.priors import GaussianPrior
 from ppl_models.classify.rules import RULES
 from ppl_models.corpus import Corpus
 from ppl_models.topics.lda import LDA
+from ppl_models.topics.model import TopicModel
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -21,6 +27,9 @@ except ImportError as error:
     raise ImportError(
         'The adapters need scikit-learn. In the project\'s folder, run: pip install ".[sklearn]"'
     ) from error
+
+type Matrix = ArrayLike | pd.DataFrame | sparse.sparray | sparse.spmatrix
+type Seed = int | np.random.RandomState | None
 
 
 class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
@@ -38,22 +47,22 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         self,
         features: str = "table",
         *,
-        kinds: Any = None,
+        kinds: Mapping[Hashable, str] | None = None,
         class_prior: float = NaiveBayes.class_prior,
         value_prior: float = NaiveBayes.value_prior,
         word_prior: float = NaiveBayes.word_prior,
-        gaussian_prior: Any = None,
-        class_weights: Any = None,
+        gaussian_prior: GaussianPrior | Mapping[Hashable, GaussianPrior] | None = None,
+        class_weights: Mapping[Hashable, float] | Sequence[float] | None = None,
         skip_redundant: bool = NaiveBayes.skip_redundant,
         rule: str = "bayes",
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.features, self.kinds, self.rule, self.random_state = features, kinds, rule, random_state
         self.class_prior, self.value_prior, self.word_prior = class_prior, value_prior, word_prior
         self.gaussian_prior, self.class_weights = gaussian_prior, class_weights
         self.skip_redundant = skip_redundant
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Matrix, y: ArrayLike) -> Self:
         """Learn the tables from rows that all have labels."""
         require_choice("features", self.features, ("table", "multinomial", "bernoulli"))
         require_choice("rule", self.rule, RULES)
@@ -71,12 +80,12 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         self.seed_ = _seed(self.random_state)
         return self
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Matrix) -> np.ndarray:
         """Rows by `classes_`, under `rule`."""
         check_is_fitted(self)
         return self.fit_.predict_proba(self._rows(X, reset=False), self.rule, self.seed_).to_numpy(copy=True)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Matrix) -> np.ndarray:
         """Each row's most probable class under `rule`."""
         check_is_fitted(self)
         best = self.fit_.predict(self._rows(X, reset=False), self.rule, self.seed_)
@@ -115,17 +124,17 @@ class TopicTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         self,
         n_topics: int = 10,
         *,
-        alpha: Any = None,
-        eta: Any = None,
-        model: Any = None,
-        method: Any = None,
+        alpha: float | Sequence[float] | Literal["learn"] | None = None,
+        eta: float | Sequence[float] | Literal["learn"] | None = None,
+        model: TopicModel | None = None,
+        method: str | Method | None = None,
         chains: int = 1,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.n_topics, self.alpha, self.eta, self.model = n_topics, alpha, eta, model
         self.method, self.chains, self.random_state = method, chains, random_state
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Matrix, y: ArrayLike | None = None) -> Self:
         """Infer the topics from documents by words. `y` is ignored."""
         priors = {name: value for name in ("alpha", "eta") if (value := getattr(self, name)) is not None}
         if self.model is not None and priors:
@@ -140,7 +149,7 @@ class TopicTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         self._n_features_out = len(self.components_)
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Matrix) -> np.ndarray:
         """Documents by topics. Rows sum to one."""
         check_is_fitted(self)
         return self.fit_.transform(_corpus(self, X, reset=False)).to_numpy(float, copy=True)
@@ -161,5 +170,5 @@ def _takes_counts(tags: Any) -> Any:
     return tags
 
 
-def _seed(random_state: Any) -> int:
+def _seed(random_state: Seed) -> int:
     return int(check_random_state(random_state).randint(2**31 - 1))

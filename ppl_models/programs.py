@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import xarray as xr
 
 from inference.backends import as_method
+from inference.base import AnyExecutor
 from inference.reading import Problem
 from inference.running import Checkpoint, Method, run
 
@@ -25,7 +26,7 @@ def infer(
     memory: float = 1e9,
     progress: bool = True,
     coords: Mapping[str, Any] | None = None,
-    executor: Any = None,
+    executor: AnyExecutor | None = None,
     checkpoint: Checkpoint | str | PathLike[str] | None = None,
     extends: xr.DataTree | None = None,
 ) -> xr.DataTree:

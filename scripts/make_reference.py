@@ -13,6 +13,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 import ppl_models as zoo
+from ppl_models.catalogue import exported_models
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
 INTRODUCTION = """# Reference
@@ -24,7 +25,7 @@ docstrings.
 
 SUBJECTS = {
     "Data": "Corpus Tokenizer DiskCorpus read_table write_table",
-    "Models of text": """topics.model:TopicModel LDA HDP PLSA AuthorTopic MixtureOfUnigrams Unigram LSA
+    "Models of text": """TopicModel LDA HDP PLSA AuthorTopic MixtureOfUnigrams Unigram LSA
         topics.simulation:Simulation""",
     "Fits": """load fit:Fit topics.fit:TopicFit topics.lda_fit:LDAFit topics.hdp:HDPFit topics.plsa:PLSAFit
         topics.author_topic:AuthorTopicFit topics.streamed:StreamedFit topics.lsa:LSAFit
@@ -43,16 +44,32 @@ SUBJECTS = {
 }
 """Names under `zoo`, or `module:name` for those that it does not export."""
 
+SUBJECT_OF_KIND = {
+    "documents": "Models of text",
+    "features": "Classification",
+    "nodes": "Belief networks",
+    "arguments": "Programs",
+}
+for model in exported_models():
+    if model.__name__ not in " ".join(SUBJECTS.values()).split():
+        SUBJECTS[SUBJECT_OF_KIND[model.data_kind]] += f" {model.__name__}"
+
 HOOKS = {
-    "TopicModel": "arguments coords restore",
-    "ClassModel": "read restore",
+    "Estimator": "model_name restore",
+    "GenerativeModel": "checked_design design_for plate_problem subject_type",
+    "Result": "report_lines",
+    "Fit": "arguments caption coords data_lines fitted page_parts plate_problem refit saved_groups",
+    "ClassifierFit": "categories",
+    "NetworkFit": "posterior_in_rows",
+    "LSAFit": "model topics doc_topics",
+    "Declaration": "node_named unknown_node",
+    "TopicModel": "arguments coords small_corpus",
+    "ClassModel": "read small_training",
     "Method": "sampler n_draws",
     "Checkpoint": "claim read watch",
     "Diagnosis": "with_problem",
     "DiskCorpus": "from_summary",
     "Perplexity": "of",
-    "LSA": "restore",
-    "BayesNet": "restore",
 }
 """What the library calls and users do not, in these classes and their subclasses."""
 

@@ -17,6 +17,7 @@ from ppl_models.storage import FORMAT_VERSION
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.saved.readings import readings
+from tests.zoo import clusters
 
 FOLDER = Path(__file__).parents[1] / "tests" / "saved" / f"format-{FORMAT_VERSION}"
 TEXTS = [
@@ -51,6 +52,7 @@ def fits(scratch: Path) -> dict:
         "naive-bayes-table": zoo.NaiveBayes().fit(table, ["yes", "no", None, "yes"], GIBBS, **OPTIONS),
         "gaussian-mixture": zoo.GaussianMixture(2).fit(table[["showers", "heat"]], method="em", **OPTIONS),
         "network": sprinkler.fit(gappy, GIBBS, **OPTIONS),
+        "program": zoo.Model(clusters).fit({"counts": ROWS["showers"]}, GIBBS, **OPTIONS),
     }
 
 

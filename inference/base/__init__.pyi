@@ -8,6 +8,7 @@ from .checks import require_room as require_room
 from .compiled import kernel as kernel
 from .interruption import Interrupted as Interrupted
 from .interruption import with_fit as with_fit
+from .jobs import AnyExecutor as AnyExecutor
 from .jobs import require_executor as require_executor
 from .jobs import run_jobs as run_jobs
 from .lanes import BLOCK as BLOCK

@@ -69,16 +69,16 @@ class TokenProgram:
         if len(clusters) > 1:
             raise UnsupportedProgram(clusters[1].name, "a document may have one hidden draw above its topics")
         self._names = {site.name for site in hidden}
-        self.word = Rows(word, self)
-        self.topic = Rows(parents[0], self) if parents else None
-        self.cluster = Rows(clusters[0], self) if clusters else None
-        self.choices = [Rows(site, self) for site in by_token or hidden if site is not parents[0]]
+        self.word = TableRows(word, self)
+        self.topic = TableRows(parents[0], self) if parents else None
+        self.cluster = TableRows(clusters[0], self) if clusters else None
+        self.choices = [TableRows(site, self) for site in by_token or hidden if site is not parents[0]]
         self.is_mixture = bool(hidden) and not by_token
         self.n_topics = self.topic.n_values if self.topic else 1
 
         document = self.observing("doc")
         is_read = document and self.topic and self.topic.name in document.inputs and not self.is_mixture
-        self.document = Rows(document, self) if document and is_read else None
+        self.document = TableRows(document, self) if document and is_read else None
         self.draws_documents = document is not None
         own = self._names | {word.name, document.name if document and is_read else ""}
         self.has_evidence = any(site.inputs & self._names for site in problem.sites if site.name not in own)
@@ -108,7 +108,7 @@ class TokenProgram:
         return found
 
     @property
-    def draws(self) -> list["Rows"]:
+    def draws(self) -> list["TableRows"]:
         return [each for each in (self.cluster, *self.choices, self.topic, self.word) if each]
 
     def topics(self, values: Arrays, choice: Choice) -> tuple[np.ndarray, np.ndarray]:
@@ -172,7 +172,7 @@ class TokenProgram:
             raise UnsupportedProgram(site.name, f"it depends on {min(varying)!r}, which varies in a document")
 
 
-class Rows:
+class TableRows:
     """A draw's probabilities for each document, as rows of a table: a site, or anything computed."""
 
     def __init__(self, site: Site, program: TokenProgram) -> None:

@@ -13,7 +13,15 @@ import numpy as np
 import pandas as pd
 
 from inference.backends import NUTS, Exact, Gibbs, as_method
-from inference.base import Announcer, plain_bar, require_between, require_count, require_executor, run_jobs
+from inference.base import (
+    Announcer,
+    AnyExecutor,
+    plain_bar,
+    require_between,
+    require_count,
+    require_executor,
+    run_jobs,
+)
 from inference.prediction import (
     ProgramSimulator,
     fractional_rank,
@@ -29,7 +37,7 @@ from inference.running import MOST_CHAINS, Method, run
 from inference.structure import Arrays
 from ppl_models.checking.report import Calibration
 from ppl_models.own.model import as_model
-from ppl_models.protocol.model import GenerativeModel, Program
+from ppl_models.protocol.model import Data, GenerativeModel, Program
 
 SHORT_RUNS = {"gibbs": Gibbs(warmup=100, draws=100, thin=3), "nuts": NUTS(warmup=150, draws=150)}
 """What these names mean on the default design, which is small."""
@@ -43,7 +51,7 @@ type Quantity = Callable[[Arrays, Mapping[str, Any]], float]
 
 def calibrate(
     model: GenerativeModel | Program,
-    data: Any = None,
+    data: Data | None = None,
     method: str | Method = "gibbs",
     *,
     simulations: int = 100,
@@ -51,7 +59,7 @@ def calibrate(
     quantities: Mapping[str, Quantity] | None = None,
     alpha: float = 0.01,
     seed: int | None = None,
-    executor: Any = None,
+    executor: AnyExecutor | None = None,
     memory: float = 1e9,
     progress: bool = True,
     **settings: Any,

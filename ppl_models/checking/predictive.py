@@ -14,7 +14,7 @@ from inference.results import evenly, group_variables
 from inference.structure import Arrays
 from ppl_models.fit import Fit
 from ppl_models.own.model import as_model
-from ppl_models.protocol.model import GenerativeModel, Program
+from ppl_models.protocol.model import Data, GenerativeModel, Program
 
 PRIOR_DRAWS = 500
 LEAST_DRAWS = 100
@@ -23,7 +23,7 @@ LEAST_DRAWS = 100
 
 def prior_predictive(
     model: GenerativeModel | Program,
-    data: Any = None,
+    data: Data | None = None,
     *,
     draws: int | None = None,
     var_names: str | Iterable[str] | None = None,

@@ -73,7 +73,7 @@ class Calibration:
         from arviz_plots import plot_ecdf_pit
         from matplotlib import pyplot
 
-        from ppl_models.plots.canvas import Sheet, literal
+        from ppl_models.plots.canvas import NotebookFigure, literal
 
         ranks = {literal(name): (("chain", "draw"), [each]) for name, each in self.ranks.items()}
         columns, rows = min(len(ranks), COLUMNS), -(-len(ranks) // COLUMNS)
@@ -87,7 +87,7 @@ class Calibration:
                 visuals={"p_value_text": False, "title": False, "xlabel": False},
                 col_wrap=columns,
                 figure_kwargs={
-                    "FigureClass": Sheet,
+                    "FigureClass": NotebookFigure,
                     "figsize": (max(3.2 * columns, 5), 2.1 * rows + 0.8),
                     "layout": "constrained",
                     "sharex": False,

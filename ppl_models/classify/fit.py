@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 from os import PathLike
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import special
+from scipy import sparse, special
 
 from inference.backends import EM, Exact
 from inference.base import require_between, require_choice, require_count, require_room
@@ -20,10 +21,12 @@ from ppl_models.classify.features import Scalar
 from ppl_models.classify.rows import Rows, as_labels, joined, joined_column, read_like
 from ppl_models.classify.rules import RULES, ClassPosterior, Point, Tables, draw_labels, log_joint, scores_by
 from ppl_models.classify.training import Training
+from ppl_models.corpus import Corpus
 from ppl_models.display.markup import Html, card, element, folded, line
 from ppl_models.display.models import options as options_line
 from ppl_models.fit import Fit
 from ppl_models.programs import infer
+from ppl_models.protocol.model import ClassLabels
 from ppl_models.storage import save
 
 LEAST_COMPONENTS, MOST_COMPONENTS = 16, 1000
@@ -32,6 +35,8 @@ COMPONENTS_WORK = 10**8
 FEATURE_OVERHEAD = 20_000
 MOST_INTERVAL_CELLS = 2**25
 FOR_ONE_RUN = "executor", "checkpoint", "extends"
+
+type NewRows = pd.DataFrame | Corpus | Mapping[Hashable, Any] | sparse.sparray | Iterable[Any]
 
 
 class ClassifierFit(Fit):
@@ -78,7 +83,7 @@ class ClassifierFit(Fit):
         settings = folded("Options of the model", options_line(self.model))
         return str(card(type(self.model).__name__, self.caption(), run, *self.page_parts(), settings))
 
-    def predict(self, new: Any, rule: str = "bayes", seed: int | None = None) -> pd.Series:
+    def predict(self, new: NewRows, rule: str = "bayes", seed: int | None = None) -> pd.Series:
         """Each row's most probable class under a rule.
 
         Args:
@@ -89,13 +94,15 @@ class ClassifierFit(Fit):
         rows, scores = self._scores(new, rule, seed)
         return _reporting(rows, pd.Series(self.classes.take(scores.argmax(axis=1)), rows.index, name="class"))
 
-    def predict_proba(self, new: Any, rule: str = "bayes", seed: int | None = None) -> pd.DataFrame:
+    def predict_proba(self, new: NewRows, rule: str = "bayes", seed: int | None = None) -> pd.DataFrame:
         """Rows by classes: the probabilities that `predict` chooses by."""
         rows, scores = self._scores(new, rule, seed)
         probabilities = special.softmax(scores, axis=1)
         return _reporting(rows, pd.DataFrame(probabilities, rows.index, self.classes, copy=False))
 
-    def intervals(self, new: Any, prob: float = 0.94, draws: int = 500, seed: int | None = 0) -> pd.DataFrame:
+    def intervals(
+        self, new: NewRows, prob: float = 0.94, draws: int = 500, seed: int | None = 0
+    ) -> pd.DataFrame:
         """Equal-tailed credible intervals for P(class given the row and the tables), as "low" and "high".
 
         The tables' posterior takes in the row's own features, as the optimal rule does.
@@ -116,7 +123,7 @@ class ClassifierFit(Fit):
         columns = pd.MultiIndex.from_product([["low", "high"], self.classes], names=["end", "class"])
         return _reporting(rows, pd.DataFrame(np.hstack(list(ends)), rows.index, columns))
 
-    def contributions(self, row: Any) -> pd.DataFrame:
+    def contributions(self, row: NewRows) -> pd.DataFrame:
         """What the prior and each feature or word add to one row's log odds, under the MAP rule.
 
         Each line is centred over the classes, and the strongest come first. The softmax of the columns' sums
@@ -161,23 +168,23 @@ class ClassifierFit(Fit):
         return pd.Series(self._belief.mode()[0], self.classes, name="weight")
 
     @property
-    def tables(self) -> dict[Any, pd.DataFrame]:
+    def tables(self) -> dict[Hashable, pd.DataFrame]:
         """Each feature's table by class, in its own units, as the MAP rule takes it."""
         pairs = zip(self.training.rows.features, self._belief.mode()[1:], strict=True)
         return {feature.name: feature.describe(table).set_axis(self.classes) for feature, table in pairs}
 
     @property
-    def kinds(self) -> dict[Any, str]:
+    def kinds(self) -> dict[Hashable, str]:
         """How each column is modelled. One that is empty, or one number throughout, is not."""
         return {feature.name: feature.kind for feature in self.training.rows.features}
 
     @property
-    def redundant(self) -> dict[Any, Any]:
+    def redundant(self) -> dict[Hashable, Hashable]:
         """The columns that predictions leave out, each with the one that a row must lack for it to count."""
         columns = (each for each in self.training.rows.features if isinstance(each, Scalar))
         return {each.name: each.stands_in_for.name for each in columns if each.stands_in_for}
 
-    def update(self, features: Any, labels: Any = None) -> ClassifierFit:
+    def update(self, features: NewRows, labels: ClassLabels | None = None) -> ClassifierFit:
         """The fit to the old rows and these, by the same method.
 
         Kinds and priors are chosen afresh from all the rows. A corpus keeps its vocabulary.
@@ -218,7 +225,7 @@ class ClassifierFit(Fit):
         ]
 
     @property
-    def categories(self) -> dict[Any, list[Any]]:
+    def categories(self) -> dict[Hashable, list[Any]]:
         """The values of each categorical column."""
         features = self.training.rows.features
         return {each.name: each.values.tolist() for each in features if isinstance(each, Categorical)}
@@ -231,7 +238,7 @@ class ClassifierFit(Fit):
     def _is_text(self) -> bool:
         return self.training.corpus is not None
 
-    def refit(self, method: Method, **options: Any) -> Any:
+    def refit(self, method: Method, **options: Any) -> ClassifierFit:
         return self.model.fit_to(self.training, method, **options)
 
     def arguments(self) -> dict[str, Any]:
@@ -247,7 +254,7 @@ class ClassifierFit(Fit):
     def _read(self, new: Any) -> Rows:
         return read_like(self.training.corpus, self.training.rows.features, new)
 
-    def _scores(self, new: Any, rule: str, seed: int | None) -> tuple[Rows, np.ndarray]:
+    def _scores(self, new: NewRows, rule: str, seed: int | None) -> tuple[Rows, np.ndarray]:
         require_choice("rule", rule, RULES)
         rows = self._read(new)
         require_room(

@@ -10,11 +10,12 @@ import pandas as pd
 from inference.base import require_count
 from ppl_models.classify import design
 from ppl_models.classify.columns import Saved
-from ppl_models.classify.fit import ClassifierFit
+from ppl_models.classify.fit import ClassifierFit, NewRows
 from ppl_models.classify.naive_bayes import MOST_CLASSES, ClassModel, NaiveBayes
 from ppl_models.classify.priors import GaussianPrior
 from ppl_models.classify.rows import Rows
 from ppl_models.classify.training import Training
+from ppl_models.protocol.model import ClassLabels
 
 
 class MixtureFit(ClassifierFit):
@@ -30,7 +31,7 @@ class MixtureFit(ClassifierFit):
         """Standard deviations, components by columns."""
         return pd.DataFrame({name: table["sd"] for name, table in self.tables.items()})
 
-    def update(self, features: Any, labels: Any = None) -> Any:
+    def update(self, features: NewRows, labels: ClassLabels | None = None) -> ClassifierFit:
         return super().update(_as_table(features), labels)
 
     def _read(self, new: Any) -> Rows:

@@ -30,7 +30,7 @@ from ppl_models.display.models import model_page
 from ppl_models.fit import infer_into
 from ppl_models.programs import infer
 from ppl_models.protocol.design import Design, repeated
-from ppl_models.protocol.model import GenerativeModel, saved_model
+from ppl_models.protocol.model import ClassLabels, Data, GenerativeModel, saved_model
 
 MOST_CLASSES = 2**15
 
@@ -48,12 +48,16 @@ class ClassModel(GenerativeModel):
     def read(self, features: Any, labels: Any, saved: Saved | None = None) -> Training:
         """The data as the program takes them. A table's features are chosen, unless they were `saved`."""
 
-    def data(self, features: Any, labels: Any = None) -> dict[str, Any]:
+    def data(self, features: Data, labels: ClassLabels | None = None) -> dict[str, Any]:
         """All the program's arguments: `model.program(numpyro, **model.data(features, labels))` runs it."""
         return self.read(features, labels).arguments()
 
     def fit(
-        self, features: Any, labels: Any = None, method: str | Method | None = None, **options: Any
+        self,
+        features: Data,
+        labels: ClassLabels | None = None,
+        method: str | Method | None = None,
+        **options: Any,
     ) -> ClassifierFit:
         """Infer the tables: exactly where every row has a label, and otherwise by default with Gibbs.
 

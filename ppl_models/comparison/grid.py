@@ -2,18 +2,25 @@
 
 from collections.abc import Sequence
 from itertools import combinations
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from inference.backends import EM, METHODS, Exact, as_method
-from inference.base import Interrupted, require_between, require_choice, require_count, require_executor
+from inference.base import (
+    AnyExecutor,
+    Interrupted,
+    require_between,
+    require_choice,
+    require_count,
+    require_executor,
+)
 from inference.running import MOST_CHAINS, Method
 from ppl_models.comparison.names import Some, named
 from ppl_models.comparison.result import Comparison
 from ppl_models.comparison.study import Reference, Study
 from ppl_models.own.model import as_model
-from ppl_models.protocol.model import GenerativeModel, Program
+from ppl_models.protocol.model import ClassLabels, Data, GenerativeModel, Program
 from ppl_models.protocol.subject import Request, Subject
 
 DEFAULT_SHARE = 0.2
@@ -22,19 +29,19 @@ MOST_REPEATS = 1000
 
 def compare(
     models: Some[GenerativeModel | Program],
-    data: Any = None,
+    data: Data | None = None,
     methods: Some[str | Method] | None = None,
     *,
-    labels: Any = None,
+    labels: ClassLabels | None = None,
     score: str = "held_out",
-    held_out: Any = "auto",
+    held_out: float | Data | tuple[Data, ClassLabels] | Literal["auto"] | None = "auto",
     leave_out: str | None = None,
     reference: str | Method | None = "auto",
     seed: int | None = 0,
     repeats: int = 1,
     chains: int = 4,
     budgets: Sequence[float] = (1 / 64, 1 / 16, 1 / 4),
-    executor: Any = None,
+    executor: AnyExecutor | None = None,
     progress: bool = True,
     **options: Any,
 ) -> Comparison:
@@ -81,7 +88,7 @@ def compare(
         held_out = None if is_loo else DEFAULT_SHARE
     request = Request(data, labels, held_out, is_default and not is_loo, leave_out, is_loo, seed, options)
     if request.is_share:
-        require_between("held_out", held_out, 0, 1)
+        require_between("held_out", request.held_out, 0, 1)
     subjects = _subjects(named(models, "models", as_model), request)
     grid = {
         name: named(_methods(methods, subject, len(subjects)), "methods", as_method)

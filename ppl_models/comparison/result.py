@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -48,7 +49,7 @@ class Comparison:
         return report.as_html(self.table, self._notes())
 
     @property
-    def best(self) -> Any:
+    def best(self) -> Hashable:
         """The key of the highest score. `table` says whether the others are really behind it."""
         self._require_scores()
         return self.table["score"].idxmax()
@@ -90,7 +91,12 @@ class Comparison:
         return plot_differences(self.table, report.score_name(self._subject))
 
     def plot_posteriors(
-        self, variables: Any = None, coords: Any = None, *, n: int = 6, model: str | None = None
+        self,
+        variables: str | Iterable[str] | None = None,
+        coords: Mapping[str, Any] | None = None,
+        *,
+        n: int = 6,
+        model: str | None = None,
     ) -> Figure:
         """The methods' posteriors of `n` entries, overlaid: those that the reference is least sure of.
 

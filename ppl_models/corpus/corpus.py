@@ -13,7 +13,7 @@ from scipy import sparse
 
 from ppl_models.corpus import page
 from ppl_models.corpus.counts import as_counts, keeps_every_word
-from ppl_models.corpus.documents import Documents
+from ppl_models.corpus.documents import CountedDocuments
 from ppl_models.corpus.files import Counts, read_documents, words_in
 from ppl_models.corpus.frames import find_text_column, split_table, with_columns
 from ppl_models.corpus.inferred import infer_tokenizer
@@ -24,7 +24,7 @@ from ppl_models.text_files import composed
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Corpus(Documents):
+class Corpus(CountedDocuments):
     """Documents as word counts. Build one with `read` or one of the `from_` methods.
 
     Attributes:

@@ -15,7 +15,7 @@ from ppl_models.corpus.text import Tokenizer, check_tokenizer
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Documents:
+class CountedDocuments:
     """Sparse counts with their labels. `Corpus` adds the ways to make them."""
 
     counts: sparse.csr_array

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ppl_models.corpus.documents import Documents
+from ppl_models.corpus.documents import CountedDocuments
 from ppl_models.display.markup import Html, card, element, line, listed, note, table
 from ppl_models.display.style import BLUE, counted, shortened
 
@@ -17,7 +17,7 @@ def corpus_page(title: str, n_docs: int, n_words: int, n_tokens: int, *parts: Ht
     return card(title, ", ".join(counted(size, noun) for noun, size in sizes.items()), *parts)
 
 
-def contents(first: Documents, lengths: np.ndarray, word_totals: np.ndarray) -> list[Html | None]:
+def contents(first: CountedDocuments, lengths: np.ndarray, word_totals: np.ndarray) -> list[Html | None]:
     """The first documents, beside the lengths and the words of all."""
     if not len(first):
         return []
@@ -68,7 +68,7 @@ def _frequent(vocabulary: pd.Index, totals: np.ndarray) -> Html:
     return line(element("strong", "Frequent words"), " ", ", ".join(words))
 
 
-def _opening(document: Documents) -> str:
+def _opening(document: CountedDocuments) -> str:
     counts, order = document.counts, document.reading_order
     words = counts.indices[np.argsort(-counts.data, kind="stable")] if order is None else order
     return listed(document.vocabulary[words[:N_OPENING]], 16) + ", …" * (len(words) > N_OPENING)

@@ -1,9 +1,12 @@
 """Images as bags of visual words: patches, each named for its nearest cluster."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.cluster.vq import kmeans, vq
 
 from inference.base import require_count
@@ -36,7 +39,12 @@ class VisualWords:
 
 
 def visual_words(
-    images: Any, n_words: int = 40, patch: int = 8, *, metadata: Any = None, seed: int | None = 0
+    images: ArrayLike,
+    n_words: int = 40,
+    patch: int = 8,
+    *,
+    metadata: pd.DataFrame | Mapping[str, Any] | None = None,
+    seed: int | None = 0,
 ) -> VisualWords:
     """Cut images into squares of `patch` pixels, and cluster those by k-means into at most `n_words`.
 

@@ -11,7 +11,7 @@ import pandas as pd
 from ppl_models.network import learning, program
 from ppl_models.network.evidence import Evidence
 from ppl_models.network.queries import Network
-from ppl_models.protocol.model import GenerativeModel
+from ppl_models.protocol.model import DataKind, GenerativeModel
 from ppl_models.subclasses import without_caches
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class BayesNet(Network, GenerativeModel):
     0.692
     """
 
-    data_kind: ClassVar = "nodes"
+    data_kind: ClassVar[DataKind] = "nodes"
     data_options: ClassVar = "prior", "equivalent_sample_size"
 
     @property

@@ -135,7 +135,7 @@ class ProgramFit(Fit):
         if not small:
             return [note(left_out)]
         first = (summary := self.summary(small)).head(MOST_ROWS)
-        columns = {"unknown": first.index.tolist()} | {
+        columns: dict[Any, Any] = {"unknown": first.index.tolist()} | {
             each: [f"{x:.3g}" for x in first[each]] for each in first
         }
         return [table(columns, len(summary), "entries"), note(f"The intervals hold 90%. {left_out}".strip())]
@@ -149,7 +149,7 @@ class ProgramFit(Fit):
 
     def _entry_names(self, name: str, dims: tuple[Any, ...]) -> list[str]:
         labels = (
-            pd.MultiIndex.from_product([self.idata["posterior"][dim].values for dim in dims])
+            pd.MultiIndex.from_product([self.idata["posterior"].indexes[dim] for dim in dims])
             if dims
             else [()]
         )

@@ -17,7 +17,7 @@ from ppl_models.fit import infer_into
 from ppl_models.own.fit import ProgramFit
 from ppl_models.own.subject import FunctionSubject, ProgramSubject, usual_method
 from ppl_models.protocol.design import Design
-from ppl_models.protocol.model import GenerativeModel, Program
+from ppl_models.protocol.model import Data, GenerativeModel, Program
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,9 @@ def as_model(given: GenerativeModel | Program) -> GenerativeModel:
     return _Function(given)
 
 
-def explain(program: GenerativeModel | Program, data: Any = None, **options: Any) -> backends.Derivation:
+def explain(
+    program: GenerativeModel | Program, data: Data | None = None, **options: Any
+) -> backends.Derivation:
     """What is collapsed and which conditionals are derived, for a program or a model on its data.
 
     The options are those of a model's `structure`, such as a classifier's `labels`.

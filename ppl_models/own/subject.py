@@ -43,10 +43,10 @@ class ProgramSubject(Subject):
             self.note = f"Nothing is held out or scored, as the program has no independent rows: {reason}."
             return
         self._new_plates = set(rows.own.values())
-        self.unit, self.note = rows.unit, f"The arguments with an entry for each {rows.unit} are "
-        self.note += f"{', '.join(rows.columns)}."
-        self.sizes = np.ones(self._split(rows), int)
-        self.per = self.unit
+        self.unit = rows.unit
+        self.note = f"The arguments with an entry for each {rows.unit} are {', '.join(rows.columns)}."
+        self._n_units = self._split(rows)
+        self.sizes, self.per = np.ones(self._n_units, int), self.unit
         # Sorted, since two programs may lay the same observations out in different sites.
         observed = [values.ravel() for _, values in problem.observed.values() if rows.size in values.shape]
         self.signature = zlib.crc32(np.sort(np.concatenate(observed, dtype=np.float32))) if observed else None
@@ -89,11 +89,11 @@ class ProgramSubject(Subject):
     def _of_rows(self, scores: xr.DataArray) -> np.ndarray:
         """A site that does not lie along the rows is training data still."""
         parts = [each for _, each in scores.groupby("site")] if "site" in scores.coords else [scores]
-        return np.sum([part.values for part in parts if part.shape == np.shape(self.sizes)], axis=0)
+        return np.array([part.values for part in parts if part.size == self._n_units]).sum(axis=0)
 
     def log_likelihood(self, fit: Fit, held_out: bool) -> ByDraw:
         conditional = fit.fitted.conditional
-        parts = [part for part in conditional.units.parts if (part.size,) == np.shape(self.sizes)]
+        parts = [part for part in conditional.units.parts if part.size == self._n_units]
 
         def of_draw(values: Arrays) -> np.ndarray:
             whole = conditional.log_likelihood(values)

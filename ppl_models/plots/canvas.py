@@ -18,7 +18,7 @@ from ppl_models.display.style import shortened
 SCREEN_DPI = 96
 
 
-class Sheet(Figure):
+class NotebookFigure(Figure):
     """A figure that pyplot does not hold, so that a notebook shows it once and a loop leaks none."""
 
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
@@ -53,7 +53,7 @@ def brief(label: Any, most: int = 18) -> str:
 
 def new_figure(width: float, height: float) -> Figure:
     """A figure of this size in inches. It is opaque, so that it can be read on a page of any colour."""
-    figure = Sheet(figsize=(width, height), facecolor=paper())
+    figure = NotebookFigure(figsize=(width, height), facecolor=paper())
     figure.set_layout_engine("constrained", w_pad=0.07, h_pad=0.07)
     FigureCanvasAgg(figure)
     return figure

@@ -11,22 +11,31 @@ from ppl_models.display.models import model_page
 from ppl_models.subclasses import field_names
 
 if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
     import xarray as xr
+    from numpy.typing import ArrayLike
 
     from inference.running import Method
     from inference.structure import Structure
+    from ppl_models.corpus import Corpus
     from ppl_models.fit import Fit, Result
     from ppl_models.protocol.design import Design
     from ppl_models.protocol.subject import Subject
 
 type Program = Callable[..., Any]
 """A NumPyro or Pyro function, or a portable one whose first parameter is `ppl`."""
+type Data = Corpus | pd.DataFrame | np.ndarray | Mapping[str, Any]
+"""What some model's `fit` takes. The mapping is a program's arguments."""
+type DataKind = Literal["documents", "features", "nodes", "arguments"]
+type ClassLabels = ArrayLike | str | int
+"""One for each row, or the name of their column."""
 
 
 class Estimator(ABC):
     """Whatever is fitted, shown and saved, even with no program. The commands find those exported."""
 
-    data_kind: ClassVar[Literal["documents", "features", "nodes", "arguments"]]
+    data_kind: ClassVar[DataKind]
     """What `fit` takes: a corpus, rows with a class, a table with a column for each node, or a dict."""
     data_options: ClassVar[tuple[str, ...]] = ()
     """The keywords that say how to read those data, such as `labels`."""

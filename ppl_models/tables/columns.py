@@ -62,7 +62,7 @@ class Meanings(NamedTuple):
         table = {name: _narrowed(own) for name, own in cells.items() if own.dtype == float}
         has_gaps = any(np.isnan(cells[name]).any() for name in table)
         table |= {name: pd.array(cells[name], "str") for name in self.text}
-        columns = {name: Column(own, self.missing) for name, own in cells.items() if name not in table}
+        columns = {name: TextColumn(own, self.missing) for name, own in cells.items() if name not in table}
         # A program that writes None for a gap writes it for every gap.
         has_gaps = has_gaps or any(own.gaps & SURE_GAPS for own in columns.values())
         keep, marks = self.keep | {"None"} if has_gaps else self.keep, self.decimal or ".,"
@@ -80,13 +80,13 @@ class Meanings(NamedTuple):
         for name in (name for name in table if name in (*self.text, *self.states) or self.missing):
             written = table[name].astype("str").fillna("")
             if name in self.states and name not in self.text:
-                table[name] = Column(written.to_numpy(), self.missing).among(self.states[str(name)])
+                table[name] = TextColumn(written.to_numpy(), self.missing).among(self.states[str(name)])
             else:
                 table[name] = written if name in self.text else table[name].mask(written.isin(self.missing))
         return table
 
 
-class Column:
+class TextColumn:
     """Cells of text. Each different one is looked at once."""
 
     def __init__(self, cells: np.ndarray, missing: Collection[str]) -> None:

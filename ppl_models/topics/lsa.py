@@ -37,7 +37,7 @@ class LSAFit(Result):
         return str(_page(self))
 
     @property
-    def model(self) -> "LSA":  # type: ignore[override]
+    def model(self) -> "LSA":
         return LSA(len(self.components))
 
     @property
@@ -120,7 +120,8 @@ class LSA(Estimator):
         """The fit in a tree that `save` wrote."""
         saved_model(cls, model, {"n_components": tree["svd"].sizes["component"]})
         corpus = from_dataset(tree["corpus"].to_dataset())
-        return _labelled(corpus, tree["svd"]["singular_values"].values, tree["svd"]["components"].values)
+        svd = tree["svd"].to_dataset()
+        return _labelled(corpus, svd["singular_values"].values, svd["components"].values)
 
 
 def _labelled(corpus: Corpus, values: np.ndarray, rows: np.ndarray) -> LSAFit:

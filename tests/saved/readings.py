@@ -1,16 +1,16 @@
 """What a user reads from a fit, as plain data."""
 
-import ppl_models as zoo
-
 
 def readings(fit):
-    if isinstance(getattr(fit, "model", None), zoo.BayesNet):
-        tables = {"table": fit.table("wet"), "query": fit.query(["rain"], {"wet": "yes"})["rain"]}
-    elif hasattr(fit, "most_telling"):
-        tables = {"predict_proba": fit.predict_proba(fit.training.source, rule="map")}
-    else:
-        topics = fit.topics if hasattr(fit, "topics") else fit.components
-        tables = {"topics": topics, "transform": fit.transform(["The CAFÉ match"])}
+    match fit.model.data_kind:
+        case "nodes":
+            tables = {"table": fit.table("wet"), "query": fit.query(["rain"], {"wet": "yes"})["rain"]}
+        case "features":
+            tables = {"predict_proba": fit.predict_proba(fit.training.source, rule="map")}
+        case "documents":
+            tables = {"topics": fit.topics, "transform": fit.transform(["The CAFÉ match"])}
+        case _:
+            tables = {"summary": fit.summary()}
     return {
         name: {
             "labels": [" | ".join(map(str, axis)) for axis in table.axes],

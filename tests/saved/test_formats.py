@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import ppl_models as zoo
+from ppl_models.catalogue import exported_models
 from ppl_models.storage import FORMAT_VERSION
 from tests.saved.readings import readings
 
@@ -34,5 +35,5 @@ def test_a_saved_chain_carries_on(name):
 
 def test_every_format_and_every_model_has_a_file():
     assert {path.parent.name for path in FILES} == {f"format-{n + 1}" for n in range(FORMAT_VERSION)}
-    saved = {type(getattr(fit, "model", zoo.LSA(1))).__name__ for fit in map(zoo.load, FILES)}
-    assert saved == {name for name in zoo.__all__ if hasattr(getattr(zoo, name), "restore")}
+    saved = {type(fit.model) for fit in map(zoo.load, FILES)}
+    assert saved == set(exported_models())

@@ -16,14 +16,14 @@ from ppl_models.layout.placing import lay_out
 from ppl_models.own.model import as_model
 from ppl_models.plots.canvas import blank_page, ink, literal, paper, text_width, tint
 from ppl_models.plots.plates.graph import Node, read_graph
-from ppl_models.protocol.model import GenerativeModel, Program
+from ppl_models.protocol.model import ClassLabels, Data, GenerativeModel, Program
 
 _NAME_SIZE, _FAMILY_SIZE, _LABEL_SIZE, _MOST_LETTERS = 11, 8, 9.5, 24
 _HEIGHT, _LABEL_HEIGHT, _CLEARANCE, _PIXEL = 0.66, 0.16, 0.03, 0.01
 _SHADE = 0.5
 
 
-def plate(subject: GenerativeModel | Fit | Program, *data: Any) -> Figure:
+def plate(subject: GenerativeModel | Fit | Program, *data: Data | ClassLabels) -> Figure:
     """The plate diagram of a model, a fit or a program, read from the sites that the program samples.
 
     Observed nodes are shaded, those observed in part are half shaded, and constants are bare names.
