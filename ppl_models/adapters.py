@@ -89,7 +89,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         """Each row's most probable class under `rule`."""
         check_is_fitted(self)
         best = self.fit_.predict(self._rows(X, reset=False), self.rule, self.seed_)
-        return self.classes_[self.fit_.classes.get_indexer(best)]
+        return self.classes_[self.fit_.classes.get_indexer(pd.Index(best))]
 
     def _rows(self, X: Any, reset: bool) -> pd.DataFrame | Corpus:
         if self.features != "table":

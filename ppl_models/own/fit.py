@@ -135,9 +135,8 @@ class ProgramFit(Fit):
         if not small:
             return [note(left_out)]
         first = (summary := self.summary(small)).head(MOST_ROWS)
-        columns: dict[Any, Any] = {"unknown": first.index.tolist()} | {
-            each: [f"{x:.3g}" for x in first[each]] for each in first
-        }
+        columns: dict[Any, Any] = {"unknown": first.index.tolist()}
+        columns |= {each: [f"{x:.3g}" for x in first[each]] for each in first}
         return [table(columns, len(summary), "entries"), note(f"The intervals hold 90%. {left_out}".strip())]
 
     def _new(self, data: Mapping[str, Any], new: Plates) -> NewData:
