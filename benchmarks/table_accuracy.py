@@ -40,6 +40,12 @@ KEPT_ASIDE = {
     "olive": ("dslabs", "area", "region"),
     "hpc_data": ("modeldata", "class"),
     "wa_churn": ("modeldata", "churn"),
+    "urine": ("boot", "r"),
+    "Melanoma": ("MASS", "ulcer"),
+    "lending_club": ("modeldata", "Class"),
+    "email": ("openintro", "spam", "time"),
+    "Womenlf": ("carData", "partic"),
+    "mpg": ("ggplot2", "drv", "model"),
 }
 
 

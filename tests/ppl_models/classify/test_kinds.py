@@ -8,11 +8,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import special, stats
-from sklearn import datasets, model_selection, naive_bayes
+from sklearn import datasets, metrics, model_selection, naive_bayes
 
 import ppl_models as zoo
 from ppl_models.adapters import NaiveBayesClassifier
-from ppl_models.classify.held_out import left_out_odds
+from ppl_models.classify.bins import Binned, Binnings
+from ppl_models.classify.held_out import held_out, left_out_odds
+from ppl_models.classify.tally import Tally
+from ppl_models.classify.units import Unit
 from tests.ppl_models.classify.helpers import first_labels, mixed_table
 
 N = 2000
@@ -200,6 +203,63 @@ def test_clusters_are_not_led_by_a_whole_number_that_is_noise():
     assert abs(np.mean(found == y) - 0.5) > 0.48
 
 
+@pytest.mark.parametrize("n_labels", [0, 6])
+def test_a_tail_that_amounts_share_is_kept_when_labels_are_few(n_labels):
+    draw, y = rng(), Y[:600]
+    size = draw.lognormal(y)
+    table = pd.DataFrame({name: size * draw.lognormal(0, 0.1, 600) for name in "ab"})
+    table["alone"] = draw.lognormal(size=600)
+    model, labels = zoo.NaiveBayes(2), first_labels(y, n_labels) if n_labels else None
+    kinds = [each.kind for each in model.read(table, labels).rows.features]
+    assert kinds == ["gaussian", "gaussian", "lognormal"]
+    assert set(model.fit(table, y).kinds.values()) == {"lognormal"}
+
+
+def test_rounded_measurements_cluster_as_measurements():
+    table, species = datasets.load_iris(return_X_y=True, as_frame=True)
+    fit = zoo.NaiveBayes(3).fit(table, method="em", chains=8, seed=0)
+    assert set(fit.kinds.values()) == {"gaussian"}
+    assert metrics.adjusted_rand_score(species, fit.predict(table)) > 0.8
+
+
+def test_all_binnings_are_scored_as_each_would_be_alone():
+    values, y = rng().poisson(8 + 6 * Y[:300]) * (np.arange(300) % 3 > 0), Y[:300]
+    tally = Tally(values.astype(float), y, 2)
+    binnings = Binnings(tally.distinct, tally.sizes, lambda *ends: Binned("x", "x", Unit(), *ends, 0.5))
+    each = [binnings[i] for i in range(len(binnings))]
+    expected = [held_out(bins, bins.code(values), y, 2) for bins in each]
+    assert [bins.form for bins in (each[0], each[-1])] == ["binned", "categorical"]
+    np.testing.assert_allclose(tally.held_out_in_bins(binnings, 0.5), expected)
+
+
+def test_play_tennis_has_the_textbooks_answer():
+    """Mitchell (1997), section 6.9.1, which takes plain frequencies."""
+    columns = "ssorrrossrsoor", "hhhmcccmcmmmhm", "hhhhnnnhnnnhnh", "wswwwsswwwssws"
+    days, play = pd.DataFrame(dict(enumerate(map(list, columns)))), list("nnyyynynyyyyyn")
+    day = dict(enumerate("schs"))
+    plain = zoo.NaiveBayes(class_prior=1e-6, value_prior=1e-6).fit(days, play)
+    assert plain.predict_proba(day)["n"].item() == pytest.approx(0.795, abs=5e-4)
+    no, yes = 6 * 4 / 8 * 2 / 8 * 5 / 7 * 4 / 7, 10 * 3 / 12 * 4 / 12 * 4 / 11 * 4 / 11
+    assert zoo.NaiveBayes().fit(days, play).predict_proba(day)["n"].item() == pytest.approx(no / (no + yes))
+
+
+def test_a_redundant_column_is_left_out_of_every_prediction_alike():
+    x, y = rng().normal(Y[:400]), Y[:400]
+    table = pd.DataFrame({"x": x, "copy": 2 * x})
+    fits = fit, alone = [zoo.NaiveBayes().fit(each[:300], y[:300]) for each in (table, table[["x"]])]
+    pd.testing.assert_frame_equal(
+        fit.tables["copy"], zoo.NaiveBayes(skip_redundant=False).fit(table[:300], y[:300]).tables["copy"]
+    )
+    np.testing.assert_allclose(*(each.intervals(table[:3], draws=2000) for each in fits), atol=0.02)
+    explained = special.softmax(fit.contributions(table[:1]).sum())
+    np.testing.assert_allclose(explained, alone.predict_proba(table[:1], rule="map").iloc[0])
+    held = table[300:], y[300:]
+    compared = zoo.compare(zoo.NaiveBayes(), table[:300], "exact", labels=y[:300], held_out=held)
+    assert compared.table["accuracy"].item() == pytest.approx(
+        np.mean(fit.predict(held[0]) == held[1]), abs=0.011
+    )
+
+
 def test_copies_of_a_column_count_once_and_stand_in_for_it():
     x = rng().normal(Y)
     fit, chances = fitted({"x": x, "copy": 2 * x, "again": x + 5})
@@ -219,9 +279,7 @@ def test_leaving_a_row_out_is_counting_without_it():
     table["note"] = sentences(30, Y)
     training = zoo.NaiveBayes().read(table, y)
     for feature, data in training.rows.items():
-        found = left_out_odds(
-            feature, data[:2], training.label[:2], feature.counts(data, training.label, 2)
-        )
+        found = left_out_odds(feature, data[:2], training.label[:2], feature.counts(data, training.label, 2))
         without = feature.prior + feature.counts(data[1:], training.label[1:], 2)
         scores = feature.log_predictive(data[:1], without)[0]
         np.testing.assert_allclose(found[:, 0], scores - scores[training.label[0]])
