@@ -9,6 +9,7 @@ from inference.structure.graph import Arrays, Draw, Structure
 from inference.summing.enumeration import MOST_CELLS, Enumeration
 from inference.summing.summation import Summation, random_counts
 from inference.summing.terms import at_naturals
+from inference.summing.tokens import TokenPattern
 
 CANDIDATES = 3
 UNSEEDED = -1e6
@@ -27,6 +28,9 @@ def needs_seeds(structure: Structure) -> bool:
 
 
 def starting_counts(sums: Summation, rng: np.random.Generator) -> Arrays:
+    if (pattern := TokenPattern.find(sums.structure)) and pattern.has_seeds:
+        tilt = np.log(pattern.tilt_to_seeds(pattern.bags).T)
+        return random_counts(sums, rng, tilts={pattern.topics.name: tilt})
     if not needs_seeds(sums.structure):
         return random_counts(sums, rng)
     whole = sums if isinstance(sums, Enumeration) else Enumeration(sums.structure)

@@ -135,10 +135,12 @@ def summation(structure: Structure, rough: bool = False) -> Summation:
     return whole
 
 
-def random_counts(sums: Summation, rng: np.random.Generator, noise: float = 0.5) -> Arrays:
-    """The counts to expect under random tables that respect the priors' zeros: a start."""
+def random_counts(
+    sums: Summation, rng: np.random.Generator, noise: float = 0.5, tilts: Arrays | None = None
+) -> Arrays:
+    """The counts to expect under random tables that respect the priors' zeros. `tilts` add to their logs."""
     naturals = {}
     for table in sums.structure.tables:
         spread = rng.uniform(-noise, noise, table.prior.shape) * table.family.learns_categories
-        naturals[table.name] = table.ruled_out(spread)
+        naturals[table.name] = table.ruled_out(spread + (tilts or {}).get(table.name, 0))
     return sums.expected_counts(at_naturals(naturals))[0]

@@ -19,7 +19,7 @@ from scipy import sparse
 from inference.base.lanes import aligned_zeros, padded
 from inference.structure.broadcast import compact
 from inference.structure.floors import ZERO
-from inference.structure.graph import Arrays, Draw, Hidden, IndexColumn, Structure, Table
+from inference.structure.graph import Arrays, Draw, Hidden, IndexColumn, Structure, Table, UnsupportedProgram
 from inference.summing.bags import count_pairs
 
 SMOOTH_PRIOR = 0.3
@@ -92,10 +92,42 @@ class TokenPattern:
     def learns_priors(self) -> bool:
         return bool(self.shares.rule or self.topics.rule)
 
-    @property
-    def needs_pilot(self) -> bool:
-        """Whether an optimiser starts from a short run of the sampler."""
-        return self.learns_priors or self.has_seeds
+    @staticmethod
+    def refuse_learned(method: str, advice: str, *tables: Table) -> None:
+        for table in tables:
+            if table.rule:
+                raise UnsupportedProgram(
+                    min(table.rule.sites),
+                    f"{method} cannot tell how sparse {table.name!r} is, so it would misjudge its learned "
+                    f"prior, and with it any count of topics; {advice}",
+                )
+
+    def weights_site(self, structure: Structure) -> str | None:
+        """The site of weights that all documents' shares centre on, if it alone decides the topics in use."""
+        if self.has_seeds or self.shares.has_zeros or not self.shares.rule:
+            return None
+        factors = self.shares.rule.factors or {}
+        for hyper in structure.hypers:
+            own = hyper.conjugate
+            if own and own.family.learns_categories and factors.get(hyper.name) == (1,):
+                return hyper.name
+        return None
+
+    def tilt_to_seeds(self, bags: sparse.csr_array) -> np.ndarray:
+        """Weights, words by topics, that make a seeded topic like those of `bags` richest in its seeds.
+
+        From an even start it would take its seeds' own tokens, and with them whichever theme came by.
+        """
+        prior, lengths = compact(self.topics.prior), bags.sum(axis=1)
+        weights = np.ones((self.n_words, self.n_topics))
+        frequencies = np.maximum(bags.sum(axis=0), 1) / max(lengths.sum(), 1)
+        for topic, seeds in enumerate(prior - prior.min(axis=0)):
+            richness = bags @ seeds / np.maximum(lengths, 1)
+            docs = np.argsort(-richness, kind="stable")[: np.count_nonzero(richness)]
+            docs = docs[np.cumsum(lengths[docs]) - lengths[docs] < lengths.sum() / self.n_topics]
+            if len(docs):
+                weights[:, topic] = 0.1 + bags[docs].sum(axis=0) / lengths[docs].sum() / frequencies
+        return weights
 
     def priors(self, tables: Mapping[str, Table], warmth: float) -> Priors:
         """The priors of these versions of the tables. Below a `warmth` of 1 the words' prior is smoother.

@@ -8,13 +8,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from inference.backends.gibbs.pilot import Pilot
+from inference.backends.cvb0.tables_filled import expected_tables
 from inference.backends.hypers import HyperUpdates
+from inference.backends.hypers.auxiliary import Auxiliary, expected_rate
 from inference.backends.optimising.budget import Budget
 from inference.backends.optimising.loop import CountsOptimiser, Optimiser, OptimisingSampler, starting_epochs
 from inference.base.checks import require_room
 from inference.base.compiled import kernel
 from inference.base.lanes import BLOCK, aligned_zeros, load, maximum, pad_rows, padded, store, total
+from inference.structure.broadcast import row_priors
 from inference.structure.estimates import Estimates
 from inference.structure.graph import Structure, UnsupportedProgram
 from inference.summing.bags import Bags, bag_probabilities, weighted_sum
@@ -30,6 +32,9 @@ class _CVB0(CountsOptimiser):
         self._pattern, self._bags, width = pattern, Bags.of(pattern.bags), padded(pattern.n_topics)
         self._beliefs = aligned_zeros((pattern.bags.nnz, width))
         rng.random(dtype=np.float32, out=self._beliefs)
+        self._beliefs += 0.1
+        if pattern.has_seeds:
+            self._beliefs *= pad_rows(pattern.tilt_to_seeds(pattern.bags))[self._bags.word]
         _start(
             self._bags,
             self._beliefs,
@@ -38,17 +43,10 @@ class _CVB0(CountsOptimiser):
         self._recount()
         super().__init__(structure, hypers, rng, pattern.named(self._by_doc, self._by_word))
         self.n_starting = starting_epochs(3 * self._beliefs.size)
-
-    def start_from(self, pilot: Pilot, pattern: TokenPattern) -> None:
-        super().start_from(pilot, pattern)
-        priors = pattern.priors({table.name: table for table in self.tables}, 1)
-        by_doc = pad_rows(pilot.by_document(pattern.bags.sum(axis=1))) + priors.shares
-        by_word = pad_rows(pilot.by_word(pattern.bags.sum(axis=0)))
-        by_word = (by_word + priors.words) / (by_word.sum(axis=0) + priors.word_mass)
-        _believe(self._bags, self._beliefs, by_doc, by_word)
-        self._recount()
+        self.allow_merges(pattern, structure)
 
     def epoch(self, number: int, warmth: float) -> Iterator[None]:
+        self.merge([self._beliefs, self._by_doc, self._by_word])
         priors = self._pattern.priors({table.name: table for table in self.tables}, warmth)
         by_doc, by_word = self._by_doc.copy(), self._by_word.copy()
         sizes = (by_word.sum(axis=0, dtype=float) + priors.word_mass).astype(np.float32)
@@ -56,7 +54,27 @@ class _CVB0(CountsOptimiser):
             _sweep(span, self._bags, self._beliefs, by_doc, by_word, sizes, priors)
             yield
         self._recount()
+        if number >= 0:
+            self._weigh_priors(priors)
         self.take(self._pattern.named(self._by_doc, self._by_word), learn=number >= 0)
+
+    def _weigh_priors(self, priors: Priors) -> None:
+        pattern, (starts, word, repeats), beliefs = self._pattern, self._bags, self._beliefs
+        shares, topics = (each.at(self.values) for each in (pattern.shares, pattern.topics))
+        counts, n = pattern.named(self._by_doc, self._by_word), pattern.n_topics
+        rates = {
+            t: expected_rate(row_priors(t.prior), counts[t.name].sum(1, float)) for t in (shares, topics)
+        }
+        if shares.rule:
+            doc = np.repeat(np.arange(pattern.n_docs, dtype=np.int32), np.diff(starts))
+            filled = expected_tables(doc, repeats, beliefs, self._by_doc, priors.shares)[:, :n]
+            self.auxiliaries[shares.name] = Auxiliary.of(shares, filled, rates[shares])
+        if topics.rule:
+            filled = expected_tables(word, repeats, beliefs, self._by_word, priors.words)[:, :n].T
+            self.auxiliaries[topics.name] = Auxiliary.of(topics, filled, rates[topics])
+        if self.merges:
+            self.merges.add(repeats, beliefs, self._by_doc, priors.shares[0])
+            self.merges.judge(topics, counts[topics.name])
 
     def report(self) -> tuple[float, Estimates]:
         means, pattern = self.means(), self._pattern
@@ -98,16 +116,8 @@ def _start(bags: Bags, beliefs: np.ndarray, share_prior: np.ndarray) -> None:
         allowed = share_prior[min(doc, len(share_prior) - 1)] > 0
         for belief in beliefs[bags.starts[doc] : bags.starts[doc + 1]]:
             for k in range(len(belief)):
-                belief[k] = (belief[k] + 0.1) * allowed[k]
+                belief[k] *= allowed[k]
             belief /= belief.sum()
-
-
-@kernel
-def _believe(bags: Bags, beliefs: np.ndarray, shares: np.ndarray, by_word: np.ndarray) -> None:
-    for doc in range(len(shares)):
-        for entry in range(bags.starts[doc], bags.starts[doc + 1]):
-            weights = shares[doc] * by_word[bags.word[entry]]
-            beliefs[entry] = weights / weights.sum()
 
 
 @kernel

@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inference.backends.gibbs.pilot import Pilot
 from inference.backends.hypers import HyperUpdates
 from inference.backends.optimising.budget import Budget
 from inference.backends.optimising.loop import CountsOptimiser, Optimiser, OptimisingSampler
@@ -32,7 +31,6 @@ FAILURES_TO_COOL, FAILURES_TO_STOP = 6, 18
 FINAL_STEPS = 3
 COOL_AT_LEAST_TO = 0.7
 """On short documents the first gain from cooling can come as late as this power."""
-LEAST_START = 0.01
 STEPS_WITHOUT_PRIOR = 10
 """A prior smooths away what tells random topics apart, and can hold them alike past the stopping rule."""
 
@@ -50,12 +48,6 @@ class EMState(CountsOptimiser):
         self.sums, self._with_prior, self._objective = sums, with_prior, -np.inf
         self._is_starting = False
         self._maximise()
-
-    def start_from(self, pilot: Pilot, pattern: TokenPattern) -> None:
-        super().start_from(pilot, pattern)
-        by_doc, by_word = pilot.by_document(pattern.bags.sum(axis=1)), pilot.by_word(pattern.bags.sum(axis=0))
-        # Without a prior, a count of zero could never grow.
-        self.take(pattern.named(by_doc + LEAST_START, by_word + LEAST_START), learn=False)
 
     def epoch(self, number: int, warmth: float) -> Iterator[None]:
         self._is_starting = number < 0
@@ -112,11 +104,6 @@ class _Tempered(EMState):
         self.take(starting_counts(self._training, rng), learn=False)
         self._power, self._is_finished, self._steps = 1.0, False, self._schedule()
 
-    def start_from(self, pilot: Pilot, pattern: TokenPattern) -> None:
-        super().start_from(pilot, pattern)
-        # The pilot's counts include the tokens that are held out.
-        self.step(self._training, 1.0)
-
     def epoch(self, number: int, warmth: float) -> Iterator[None]:
         next(self._steps, None)
         yield
@@ -157,6 +144,8 @@ class _Tempered(EMState):
 class EMSampler(OptimisingSampler):
     def __init__(self, structure: Structure, budget: Budget, with_prior: bool, tempered: bool) -> None:
         super().__init__(structure)
+        if pattern := TokenPattern.find(structure):
+            pattern.refuse_learned("EM", "use CVB0, SVI or Gibbs", pattern.shares, pattern.topics)
         self.objective = "log_posterior" if with_prior else "log_likelihood"
         self.budget, self._with_prior, self._tempered = budget, with_prior, tempered
         self._sums, self._hypers = summation(structure, rough=True), HyperUpdates(structure)

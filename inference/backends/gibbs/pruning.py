@@ -11,7 +11,7 @@ from inference.backends.gibbs.stream import TokenKernel
 from inference.base.lanes import aligned_zeros, pad_rows
 from inference.base.snapshots import part_of, under
 from inference.structure.families import DIRICHLET
-from inference.structure.graph import Arrays, Structure, Table
+from inference.structure.graph import Arrays, Table
 from inference.summing.bags import Bags, weigh_all
 from inference.summing.tokens import TokenPattern
 
@@ -25,18 +25,6 @@ FEW_TOPICS = 8
 def least_share(n_topics: int) -> float:
     """A topic is in use if it has 0.5% of the tokens, or a tenth of an even share where that is less."""
     return min(0.005, 0.1 / n_topics)
-
-
-def topic_weights(structure: Structure) -> str | None:
-    """The site of weights that all documents' shares centre on, if it alone decides which topics are used."""
-    pattern = TokenPattern.find(structure)
-    if pattern is None or pattern.has_seeds or pattern.shares.has_zeros or not pattern.shares.rule:
-        return None
-    factors = pattern.shares.rule.factors or {}
-    for hyper in structure.hypers:
-        if hyper.conjugate and hyper.conjugate.family.learns_categories and factors.get(hyper.name) == (1,):
-            return hyper.name
-    return None
 
 
 class _Best(NamedTuple):

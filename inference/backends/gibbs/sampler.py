@@ -11,7 +11,7 @@ from inference.backends.gibbs.dense import DenseKernel
 from inference.backends.gibbs.factors import FactorGraph
 from inference.backends.gibbs.group import GroupKernel, GroupPattern
 from inference.backends.gibbs.plain import MOST_FACTORS, PlainKernel
-from inference.backends.gibbs.pruning import TRIALS_BETWEEN, Pruning, topic_weights
+from inference.backends.gibbs.pruning import TRIALS_BETWEEN, Pruning
 from inference.backends.gibbs.rows import RowKernel, RowStream
 from inference.backends.gibbs.sparse import SparseKernel
 from inference.backends.gibbs.stream import TokenKernel, TokenStream
@@ -90,7 +90,9 @@ def random_start(structure: Structure, rng: np.random.Generator, has_warmup: boo
         return seeded_hidden(structure, rng)
     pattern = TokenPattern.find(structure)
     if has_warmup and pattern and pattern.has_seeds and not pattern.shares.has_zeros:
-        return {pattern.choice.name: DIRICHLET.draw_values(rng, _tilted_to_seeds(pattern), pattern.word)}
+        return {
+            pattern.choice.name: DIRICHLET.draw_values(rng, pattern.tilt_to_seeds(pattern.bags), pattern.word)
+        }
     hidden: Arrays = {}
     for draw in structure.hidden:
         table = draw.table
@@ -101,23 +103,6 @@ def random_start(structure: Structure, rng: np.random.Generator, has_warmup: boo
         if draw.clamped is not None:
             hidden[draw.name] = np.where(draw.clamped < 0, hidden[draw.name], draw.clamped)
     return hidden
-
-
-def _tilted_to_seeds(pattern: TokenPattern) -> np.ndarray:
-    """Weights, words by topics, that make a seeded topic like the documents that are richest in its seeds.
-
-    From an even start it would take its seeds' own tokens, and with them whichever theme came by.
-    """
-    bags, prior = pattern.bags, compact(pattern.topics.prior)
-    lengths, weights = bags.sum(axis=1), np.ones((pattern.n_words, pattern.n_topics))
-    frequencies = np.maximum(bags.sum(axis=0), 1) / pattern.n_tokens
-    for topic, seeds in enumerate(prior - prior.min(axis=0)):
-        richness = bags @ seeds / np.maximum(lengths, 1)
-        docs = np.argsort(-richness, kind="stable")[: np.count_nonzero(richness)]
-        docs = docs[np.cumsum(lengths[docs]) - lengths[docs] < pattern.n_tokens / pattern.n_topics]
-        if len(docs):
-            weights[:, topic] = 0.1 + bags[docs].sum(axis=0) / lengths[docs].sum() / frequencies
-    return weights
 
 
 class GibbsSampler(Sampler):
@@ -169,7 +154,7 @@ class GibbsState:
         # Two streams, so that the chain's path does not depend on how many draws are stored.
         self._rng, self._table_rng = rng.spawn(2)
         self._pruning = None
-        if isinstance(kernel, TokenKernel) and topic_weights(structure):
+        if isinstance(kernel, TokenKernel) and kernel.pattern.weights_site(structure):
             self._pruning = Pruning(kernel, warmup)
 
     def step(self, warmth: float) -> Iterator[None]:

@@ -21,10 +21,20 @@ LEAST_VALUE = 1e-12
 
 
 class Auxiliary(NamedTuple):
-    """A table's m and -log w, each summed over the cells that share a concentration."""
+    """A table's m and -log w, each summed over the cells that share a concentration.
+
+    An optimiser that has better expectations than its counts imply gives this in their place.
+    """
 
     filled: np.ndarray
     rate: np.ndarray
+
+    @classmethod
+    def of(cls, table: Table, filled: np.ndarray, rate: np.ndarray) -> "Auxiliary":
+        """From m for each cell and -log w for each row."""
+        shape = compact(table.prior).shape
+        rates = _summed_to(rate[..., None], shape) * (table.prior.shape[-1] // shape[-1])
+        return cls(_summed_to(filled, shape), rates)
 
 
 class AuxiliaryUpdates:
@@ -100,6 +110,8 @@ def _summed_to(array: np.ndarray, shape: Any) -> np.ndarray:
 
 
 def auxiliary_of(table: Table, counts: Any, rng: np.random.Generator | None) -> Auxiliary:
+    if isinstance(counts, Auxiliary):
+        return counts
     prior, n_cells = compact(table.prior), table.prior.shape[-1]
     shared = np.arange(prior.size).reshape(prior.shape)
     flat = counts if sparse.issparse(counts) else np.where(counts > 1e-9, counts, 0).reshape(-1, n_cells)
@@ -114,9 +126,13 @@ def auxiliary_of(table: Table, counts: Any, rng: np.random.Generator | None) -> 
         filled, rate = _tables_filled(a, n, fresh_seed(rng)), _minus_log_beta(rng, row_prior, row_count)
     else:
         filled = a * (special.digamma(a + n) - special.digamma(prior.ravel())[which])
-        rate = special.digamma(row_prior + row_count) - special.digamma(row_prior)
-    rates = _summed_to(rate.reshape(*table.rows, 1), prior.shape) * (n_cells // prior.shape[-1])
-    return Auxiliary(np.bincount(which, filled, prior.size).reshape(prior.shape), rates)
+        rate = expected_rate(row_prior, row_count)
+    filled = np.bincount(which, filled, prior.size).reshape(prior.shape)
+    return Auxiliary.of(table, filled, rate.reshape(table.rows))
+
+
+def expected_rate(row_prior: np.ndarray, row_count: np.ndarray) -> np.ndarray:
+    return special.digamma(row_prior + row_count) - special.digamma(row_prior)
 
 
 def _minus_log_beta(rng: np.random.Generator, first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import optimize, sparse
 
+from inference.backends.hypers.auxiliary import Auxiliary
+from inference.structure.broadcast import compact
 from inference.structure.graph import Arrays, Formula, Hyper, Table, UnsupportedProgram
 
 MOST_COORDINATES = 500
@@ -83,10 +85,16 @@ class GeneralUpdates:
             own, total = self._decode(position)
             with np.errstate(all="ignore"):
                 for table in self._tables:
-                    total = total + table.family.log_evidence(table.at(values | own).prior, dense[table.name])
+                    total = total + _log_evidence(table.at(values | own), dense[table.name])
             return float(total) if np.isfinite(total) else -math.inf
 
         return log_density
+
+
+def _log_evidence(table: Table, counts: Any) -> float:
+    if isinstance(counts, Auxiliary):
+        return np.sum(counts.filled * np.log(prior := compact(table.prior)) - counts.rate * prior)
+    return table.family.log_evidence(table.prior, counts)
 
 
 def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:

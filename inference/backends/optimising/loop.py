@@ -3,14 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import cycle, islice
+from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from inference.backends.gibbs.pilot import Pilot, fits_pilot, run_pilot
 from inference.backends.hypers import HyperUpdates
 from inference.backends.optimising.budget import Budget
+from inference.backends.optimising.merges import Merges
 from inference.results.record import Record
 from inference.running.chains import Chain, Sampler
 from inference.structure.estimates import Estimates, lazy_means, with_values
@@ -37,10 +36,6 @@ class Optimiser(ABC):
         """What is traced beside the objective."""
         return {}
 
-    def prepare(self) -> Iterator[float]:
-        """Any work before the first epoch. Each pause gives the share of it that has just been done."""
-        return iter(())
-
     @abstractmethod
     def epoch(self, number: int, warmth: float) -> Iterator[float | None]:
         """One pass over the data, pausing now and then. In the start, `number` < 0 and `warmth` < 1.
@@ -63,10 +58,9 @@ class Optimiser(ABC):
 
 
 class CountsOptimiser(Optimiser):
-    """One whose state is the tables' expected counts, and the hyperparameters' values.
+    """One whose state is the tables' expected counts, and the hyperparameters' values."""
 
-    On the token pattern, seeds and learned priors get a pilot run, whose hyperparameters are then kept.
-    """
+    merges: Merges | None = None
 
     def __init__(
         self, structure: Structure, hypers: HyperUpdates, rng: np.random.Generator, counts: Arrays
@@ -77,23 +71,28 @@ class CountsOptimiser(Optimiser):
             structure.tables,
             structure.plus_observed(counts),
         )
-        self.sampled: list[Arrays] = []
-        """The pilot's draws of the hyperparameters, if they are not to be optimised."""
+        self.auxiliaries: dict[str, Any] = {}
+        """For some tables, the `Auxiliary` that hyperparameters learn from in the place of the counts."""
 
-    def prepare(self) -> Iterator[float]:
-        pattern = TokenPattern.find(self.structure)
-        if pattern and pattern.needs_pilot:
-            order = self.rng.permutation(pattern.n_docs)
-            is_chosen = fits_pilot(pattern.bags.sum(axis=1)[order])[np.argsort(order)]
-            bags = sparse.csr_array(pattern.bags.multiply(is_chosen[:, None]))
-            self.start_from((yield from run_pilot(self.structure, pattern, bags, self.rng)), pattern)
+    def allow_merges(self, pattern: TokenPattern, whole: Structure) -> None:
+        """If the pattern of this structure infers how many topics there are.
 
-    def start_from(self, pilot: Pilot, pattern: TokenPattern) -> None:
-        """Take a pilot's state in the place of the usual start. A subclass takes its counts."""
-        self.n_starting = 0
-        if pattern.learns_priors:
-            self.sampled, self.values = pilot.draws, pilot.means
+        Shares then start sparse, so that spare topics become copies, which merge well, and not pieces.
+        """
+        if (weights := pattern.weights_site(whole)) and (rule := pattern.shares.rule):
+            self.merges, mass = Merges(weights, pattern.n_topics), max(pattern.shares.prior[0].sum(), 1)
+            if scale := next((name for name, axes in (rule.factors or {}).items() if not axes), None):
+                self.values = self.values | {scale: np.asarray(self.values[scale] / mass)}
+                self.tables = self.structure.tables_at(self.values)
+
+    def merge(self, state: list[np.ndarray]) -> None:
+        """Make the merges that the last epoch accepted, in these arrays and in the topics' weights."""
+        if self.merges and self.merges.accepted:
+            self.values = self.merges.apply(self.values, state)
             self.tables = self.structure.tables_at(self.values)
+
+    def has_converged(self, trace: list[float], tolerance: float) -> bool:
+        return super().has_converged(trace, tolerance) and not (self.merges and self.merges.accepted)
 
     def take(self, counts: Arrays, learn: bool = True) -> None:
         """Move to an epoch's counts, and the hyperparameters towards the best for them."""
@@ -102,16 +101,16 @@ class CountsOptimiser(Optimiser):
             self.learn()
 
     def learn(self) -> None:
-        if self.values and not self.sampled:
-            self.values = self.hypers.improve(self.values, self.counts)
+        if self.values:
+            self.values = self.hypers.improve(self.values, self.counts | self.auxiliaries)
             self.tables = self.structure.tables_at(self.values)
 
     def means(self) -> Estimates:
         return with_values(lazy_means(self.tables, self.counts), self.structure.hypers, self.values)
 
     def draws(self, n_draws: int) -> Iterator[Callable[[], Arrays]]:
-        spread = self.sampled or self.hypers.spread(self.values, self.counts, self.rng, n_draws)
-        return (partial(self._draw, values) for values in islice(cycle(spread), n_draws))
+        spread = self.hypers.spread(self.values, self.counts | self.auxiliaries, self.rng, n_draws)
+        return (partial(self._draw, values) for values in spread)
 
     def _draw(self, values: Arrays) -> Arrays:
         return values | draw_tables(self.structure.tables_at(values), self.rng, self.counts)
@@ -141,11 +140,8 @@ def optimise(
     record.converged, done = False, 0.0
     try:
         yield 0.0
-        for part in state.prepare():
-            done += part / 2
-            yield part / 2
         # Progress is towards the most epochs, since how many it will take is not known.
-        per_epoch = (1 - done) / (state.n_starting + max_epochs + 1)
+        per_epoch = 1 / (state.n_starting + max_epochs + 1)
         for number in range(-state.n_starting, max_epochs):
             means: Estimates = {}  # The last epoch's would take memory all through this one.
             before = done

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from inference.base.compiled import in_place, inlined
+from inference.base.compiled import in_place, inlined, summing
 from inference.base.lanes import BLOCK, digamma, exp, largest, load, log, maximum, on_stack, store, total
 from inference.summing.bags import Bags, add_word_gradient, by_width, weigh_document
 from inference.summing.tokens import Priors
@@ -100,7 +100,7 @@ def fit_documents_for(fixed_width: int) -> Any:
         probability: np.ndarray,
         prior: np.ndarray,
         word_weights: np.ndarray,
-        starting: bool,
+        by_mean: bool,
         rule: StoppingRule,
         word_gradient: np.ndarray,
     ) -> float:
@@ -116,7 +116,7 @@ def fit_documents_for(fixed_width: int) -> Any:
             for _ in range(rule.most_steps):
                 for k in range(0, width, BLOCK):
                     concentration = load(by_doc, row + k, BLOCK) + load(prior, prior_row + k, BLOCK)
-                    store(shares, k, _log_weight(concentration, starting))
+                    store(shares, k, _log_weight(concentration, by_mean))
                 _to_weights(shares, 0, width, allowed)
                 weigh_document(
                     bags, doc, shares, word_weights, gradient, probability, width, word_gradient, False
@@ -136,6 +136,29 @@ def fit_documents_for(fixed_width: int) -> Any:
         return cross_entropy
 
     return fit_documents
+
+
+@summing
+def beliefs_of(
+    bags: Bags, docs: np.ndarray, by_doc: np.ndarray, prior: np.ndarray, word_weights: np.ndarray
+) -> np.ndarray:
+    """The probabilities of the topics, for each non-zero count of these documents in turn."""
+    width, at = by_doc.shape[1], 0
+    beliefs = np.empty((np.sum(bags.starts[docs + 1] - bags.starts[docs]), width), np.float32)
+    for doc in docs:
+        own = prior[min(doc, len(prior) - 1)]
+        shares = by_doc[doc] + own
+        for k in range(0, width, BLOCK):
+            store(shares, k, _log_weight(load(shares, k, BLOCK), False))
+        _to_weights(shares, 0, width, np.sign(own))
+        for word in bags.word[bags.starts[doc] : bags.starts[doc + 1]]:
+            mass = np.float32(0)
+            for k in range(width):
+                mass += shares[k] * word_weights[word, k]
+            for k in range(width):
+                beliefs[at, k] = shares[k] * word_weights[word, k] / mass
+            at += 1
+    return beliefs
 
 
 @in_place

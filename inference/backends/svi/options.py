@@ -47,10 +47,11 @@ class SVI(Method):
             raise ValueError(
                 "NumPyro's and Pyro's SVI take all the data at each step, so leave batch_size out."
             )
-        if problem.has_structure:
-            from inference.backends.svi.sampler import refuse_learned_priors
+        from inference.summing.tokens import TokenPattern
 
-            refuse_learned_priors(problem.structure)
+        if problem.has_structure and (pattern := TokenPattern.find(problem.structure)):
+            advice = "leave `engine` out, or use Gibbs"
+            pattern.refuse_learned("a Gaussian guide", advice, pattern.shares, pattern.topics)
         if self.engine == "pyro":
             require_pyro()
             from inference.backends.engines.pyro_svi import PyroSVI

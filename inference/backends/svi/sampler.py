@@ -8,17 +8,17 @@ counts. The ELBO of that pair is exact: the collapsed log density of the counts,
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from inference.backends.em.sampler import log_prior
-from inference.backends.gibbs.pilot import Pilot
 from inference.backends.hypers import HyperUpdates
 from inference.backends.optimising.budget import Budget
 from inference.backends.optimising.loop import CountsOptimiser, Optimiser, OptimisingSampler, starting_epochs
+from inference.backends.svi.left_out import LeftOut
 from inference.backends.svi.plain_updates import PlainUpdates
-from inference.backends.svi.token_updates import MemoryUpdates, TokenUpdates
+from inference.backends.svi.token_updates import MemoryUpdates, Minibatch, TokenUpdates
 from inference.structure.estimates import Estimates, posterior_means
 from inference.structure.graph import Arrays, Structure, Table, UnsupportedProgram, draw_tables
 from inference.summing.summation import summation
@@ -50,18 +50,6 @@ def _updates(structure: Structure, points: frozenset[str]) -> Callable[[np.rando
     return partial(PlainUpdates, summation(structure), points)
 
 
-def refuse_learned_priors(structure: Structure) -> None:
-    """For a Gaussian guide, which cannot follow a sparse Dirichlet, and so finds every prior smooth."""
-    pattern = TokenPattern.find(structure)
-    for table in (pattern.shares, pattern.topics) if pattern else ():
-        if table.rule:
-            raise UnsupportedProgram(
-                min(table.rule.sites),
-                f"a Gaussian guide overstates a learned prior of {table.name!r}, and with it any count of "
-                "topics; leave `engine` out, or use Gibbs",
-            )
-
-
 class MeanField(CountsOptimiser):
     def __init__(
         self,
@@ -79,11 +67,6 @@ class MeanField(CountsOptimiser):
         self._updates, self._decay, self._entropy = updates, decay, -np.inf
         self._batch_size = batch_size or max(1, updates.n_units)
         self.n_starting = starting_epochs(updates.work)
-
-    def start_from(self, pilot: Pilot, pattern: TokenPattern) -> None:
-        super().start_from(pilot, pattern)
-        assert isinstance(self._updates, TokenUpdates)
-        self._updates.start_from(pilot)
 
     def epoch(self, number: int, warmth: float) -> Iterator[float | None]:
         order, tables = self._order(number), {table.name: table for table in self._weighed_by(warmth)}
@@ -115,6 +98,40 @@ class MeanField(CountsOptimiser):
         return self.tables
 
 
+class TokenSVI(MeanField):
+    """On the token pattern, learned priors and merges are judged from the documents as they pass."""
+
+    _updates: TokenUpdates
+
+    def __init__(self, pattern: TokenPattern, whole: Structure, *arguments: Any) -> None:
+        """`whole` is the structure that has the pattern. The other arguments are `MeanField`'s."""
+        super().__init__(*arguments)
+        self._pattern = pattern
+        self.allow_merges(pattern, whole)
+
+    def epoch(self, number: int, warmth: float) -> Iterator[float | None]:
+        if number >= 0 and self._pattern.learns_priors:
+            self.merge(self._updates.state)
+            priors = self._pattern.priors({table.name: table for table in self._weighed_by(1)}, 1)
+            self._left_out, self._updates.watcher = LeftOut(priors, self._updates.last_epoch), self._watch
+        return super().epoch(number, warmth)
+
+    def learn(self) -> None:
+        if self._pattern.learns_priors:
+            shares, topics = (each.at(self.values) for each in (self._pattern.shares, self._pattern.topics))
+            self.auxiliaries = self._left_out.auxiliaries(shares, topics)
+            if self.merges:
+                self.merges.judge(topics, self.counts[topics.name])
+        super().learn()
+
+    def _watch(self, documents: Minibatch, beliefs: np.ndarray) -> None:
+        bags, docs, by_doc, _ = documents
+        self._left_out.add(bags, docs, beliefs)
+        if self.merges:
+            counts = np.concatenate([bags.counts[bags.starts[doc] : bags.starts[doc + 1]] for doc in docs])
+            self.merges.add(counts, beliefs, by_doc[docs], self._pattern.shares.at(self.values).prior[0])
+
+
 class SVISampler(OptimisingSampler):
     objective = "elbo"
 
@@ -124,7 +141,9 @@ class SVISampler(OptimisingSampler):
         self._hypers, self._updates = HyperUpdates(structure), _updates(structure, frozenset())
 
     def start(self, rng: np.random.Generator) -> Optimiser:
-        return MeanField(self.structure, self._hypers, self._updates(rng), rng, self._batch_size, self._decay)
+        arguments = self.structure, self._hypers, self._updates(rng), rng, self._batch_size, self._decay
+        pattern = TokenPattern.find(self.structure)
+        return TokenSVI(pattern, self.structure, *arguments) if pattern else MeanField(*arguments)
 
 
 class _VariationalEM(MeanField):
@@ -166,6 +185,9 @@ class VariationalEMSampler(OptimisingSampler):
         if len(self.points) == len(structure.tables):
             reason = "no table has a row for each document, so variational EM would only be EM; use that"
             raise UnsupportedProgram(structure.tables[0].name, reason)
+        if pattern := TokenPattern.find(structure):
+            tables = (pattern.shares,) * bool(pattern.weights_site(structure)) + (pattern.topics,)
+            pattern.refuse_learned("Variational EM", "use CVB0, SVI or Gibbs", *tables)
         self.budget, self.with_prior = budget, with_prior
         self.hypers, self.updates = HyperUpdates(structure), _updates(structure, self.points)
 

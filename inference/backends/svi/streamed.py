@@ -1,20 +1,20 @@
 """SVI on a stream: the same steps, on documents that are read, fitted from an even start, and forgotten.
 
-All that the ELBO needs of a document is a sum over documents, which an epoch adds up.
+All that the ELBO and the hyperparameters need of a document is a sum over documents, which an epoch adds up.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
-from inference.backends.gibbs.pilot import fits_pilot, run_pilot
 from inference.backends.hypers import HyperUpdates
 from inference.backends.optimising.budget import Budget
 from inference.backends.optimising.loop import Optimiser, OptimisingSampler
 from inference.backends.optimising.token_kernels import StoppingRule
 from inference.backends.svi.options import SVI
-from inference.backends.svi.sampler import MeanField
+from inference.backends.svi.sampler import TokenSVI
 from inference.backends.svi.token_updates import Minibatch, TokenUpdates
 from inference.base.lanes import pad_rows
 from inference.reading.problem import Problem
@@ -27,8 +27,8 @@ from inference.summing.bags import Bags
 
 START_BATCHES = 10
 """An epoch of the start visits this many minibatches at most: it needs steps, and not every document."""
-PILOT_BATCH = 1024
-"""A pilot reads as many minibatches of this size, however small the run's own are."""
+SEEDS_ENTRIES = 2**20
+"""Seed words are looked for in random documents with about this many non-zero counts."""
 
 
 @dataclass(frozen=True)
@@ -54,10 +54,14 @@ class StreamedUpdates(TokenUpdates):
     rule, start_rule = StoppingRule(30, 0.01, relative=True), StoppingRule(10, 0.01, relative=True)
 
     def __init__(self, problem: StreamedProblem, rng: np.random.Generator) -> None:
-        super().__init__(problem.pattern, problem.stream.word_totals, False, rng)
         self._stream, self._pooled = problem.stream, problem.pooled
+        super().__init__(problem.pattern, problem.stream.word_totals, False, rng)
         self.work = int(self._stream.n_entries.sum(dtype=np.int64)) * len(self._real)
         self._seed_topics(rng)
+
+    def _some_documents(self, rng: np.random.Generator) -> sparse.csr_array:
+        n_docs = int(np.ceil(SEEDS_ENTRIES / (self._stream.n_entries.mean() + 1)))
+        return self._stream.read_counts(np.sort(rng.choice(self.n_units, min(n_docs, self.n_units), False)))
 
     def _sizes(self, units: np.ndarray) -> np.ndarray:
         # An empty document takes memory too.
@@ -78,12 +82,14 @@ class StreamedUpdates(TokenUpdates):
         return {self._pattern.topics.name: topics, self._pooled.name: topics.sum(axis=1, dtype=float)}
 
 
-class _Streamed(MeanField):
+class _Streamed(TokenSVI):
     _updates: StreamedUpdates
 
     def __init__(self, sampler: "_StreamedSampler", rng: np.random.Generator) -> None:
         problem = sampler.problem
         super().__init__(
+            problem.pattern,
+            problem.unpooled,
             problem.structure,
             sampler.hypers,
             StreamedUpdates(problem, rng),
@@ -91,18 +97,7 @@ class _Streamed(MeanField):
             sampler.options.batch_size,
             sampler.options.decay,
         )
-        self._shares, self._pooled, self._elbo = problem.pattern.shares, problem.pooled, -np.inf
-        self._problem = problem
-
-    def prepare(self) -> Iterator[float]:
-        problem, stream = self._problem, self._problem.stream
-        if problem.pattern.needs_pilot:
-            n_docs = min(len(stream.n_entries), START_BATCHES * PILOT_BATCH)
-            docs = self.rng.choice(len(stream.n_entries), n_docs, replace=False)
-            tokens_per_entry = stream.word_totals.sum() / stream.n_entries.sum(dtype=np.int64)
-            bags = stream.read_counts(np.sort(docs[fits_pilot(tokens_per_entry * stream.n_entries[docs])]))
-            pilot = yield from run_pilot(problem.unpooled, problem.pattern, bags, self.rng)
-            self.start_from(pilot, problem.pattern)
+        self._pooled, self._elbo = problem.pooled, -np.inf
 
     def take(self, counts: Arrays, learn: bool = True) -> None:
         if not learn:
@@ -119,8 +114,8 @@ class _Streamed(MeanField):
     def draws(self, n_draws: int) -> Iterator[Callable[[], Arrays]]:
         # The steps' tables make room for the draws.
         vars(self).pop("_updates", None)
-        if not self.sampled and self._problem.pattern.learns_priors:
-            return iter([lambda: self._draw(self.values)])  # It was stopped during its pilot.
+        if self._pattern.learns_priors and not self.auxiliaries:
+            return iter([lambda: self._draw(self.values)])  # It was stopped before an epoch ended.
         return super().draws(n_draws)
 
     def _order(self, number: int) -> np.ndarray:
@@ -129,7 +124,7 @@ class _Streamed(MeanField):
         return order if number >= 0 else order[: START_BATCHES * self._batch_size]
 
     def _weighed_by(self, warmth: float) -> tuple[Table, ...]:
-        return (*self.tables, self._shares.at(self.values))
+        return (*self.tables, self._pattern.shares.at(self.values))
 
 
 class _StreamedSampler(OptimisingSampler):

@@ -1,15 +1,16 @@
 """Mean-field updates for the token pattern. Each document's shares are optimised within its step."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from inference.backends.gibbs.pilot import Pilot
 from inference.backends.optimising.token_kernels import (
     StoppingRule,
     WordState,
+    beliefs_of,
     fit_documents_for,
     move_words,
     weigh_words,
@@ -21,6 +22,8 @@ from inference.summing.tokens import WORK_PER_CALL, TokenPattern, spans
 
 SEED_WEIGHT, SEED_LENGTH = 0.15, 500
 """A long document gets this share of its topic, and one of this length half of it: short ones are noise."""
+SHARES_BY_MEAN_UNTIL = 0.5
+"""Means let a token vote for itself. That splits short documents' topics, which misleads a learned prior."""
 
 
 class Minibatch(NamedTuple):
@@ -40,6 +43,8 @@ class TokenUpdates(ABC):
 
     rule: StoppingRule
     start_rule: StoppingRule
+    watcher: Callable[[Minibatch, np.ndarray], None] | None = None
+    """It is shown documents as they are fitted, with a row of beliefs for each of their non-zero counts."""
 
     def __init__(
         self,
@@ -48,7 +53,7 @@ class TokenUpdates(ABC):
         point_topics: bool,
         rng: np.random.Generator,
     ) -> None:
-        self._pattern, self.n_units, self._word_totals = pattern, pattern.n_docs, word_totals
+        self._pattern, self.n_units = pattern, pattern.n_docs
         self._point_topics, self._real = point_topics, pad_rows(np.ones(pattern.n_topics))
         # One large block goes back to the system when it is freed, where several smaller ones may not.
         shape = pattern.n_words, len(self._real)
@@ -56,34 +61,41 @@ class TokenUpdates(ABC):
         self._words = WordState(
             counts, weights, gradient, epoch, np.zeros(shape[1]), np.zeros(shape[0], np.uint8)
         )
-        self._last_epoch, self._entropy = np.empty(shape, np.float32), 0.0
+        self.last_epoch, self._entropy = np.zeros(shape, np.float32), 0.0
         rng.random(dtype=np.float32, out=counts)
         counts *= 0.4
         counts += 0.8
         counts *= self._real / pattern.n_topics
+        if pattern.has_seeds:
+            counts *= pad_rows(pattern.tilt_to_seeds(self._some_documents(rng)))
+            counts /= counts.sum(axis=1, keepdims=True)
         counts *= word_totals.astype(np.float32)[:, None]
 
-    def start_from(self, pilot: Pilot) -> None:
-        self._words.counts[:] = pad_rows(pilot.by_word(self._word_totals))
-        self._words.counts.sum(axis=0, dtype=float, out=self._words.sizes)
+    @property
+    def state(self) -> list[np.ndarray]:
+        """All that has the topics on its last axis and lasts from one epoch to the next."""
+        return [self.last_epoch, self._words.counts, self._words.sizes]
 
     def step(self, tables: dict[str, Table], units: np.ndarray, size: float, warmth: float) -> Iterator[None]:
         starting, priors, words = warmth < 1, self._pattern.priors(tables, warmth), self._words
         rule, by_mean = self.start_rule if starting else self.rule, starting or self._point_topics
+        shares_by_mean = warmth < (SHARES_BY_MEAN_UNTIL if self._pattern.learns_priors else 1)
         ends = np.append(0, np.cumsum(self._sizes(units)))
         for first, last in spans(ends, max(1, WORK_PER_CALL // len(self._real))):
             documents = self._fetch(units[first:last])
             weigh_words(documents.bags, documents.docs, words, priors, self._real, by_mean)
             self._entropy += fit_documents_for(len(self._real))(
-                *documents, priors.shares, words.weights, starting, rule, words.gradient
+                *documents, priors.shares, words.weights, shares_by_mean, rule, words.gradient
             )
+            if self.watcher:
+                self.watcher(documents, beliefs_of(*documents[:3], priors.shares, words.weights))
             self._release(documents, tables)
             yield
         self._entropy += move_words(words, size, self.n_units / len(units))
 
     def end_epoch(self) -> tuple[Arrays, float]:
-        self._last_epoch[:] = self._words.epoch
-        result = self._named(self._last_epoch), self._entropy
+        self.last_epoch[:] = self._words.epoch
+        result = self._named(self.last_epoch), self._entropy
         self._words.epoch[:], self._entropy = 0, 0.0
         return result
 
@@ -107,6 +119,10 @@ class TokenUpdates(ABC):
     def _spread(self, totals: np.ndarray) -> np.ndarray:
         """Counts that are the same in every topic."""
         return totals[:, None] * (self._real / self._pattern.n_topics)
+
+    def _some_documents(self, rng: np.random.Generator) -> sparse.csr_array:
+        """Those in which to look for seed words."""
+        return self._pattern.bags
 
     @abstractmethod
     def _sizes(self, units: np.ndarray) -> np.ndarray:
@@ -137,9 +153,9 @@ class MemoryUpdates(TokenUpdates):
         self._all = Minibatch(Bags.of(bags), np.arange(0), by_doc, np.ones(bags.nnz, np.float32))
         self._seed_topics(rng)
 
-    def start_from(self, pilot: Pilot) -> None:
-        super().start_from(pilot)
-        self._all.by_doc[:] = pad_rows(pilot.by_document(self._pattern.bags.sum(axis=1)))
+    @property
+    def state(self) -> list[np.ndarray]:
+        return [*super().state, self._all.by_doc]
 
     def end_epoch(self) -> tuple[Arrays, float]:
         self._entropy += self._all.log_probability()
