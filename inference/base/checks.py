@@ -2,7 +2,6 @@
 
 import math
 from numbers import Integral, Real
-from typing import Any
 
 LEAST_PRIOR, MOST_PRIOR = 1e-8, 1e8
 """Concentrations within these make no kernel's float32 weights overflow or vanish."""
@@ -11,7 +10,7 @@ MOST_ENTRIES = 2**29
 """In dense arrays whose shapes a user's arguments decide."""
 
 
-def require_count(name: str, value: Any, least: int = 1, most: float = math.inf) -> None:
+def require_count(name: str, value: object, least: int = 1, most: float = math.inf) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise TypeError(f"{name} must be a whole number, not {value!r}.")
     if not least <= int(value) <= most:
@@ -20,7 +19,7 @@ def require_count(name: str, value: Any, least: int = 1, most: float = math.inf)
 
 
 def require_between(
-    name: str, value: Any, low: float, high: float = math.inf, inclusive: bool = False
+    name: str, value: object, low: float, high: float = math.inf, inclusive: bool = False
 ) -> None:
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(f"{name} must be a number, not {value!r}.")
@@ -29,7 +28,7 @@ def require_between(
         raise ValueError(f"{name} must be {limits}, not {value}.")
 
 
-def require_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
+def require_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
     if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
 from contextlib import closing
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import cloudpickle
 
@@ -16,11 +16,18 @@ from inference.base.messages import LOGGER
 from inference.base.progress import MEASURED_SECONDS, Announcer, Forecast, ForecastPart, Stopwatch
 
 
+class DaskClient(Protocol):
+    def get_executor(self) -> Executor: ...
+
+
+type AnyExecutor = Executor | DaskClient
+
+
 def run_jobs[S, J, R](
     work: Callable[[S, J], R],
     shared: S,
     jobs: Sequence[J],
-    executor: Any = None,
+    executor: AnyExecutor | None = None,
     announcer: Announcer | None = None,
     kinds: Sequence[Hashable] | None = None,
 ) -> Generator[tuple[int, R]]:
@@ -118,7 +125,7 @@ def _timed(
         return work(shared, job), _Timing(watch.elapsed, watch.worked)
 
 
-def require_executor(executor: Any) -> None:
+def require_executor(executor: object) -> None:
     if not (executor is None or isinstance(executor, Executor) or hasattr(executor, "get_executor")):
         raise TypeError(f"executor must be a concurrent.futures executor or a Dask client, not {executor!r}.")
 

@@ -160,7 +160,7 @@ def _in_notebook() -> bool:
 
 
 @contextmanager
-def plain_bar(label: str | None, bound: Bound = "about") -> Iterator[Callable[[float], Any]]:
+def plain_bar(label: str | None, bound: Bound = "about") -> Iterator[Callable[[float], object]]:
     """Yields a function that adds a fraction of the work. There is no bar without a label or in a pipe."""
     where: dict[str, Any] = {"disable": None if label else True}
     if label and _in_notebook():

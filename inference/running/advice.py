@@ -1,7 +1,6 @@
 """What a method's options say of the length of its run, and how to shorten it."""
 
 from contextlib import AbstractContextManager
-from typing import Any
 
 from inference.base.compiled import CORES
 from inference.base.progress import ForecastPart, listener
@@ -24,7 +23,7 @@ def advice_for(method: Method) -> str:
 
 
 def as_trial_for(
-    method: Method, trial: Method, chains: int = 4, workers: int | None = None, **_: Any
+    method: Method, trial: Method, chains: int = 4, workers: int | None = None, **_: object
 ) -> AbstractContextManager[None]:
     """In this block, one chain of `trial` also forecasts the run by the same method that is to follow it."""
     rounds = max(1, chains / min(workers or CORES, CORES)) * steps_of(method) / steps_of(trial)

@@ -18,7 +18,7 @@ from inference.base.checks import require_between, require_count, require_room
 from inference.base.compile_clock import CompileClock
 from inference.base.compiled import CORES
 from inference.base.interruption import Interrupted, with_fit
-from inference.base.jobs import require_executor
+from inference.base.jobs import AnyExecutor, require_executor
 from inference.reading.problem import Problem
 from inference.results.extension import require_extends, snapshot_of
 from inference.results.record import Plan, Record
@@ -42,7 +42,7 @@ def run(
     memory: float,
     progress: bool,
     coords: Mapping[str, Any],
-    executor: Any = None,
+    executor: AnyExecutor | None = None,
     checkpoint: Checkpoint | str | PathLike[str] | None = None,
     extends: xr.DataTree | None = None,
 ) -> xr.DataTree:
@@ -131,7 +131,12 @@ def _bare_tree(plan: Plan, records: list[Record]) -> xr.DataTree:
 
 
 def check_options(
-    chains: int = 1, seed: Any = None, workers: Any = None, memory: float = 1, executor: Any = None, **_: Any
+    chains: int = 1,
+    seed: int | None = None,
+    workers: int | None = None,
+    memory: float = 1,
+    executor: AnyExecutor | None = None,
+    **_: object,
 ) -> None:
     require_count("chains", chains, most=MOST_CHAINS)
     require_count("workers", CORES if workers is None else workers)

@@ -14,6 +14,7 @@ from inference.base.snapshots import Arrays as Arrays
 from inference.structure.broadcast import compact
 from inference.structure.density import JointDensity
 from inference.structure.families import Family
+from inference.structure.families.family import Tensor
 from inference.structure.floors import LEAST_LOG_WEIGHT, RULED_OUT, ZERO
 
 type Formula = Callable[[Mapping[str, Any], ModuleType], Any]
@@ -292,7 +293,7 @@ class Structure:
         whole = self._no_counts | counts | observed | both
         return {name: whole[name] for name in self._no_counts}
 
-    def observed_log_likelihood(self, naturals: Mapping[str, Any]) -> Any:
+    def observed_log_likelihood(self, naturals: Mapping[str, Tensor]) -> Tensor:
         """Of the draws that need no inference, at these natural parameters, which may be JAX's."""
         counts = self.observed_counts
         return self._observed_constant + sum(

@@ -10,7 +10,6 @@ from numpyro.infer.util import log_density
 from scipy import special, stats
 
 import ppl_models as zoo
-from inference.backends.gibbs.plain import _log_student
 from inference.reading.libraries import using_numpyro
 from inference.reading.problem import Problem
 from inference.structure.families import NORMAL
@@ -136,5 +135,5 @@ def test_the_plain_kernel_weighs_a_gaussian_by_its_student_predictive(n):
     centre, weight, shape, rate = NORMAL.parameters(prior + counts)
     student = stats.t(2 * shape, centre, np.sqrt(rate * (weight + 1) / (shape * weight)))
     for value in (-7.0, 1.0, 30.0):
-        weighed = _log_student(value, 0, prior, counts) - np.log(np.pi) / 2
+        weighed = NORMAL.log_predictive_of_one(value, prior, counts) - np.log(np.pi) / 2
         assert weighed == pytest.approx(student.logpdf(value), abs=1e-10)

@@ -6,11 +6,12 @@ import threading
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import jax
 import numpy as np
 from jax.flatten_util import ravel_pytree
+from numpy.typing import ArrayLike
 from numpyro import handlers
 from numpyro.infer.util import unconstrain_fn
 
@@ -59,7 +60,7 @@ class Posterior:
         """The gradient of `log_density`."""
         return -np.asarray(self._call("gradient", lambda target: jax.grad(target.potential), position))
 
-    def values(self, positions: Any) -> Arrays:
+    def values(self, positions: ArrayLike) -> Arrays:
         """Draws by site name, from a sequence of positions."""
         drawn = [self._call("values", lambda target: target.values, position) for position in positions]
         unknowns = self.structure.unknowns
@@ -83,8 +84,15 @@ class Posterior:
             return self._compiled[name](position)
 
 
+class UsersSampler(Protocol):
+    @property
+    def is_markov(self) -> bool: ...
+
+    def sample(self, problem: Posterior, rng: np.random.Generator) -> Mapping[str, ArrayLike]: ...
+
+
 class CustomSampler(Sampler):
-    def __init__(self, problem: Problem, backend: Any) -> None:
+    def __init__(self, problem: Problem, backend: UsersSampler) -> None:
         stop = threading.Event()
         self._posterior = Posterior(problem, stop)
         super().__init__(self._posterior.structure)
