@@ -146,14 +146,14 @@ class TopicFit(TopicTables):
         return held_out.Perplexity.of(*map(sum, zip(*totals, strict=True)))
 
     def completions(self, halves: held_out.Completion) -> np.ndarray:
-        """Chains by the non-zero counts of the unseen half: their words' probabilities given the seen half."""
+        """Chains by the unseen half's non-zero counts: their probabilities given the seen half."""
         seen, chains = self._new(halves.seen), range(self.draws.shape[0])
         return np.array([self._inferred(seen, chain).probabilities(halves.unseen.counts) for chain in chains])
 
     def document_log_likelihood(
         self, documents: NewDocuments, particles: int = 100, seed: int | None = 0
     ) -> pd.Series:
-        """log P(words given the length and the globals) for new documents, their own integrated out.
+        """log P(words given the length and globals) for new documents, their shares integrated out.
 
         The estimate of P is unbiased, and more `particles` steady it. Unknown words are left out.
         """

@@ -148,7 +148,7 @@ class TopicTables(Fit):
         return table.name if not program.word.has_lookup and program.topic else None
 
     def _table(self, name: str, chain: int, derive: Callable[[], np.ndarray]) -> np.ndarray:
-        """Where the program cannot say, a table that was saved, or that has the usual name, is still shown."""
+        """Where the program cannot say, a table that was saved or has the usual name is still shown."""
         if not (is_zoo(self.model) and self._has_table(name)):
             try:
                 return derive()
@@ -177,7 +177,7 @@ class TopicTables(Fit):
 
     def _topics_by_chain(self) -> xr.Dataset:
         topics = np.array([self.topics_of(chain) for chain in range(self.draws.shape[0])])
-        return xr.Dataset({"topic_words": (("chain", "topic", "word"), topics)})
+        return xr.Dataset({"topic_words": (("chain", "topic", "word"), topics)}, {"topic": self._numbers})
 
     def _shown_groups(self, with_shares: bool = True) -> dict[str, xr.Dataset]:
         if not is_zoo(self.model):
