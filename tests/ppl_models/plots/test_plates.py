@@ -159,7 +159,7 @@ def test_lda_lies_in_one_row_with_the_topics_beyond_the_words():
 def test_what_has_no_diagram_is_refused():
     with pytest.raises(TypeError, match="not LSA"):
         zoo.plots.plate(zoo.LSA(2))
-    with pytest.raises(TypeError, match=r"such as LDA\(n_topics=3\)"):
+    with pytest.raises(TypeError, match=r"such as LDA\(n_topics=10\)"):
         zoo.plots.plate(zoo.LDA)
     with pytest.raises(ValueError, match=r"62 sites.*net\.draw"):
         zoo.plots.plate(zoo.BayesNet([f"n{node}" for node in range(31)]))
