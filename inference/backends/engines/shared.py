@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from inference.backends.optimising.loop import Optimiser
-from inference.structure.estimates import Estimates, with_values
+from inference.structure.estimates import Estimate, Estimates, with_values
 from inference.structure.floors import SMALLEST
 from inference.structure.graph import Arrays, Structure, UnsupportedProgram
 from inference.structure.site_values import as_tables
 
 STEPS_PER_EPOCH = 50
 FIRST_LEARNING_RATE = 0.2
-MEAN_OF_DRAWS = 20
+DRAWS_EACH_EPOCH, DRAWS_AT_END = 20, 400
 
 
 class Finished(Exception):
@@ -67,17 +67,33 @@ class GuideOptimiser(Optimiser):
         self._elbo = float(finite.mean())
 
     def report(self) -> tuple[float, Estimates]:
+        """Tables are traced at every epoch. Other unknowns need a mean only at the end, which is finer."""
+        structure = self._structure
+        if not structure.others:
+            return self._elbo, with_values({}, structure.unknowns, self._mean_of(DRAWS_EACH_EPOCH))
+        means = cache(partial(self._mean_of, DRAWS_AT_END))
+        return self._elbo, {each.name: _Deferred(each, means) for each in structure.others}
+
+    def _mean_of(self, n_draws: int) -> Arrays:
         sums = self._draw()
-        for _ in range(MEAN_OF_DRAWS - 1):
+        for _ in range(n_draws - 1):
             sums = {name: sums[name] + value for name, value in self._draw().items()}
-        means = {name: total / MEAN_OF_DRAWS for name, total in sums.items()}
-        return self._elbo, with_values({}, self._structure.unknowns, means)
+        return {name: total / n_draws for name, total in sums.items()}
 
     def draws(self, n_draws: int) -> Iterator[Callable[[], Arrays]]:
         return (self._draw for _ in range(n_draws))
 
     def _draw(self) -> Arrays:
         return as_stored(self._structure, self.sample())
+
+
+class _Deferred(Estimate):
+    def __init__(self, variable: Variable, means: Callable[[], Arrays]) -> None:
+        self.table, self._means = variable, means
+
+    @property
+    def _mean(self) -> np.ndarray:  # type: ignore[override]
+        return np.asarray(self._means()[self.table.name])
 
 
 def learning_rate(step: Any, decay: float) -> Any:
