@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -76,7 +77,7 @@ class Documents:
                 return self._seen(replace(cluster, shares=shares), is_weighed)
             count = particles or FILTER_PARTICLES
             return shares, cluster.by_group(
-                lambda *each: document_log_likelihood(*each, count, rng), self.counts, prior
+                partial(document_log_likelihood, particles=count, rng=rng), self.counts, prior
             )
 
         return self._over_clusters(values, within, bool(particles))
@@ -148,7 +149,7 @@ class Documents:
             return prior / prior.sum(axis=1, keepdims=True)
         counts = self.counts if isinstance(docs, slice) else self.counts[docs]
         return replace(cluster, group=cluster.group[docs]).by_group(
-            lambda *e: fold_in(*e, power), counts, prior
+            partial(fold_in, power=power), counts, prior
         )
 
     def _with_new_rows(self, values: Arrays, choice: Choice, cluster: Cluster) -> np.ndarray:
