@@ -48,7 +48,7 @@ class DiskCorpus:
             self._describe(unpack(records.read(*records.last)).assign(path=str(path), digest=records.digest))
 
     @classmethod
-    def from_parts(cls, parts: Iterable[Corpus], path: Where) -> Self:
+    def from_parts(cls, parts: Corpus | Iterable[Corpus], path: Where) -> Self:
         """Join corpora, matching their columns by word. New words go at the end of the vocabulary.
 
         If every part's ids are 0, 1, 2, ..., the documents are numbered on through the parts.
