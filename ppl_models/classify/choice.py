@@ -5,6 +5,7 @@ first is overruled by any that predicts them clearly better, with each row left 
 fits most values can still be far too sure about the rest.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -63,15 +64,14 @@ def choose(
             shapes.append(lognormal())
         if least >= 0 and unit.name == "number" and most < MOST_COUNT and (seen == np.floor(seen)).all():
             shapes.append(Count(name, site, unit, float(seen.mean()), is_declared=False))
-    binnings = Binnings(
-        tally.distinct, tally.sizes, lambda *ends: Binned(name, site, unit, *ends, concentration)
-    )
+    binned = partial(Binned, name, site, unit, concentration=concentration)
+    binnings = Binnings(tally.distinct, tally.sizes, binned)
     best = _best(shapes, binnings, tally, concentration)
     if isinstance(best, Binned) and best.form != "binned" and len(seen) > len(values):
         distinct = np.unique(seen)
         # Codes that the sample missed get their own cells, unless they turn out to be no codes.
         if len(distinct) <= MOST_LABELLED:
-            return Binned(name, site, unit, distinct, distinct, concentration)
+            return binned(distinct, distinct)
     return gaussian(prior) if type(best) is Gaussian and prior != INFERRED else best
 
 
