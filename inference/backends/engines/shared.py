@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from inference.backends.optimising.loop import Optimiser
 from inference.structure.estimates import Estimate, Estimates, with_values
 from inference.structure.floors import SMALLEST
-from inference.structure.graph import Arrays, Structure, UnsupportedProgram
+from inference.structure.graph import Arrays, Structure, UnsupportedProgram, Variable
 from inference.structure.site_values import as_tables
 
 STEPS_PER_EPOCH = 50
