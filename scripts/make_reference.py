@@ -63,7 +63,7 @@ HOOKS = {
     "NetworkFit": "posterior_in_rows",
     "LSAFit": "model topics doc_topics",
     "Declaration": "node_named unknown_node",
-    "TopicModel": "arguments coords small_corpus",
+    "TopicModel": "arguments coords program small_corpus",
     "ClassModel": "read small_training",
     "Method": "sampler n_draws",
     "Checkpoint": "claim read watch",

@@ -14,6 +14,7 @@ import pandas as pd
 
 import ppl_models as zoo
 from ppl_models.storage import FORMAT_VERSION
+from ppl_models.topics.lda import lda
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.saved.readings import readings
@@ -52,6 +53,9 @@ def fits(scratch: Path) -> dict:
         "naive-bayes-table": zoo.NaiveBayes().fit(table, ["yes", "no", None, "yes"], GIBBS, **OPTIONS),
         "gaussian-mixture": zoo.GaussianMixture(2).fit(table[["showers", "heat"]], method="em", **OPTIONS),
         "network": sprinkler.fit(gappy, GIBBS, **OPTIONS),
+        "topic-program": zoo.TopicModel(lda, alpha=np.ones(2), eta=np.ones(len(corpus.vocabulary))).fit(
+            corpus, GIBBS, **OPTIONS
+        ),
         "program": zoo.Model(clusters).fit({"counts": ROWS["showers"]}, GIBBS, **OPTIONS),
     }
 

@@ -270,11 +270,9 @@ class ClassifierFit(Fit):
             return Point(self._tables_at(draws.best, 0))
         if training.is_labelled:
             return self._posterior([training.label])
-        # Clusters, like topics, are those of the best chain.
-        chains, gaps = (
-            draws.chains if training.has_labels else [draws.best],
-            np.flatnonzero(training.label < 0),
-        )
+        # Labels make a class mean the same in every chain. Clusters, like topics, are the best chain's.
+        chains = draws.sampled_chains if training.has_labels else [draws.best]
+        gaps = np.flatnonzero(training.label < 0)
         places = [(chain, draw) for chain in chains for draw in range(draws.shape[1])]
         work = sum(data.size * len(self.classes) + FEATURE_OVERHEAD for data in training.rows.data)
         n_kept = min(len(places), np.clip(COMPONENTS_WORK // (work + 1), LEAST_COMPONENTS, MOST_COMPONENTS))

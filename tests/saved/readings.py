@@ -1,5 +1,7 @@
 """What a user reads from a fit, as plain data."""
 
+import ppl_models as zoo
+
 
 def readings(fit):
     match fit.model.data_kind:
@@ -7,6 +9,8 @@ def readings(fit):
             tables = {"table": fit.table("wet"), "query": fit.query(["rain"], {"wet": "yes"})["rain"]}
         case "features":
             tables = {"predict_proba": fit.predict_proba(fit.training.source, rule="map")}
+        case "documents" if type(fit.model) is zoo.TopicModel:  # A file holds no program.
+            tables = {"topics": fit.topics, "doc_topics": fit.doc_topics}
         case "documents":
             tables = {"topics": fit.topics, "transform": fit.transform(["The CAFÉ match"])}
         case _:
