@@ -100,8 +100,8 @@ def read_draw(
             raise UnsupportedProgram(site.name, "only a Categorical or a Bernoulli may be hidden")
         return Reading(draw, 0.0, kept)
     values = values.reshape(-1) if family.is_discrete else _real_numbers(values, site.name)
-    if reason := family.refusal(values):
-        raise UnsupportedProgram(site.name, reason)
+    if refusal := family.refusal(values):
+        raise UnsupportedProgram(site.name, refusal)
     if not family.is_discrete:
         return Reading(replace(draw, observed=values), float(np.sum(family.log_constant(values))), kept)
     limit = draw.n_values if family.is_categorical else MOST_ELEMENTS

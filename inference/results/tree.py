@@ -81,7 +81,7 @@ def _last_state(records: Sequence[Record], as_drawn: Arrays) -> xr.Dataset:
 def group_variables(tree: xr.DataTree, group: str) -> dict[str, xr.Variable]:
     """A group's data. Unlike indexing by name, it takes no time for each of a large network's dimensions."""
     dataset = tree[group].dataset
-    return {name: dataset.variables[name] for name in dataset.data_vars}
+    return {str(name): dataset.variables[name] for name in dataset.data_vars}
 
 
 def _of_chain(arrays: Arrays, *index: int) -> Arrays:

@@ -8,8 +8,5 @@ from .floors import NO_PRIOR as NO_PRIOR
 from .floors import SMALLEST as SMALLEST
 from .floors import ZERO as ZERO
 from .graph import Arrays as Arrays
-from .graph import Draw as Draw
-from .graph import IndexColumn as IndexColumn
 from .graph import Structure as Structure
-from .graph import Table as Table
 from .graph import UnsupportedProgram as UnsupportedProgram

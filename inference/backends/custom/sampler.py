@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Protocol
@@ -60,7 +60,7 @@ class Posterior:
         """The gradient of `log_density`."""
         return -np.asarray(self._call("gradient", lambda target: jax.grad(target.potential), position))
 
-    def values(self, positions: ArrayLike) -> Arrays:
+    def values(self, positions: Iterable[ArrayLike]) -> Arrays:
         """Draws by site name, from a sequence of positions."""
         drawn = [self._call("values", lambda target: target.values, position) for position in positions]
         unknowns = self.structure.unknowns

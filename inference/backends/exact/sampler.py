@@ -88,7 +88,7 @@ class ExactSampler(Sampler):
             }
             for draw in self.structure.incomplete:
                 for cell, amount in draw.table.family.cells(draw.value(hidden)):
-                    np.add.at(counts[draw.table.name], (state, *draw.rows(hidden), cell), amount)
+                    np.add.at(counts[draw.table.name], (state, *draw.rows(hidden), np.asarray(cell)), amount)
             yield states, counts
 
     def _log_joint(self, counts: Arrays) -> np.ndarray:

@@ -141,17 +141,15 @@ def _sweep(
             work[u(start + entry)] = 1.0
         return end
 
-    def cell_of(values: np.ndarray, row: int, table: np.uint64) -> int:
-        """The cell of a table that a row's values pick, with any gap at its first state."""
-        cell = table_start[table]
+    def count(row: int, table: np.uint64, sign: int) -> int:
+        """Count a row into a table, or out. Gives the cell that it would pick with each gap at state zero."""
+        own = base = table_start[table]
         for axis in range(u(first[table]), u(first[table + u(1)])):
-            cell += stride[axis] * max(values[row, u(member[axis])], 0)
-        return cell
-
-    def count(row: int, table: np.uint64, sign: int) -> None:
-        cell = u(cell_of(filled, row, table))
-        counts[cell] += sign
-        totals[row_of[cell]] += sign
+            own += stride[axis] * filled[row, u(member[axis])]
+            base += stride[axis] * max(rows[row, u(member[axis])], 0)
+        counts[u(own)] += sign
+        totals[row_of[u(own)]] += sign
+        return base
 
     def predictive(cell: np.uint32) -> float:
         probability = (counts[cell] + prior[cell]) / totals[row_of[cell]]
@@ -217,8 +215,7 @@ def _sweep(
                 table = u(tables[place])
                 if taken_by[table] != row and rows[row, table] != absent[table]:
                     taken_by[table], taken[u(n_taken)], n_taken = row, table, n_taken + 1
-                    base = cell_of(rows, row, table)
-                    count(row, table, -1)
+                    base = count(row, table, -1)
                     multiply(node, list_cells(node, base, strides, table), predictive)
 
         # 2. Sum the gaps out, first to last.

@@ -117,7 +117,7 @@ class Family(ABC):
         before = rows[pairs % len(rows)]
         after = before.astype(float)
         for cell, amount in self.cells(value):
-            np.add.at(after, (pair, cell), amount)
+            np.add.at(after, (pair, np.asarray(cell)), amount)
         return np.bincount(
             pairs // len(rows), self.log_normaliser(after) - self.log_normaliser(before), n_units
         )

@@ -1,1 +1,0 @@
-from .bags import bag_probabilities as bag_probabilities
