@@ -41,9 +41,9 @@ class ImportanceSampler:
         fitted = np.concatenate([self._free(values) for values in draws[:: max(1, len(draws) // 20)]])
         self._centres = np.tile(fitted.mean(axis=0), (local.size, 1))
         self._roots = np.tile(np.diag(1.5 * fitted.std(axis=0) + 0.1), (local.size, 1, 1))
-        n_settled = 0
+        n_converged = 0
         for _ in range(MOST_ROUNDS):
-            if (n_settled := n_settled + self._adapt()) == 2:
+            if (n_converged := n_converged + self._adapt()) == 2:
                 break
 
     def answers(self) -> Answers:
