@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import ppl_models as zoo
+from ppl_models.topics.lda import lda
 
 needs_pyro = pytest.mark.skipif(
     importlib.util.find_spec("pyro") is None, reason="the pyro extra is not installed"
@@ -34,6 +35,7 @@ EXACT = {"Gibbs", "NUTS", "Exact"}
 
 NO_HYPERS, NO_ENGINES = {"Laplace", "Exact"}, {"NumPyro's SVI", "Pyro's SVI", "Pyro's NUTS"}
 GUIDES = {"NumPyro's SVI", "Pyro's SVI"}
+POINTS = {"EM", "Variational EM"}
 TOKENS_ONLY = {"Variational EM", "CVB0"}
 
 # Each model, and the methods that refuse it.
@@ -45,9 +47,10 @@ MODELS = {
     "`LDA`": (zoo.LDA(2, 0.5, 0.5), set()),
     "`LDA`, seed words": (zoo.LDA(2, 0.5, 0.5, seed_words=[["b"]], seed_weight=2), set()),
     "`LDA`, labels": (zoo.LDA(3, 1, 0.5, labels="tag"), NO_ENGINES | {"Laplace"}),
-    "`LDA`, learned priors": (zoo.LDA(2, "learn", "learn"), NO_HYPERS | GUIDES),
+    "`LDA`, learned alpha": (zoo.LDA(2, "learn", 0.5), NO_HYPERS | GUIDES | {"EM"}),
+    "`LDA`, learned priors": (zoo.LDA(2, "learn", "learn"), NO_HYPERS | GUIDES | POINTS),
     "`LDA`, negative binomial": (zoo.LDA(2, 0.5, 0.5, length="negative_binomial"), NO_HYPERS),
-    "`HDP`": (zoo.HDP(3, gamma=3, eta=0.5), NO_HYPERS | GUIDES),
+    "`HDP`": (zoo.HDP(3, gamma=3, eta=0.5), NO_HYPERS | GUIDES | POINTS),
     "`AuthorTopic`": (zoo.AuthorTopic(2, alpha=0.5, eta=0.5), TOKENS_ONLY),
 }
 
@@ -92,7 +95,7 @@ DOCUMENTS = zoo.Corpus.from_tokens(
     [list("aaba"), [], list("cbcc"), list("abab"), list("ccbca")] * 2,
     metadata={"authors": [["x", "y"], "x", "y", "x", "y"] * 2, "tag": ["p", None, ["q"], "p", "q"] * 2},
 )
-POINTS = {"x": ROWS["x"].to_numpy(), "y": 2 * ROWS["x"].to_numpy()}
+ON_A_LINE = {"x": ROWS["x"].to_numpy(), "y": 2 * ROWS["x"].to_numpy()}
 
 # What the conformance suite runs. A model of documents gets here from `MODELS`.
 CASES = {
@@ -100,13 +103,14 @@ CASES = {
         name.replace("`", ""): Case(model, DOCUMENTS, None if name == "`Unigram`" else "z")
         for name, (model, _) in MODELS.items()
     },
+    "a topic program": Case(zoo.TopicModel(lda, alpha=np.ones(2), eta=np.ones(3)), DOCUMENTS, "z"),
     "NaiveBayes": Case(zoo.NaiveBayes(), ROWS, "label", options={"labels": [None, *LABELS[1:]]}),
     "NaiveBayes, exact": Case(zoo.NaiveBayes(), DOCUMENTS, None, zoo.Exact(8), {"labels": LABELS[:10]}),
     "GaussianMixture": Case(zoo.GaussianMixture(2), ROWS[["x"]], "label"),
     "BayesNet": Case(SPRINKLER, GAPPY, "rain"),
     "a conjugate program": Case(zoo.Model(clusters), {"counts": np.arange(12) % 2 * 9}, "z"),
-    "a program that is not conjugate": Case(zoo.Model(line), POINTS, None, zoo.NUTS(10, 8)),
-    "a Pyro program": Case(zoo.Model(pyro_line), POINTS, None, METHODS["Pyro's NUTS"]),
+    "a program that is not conjugate": Case(zoo.Model(line), ON_A_LINE, None, zoo.NUTS(10, 8)),
+    "a Pyro program": Case(zoo.Model(pyro_line), ON_A_LINE, None, METHODS["Pyro's NUTS"]),
 }
 
 

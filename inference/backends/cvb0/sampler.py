@@ -48,6 +48,9 @@ class _CVB0(CountsOptimiser):
     def epoch(self, number: int, warmth: float) -> Iterator[None]:
         self.merge([self._beliefs, self._by_doc, self._by_word])
         priors = self._pattern.priors({table.name: table for table in self.tables}, warmth)
+        if self.merges:
+            # Tokens that an empty topic drew at random would hold each other there.
+            priors.shares[:, self.merges.emptied] = 0
         by_doc, by_word = self._by_doc.copy(), self._by_word.copy()
         sizes = (by_word.sum(axis=0, dtype=float) + priors.word_mass).astype(np.float32)
         for span in spans(self._bags.starts, max(1, WORK_PER_CALL // len(sizes))):
@@ -73,7 +76,7 @@ class _CVB0(CountsOptimiser):
             filled = expected_tables(word, repeats, beliefs, self._by_word, priors.words)[:, :n].T
             self.auxiliaries[topics.name] = Auxiliary.of(topics, filled, rates[topics])
         if self.merges:
-            self.merges.add(repeats, beliefs, self._by_doc, priors.shares[0])
+            self.merges.add(repeats, beliefs, self._by_doc, shares.prior[0])
             self.merges.judge(topics, counts[topics.name])
 
     def report(self) -> tuple[float, Estimates]:

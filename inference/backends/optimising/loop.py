@@ -82,14 +82,12 @@ class CountsOptimiser(Optimiser):
         if (weights := pattern.weights_site(whole)) and (rule := pattern.shares.rule):
             self.merges, mass = Merges(weights, pattern.n_topics), max(pattern.shares.prior[0].sum(), 1)
             if scale := next((name for name, axes in (rule.factors or {}).items() if not axes), None):
-                self.values = self.values | {scale: np.asarray(self.values[scale] / mass)}
-                self.tables = self.structure.tables_at(self.values)
+                self.move_to(self.values | {scale: np.asarray(self.values[scale] / mass)})
 
     def merge(self, state: list[np.ndarray]) -> None:
         """Make the merges that the last epoch accepted, in these arrays and in the topics' weights."""
         if self.merges and self.merges.accepted:
-            self.values = self.merges.apply(self.values, state)
-            self.tables = self.structure.tables_at(self.values)
+            self.move_to(self.merges.apply(self.values, state))
 
     def has_converged(self, trace: list[float], tolerance: float) -> bool:
         return super().has_converged(trace, tolerance) and not (self.merges and self.merges.accepted)
@@ -102,8 +100,10 @@ class CountsOptimiser(Optimiser):
 
     def learn(self) -> None:
         if self.values:
-            self.values = self.hypers.improve(self.values, self.counts | self.auxiliaries)
-            self.tables = self.structure.tables_at(self.values)
+            self.move_to(self.hypers.improve(self.values, self.counts | self.auxiliaries))
+
+    def move_to(self, values: Arrays) -> None:
+        self.values, self.tables = values, self.structure.tables_at(values)
 
     def means(self) -> Estimates:
         return with_values(lazy_means(self.tables, self.counts), self.structure.hypers, self.values)

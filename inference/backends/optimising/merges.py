@@ -14,6 +14,8 @@ from inference.structure.families.dirichlet import DIRICHLET, log_rising
 from inference.structure.graph import Arrays, Table
 
 LEAST_BELIEF = 1e-6
+TRUSTED_GAIN = 0.9
+"""The bound is looser for two topics than for one, so only this much of the documents' gain counts."""
 
 
 class Merges:
@@ -22,12 +24,15 @@ class Merges:
     def __init__(self, weights: str, n_topics: int) -> None:
         self._weights, self._together = weights, np.zeros((n_topics, n_topics))
         self._pairs, self._gains = np.zeros((0, 2), int), np.zeros(0)
+        self._n_tokens = 0
+        self.emptied: list[int] = []
         self.accepted: list[tuple[int, int]] = []
 
     def add(self, counts: np.ndarray, beliefs: np.ndarray, by_doc: np.ndarray, prior: np.ndarray) -> None:
         """Take in some documents: their non-zero counts, the beliefs of those, and their topics' counts."""
         by_doc = by_doc[:, : len(self._together)]
         roots = np.sqrt(by_doc)
+        self._n_tokens += int(counts.sum())
         self._together += roots.T @ roots
         self._gains -= _entropy_lost(self._pairs, counts, beliefs)
         apart = [log_rising(*topic) for topic in zip(prior, by_doc.T, strict=False)]
@@ -41,7 +46,9 @@ class Merges:
         prior, counts = topics.prior[0], np.ascontiguousarray(counts)
         apart = np.array([DIRICHLET.log_evidence(prior, row) for row in counts])
         joined = [DIRICHLET.log_evidence(prior, counts[j] + counts[k]) for j, k in self._pairs]
-        gains = self._gains + joined - apart[self._pairs].sum(axis=1)
+        # An epoch of the start may see only some documents.
+        gains = TRUSTED_GAIN * self._gains * counts.sum(dtype=float) / max(self._n_tokens, 1)
+        gains += joined - apart[self._pairs].sum(axis=1)
         is_free, self.accepted = counts.sum(axis=1) >= 1, []
         for j, k in self._pairs[np.argsort(-gains)[: np.sum(gains > 0)]]:
             if is_free[j] and is_free[k]:
@@ -53,7 +60,7 @@ class Merges:
             cosines = products / np.sqrt(np.diag(products)) - np.diag(np.full(len(free), np.inf))
             pairs |= {(min(pair), max(pair)) for pair in zip(free, free[cosines.argmax(axis=1)], strict=True)}
         self._pairs, self._gains = np.array(sorted(pairs), int).reshape(-1, 2), np.zeros(len(pairs))
-        self._together[:] = 0
+        self._together[:], self._n_tokens = 0, 0
 
     def apply(self, values: Arrays, state: list[np.ndarray]) -> Arrays:
         """Merge along the last axis of each array of a state, in place. Gives the hyperparameters."""
@@ -62,6 +69,8 @@ class Merges:
             for array in (*state, weights):
                 array[..., kept] += array[..., emptied]
                 array[..., emptied] = 0
+        self.emptied += [emptied for _, emptied in self.accepted]
+        self.accepted = []
         return values | {self._weights: np.maximum(weights, LEAST_VALUE)}
 
 

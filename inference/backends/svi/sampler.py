@@ -24,6 +24,10 @@ from inference.structure.graph import Arrays, Structure, Table, UnsupportedProgr
 from inference.summing.summation import summation
 from inference.summing.tokens import TokenPattern
 
+SHORT_LENGTH = 25
+EARLY_MERGES = 20
+"""The most epochs of the start in which topics are merged."""
+
 
 class Updates(Protocol):
     n_units: int
@@ -108,20 +112,27 @@ class TokenSVI(MeanField):
         super().__init__(*arguments)
         self._pattern = pattern
         self.allow_merges(pattern, whole)
+        if self.merges or (pattern.learns_priors and pattern.n_tokens < SHORT_LENGTH * pattern.n_docs):
+            # Means blur spare topics, and let a token vote for itself, which is much of a short document.
+            self._updates.shares_by_mean_until = 0.5
 
     def epoch(self, number: int, warmth: float) -> Iterator[float | None]:
-        if number >= 0 and self._pattern.learns_priors:
-            self.merge(self._updates.state)
+        self.merge(self._updates.state)
+        # Mean field ties each word to its topics, so most merges come in the start, while they can heal.
+        merges_early = self.merges and number < 0 and 0 <= number + self.n_starting // 2 < EARLY_MERGES
+        self._updates.watcher = None
+        if merges_early or (number >= 0 and self._pattern.learns_priors):
             priors = self._pattern.priors({table.name: table for table in self._weighed_by(1)}, 1)
             self._left_out, self._updates.watcher = LeftOut(priors, self._updates.last_epoch), self._watch
-        return super().epoch(number, warmth)
+        yield from super().epoch(number, warmth)
+        if self.merges and self._updates.watcher:
+            topics = self._pattern.topics
+            self.merges.judge(topics.at(self.values), self.counts[topics.name])
 
     def learn(self) -> None:
         if self._pattern.learns_priors:
             shares, topics = (each.at(self.values) for each in (self._pattern.shares, self._pattern.topics))
             self.auxiliaries = self._left_out.auxiliaries(shares, topics)
-            if self.merges:
-                self.merges.judge(topics, self.counts[topics.name])
         super().learn()
 
     def _watch(self, documents: Minibatch, beliefs: np.ndarray) -> None:

@@ -22,8 +22,6 @@ from inference.summing.tokens import WORK_PER_CALL, TokenPattern, spans
 
 SEED_WEIGHT, SEED_LENGTH = 0.15, 500
 """A long document gets this share of its topic, and one of this length half of it: short ones are noise."""
-SHARES_BY_MEAN_UNTIL = 0.5
-"""Means let a token vote for itself. That splits short documents' topics, which misleads a learned prior."""
 
 
 class Minibatch(NamedTuple):
@@ -43,6 +41,7 @@ class TokenUpdates(ABC):
 
     rule: StoppingRule
     start_rule: StoppingRule
+    shares_by_mean_until = 1.0
     watcher: Callable[[Minibatch, np.ndarray], None] | None = None
     """It is shown documents as they are fitted, with a row of beliefs for each of their non-zero counts."""
 
@@ -79,7 +78,7 @@ class TokenUpdates(ABC):
     def step(self, tables: dict[str, Table], units: np.ndarray, size: float, warmth: float) -> Iterator[None]:
         starting, priors, words = warmth < 1, self._pattern.priors(tables, warmth), self._words
         rule, by_mean = self.start_rule if starting else self.rule, starting or self._point_topics
-        shares_by_mean = warmth < (SHARES_BY_MEAN_UNTIL if self._pattern.learns_priors else 1)
+        shares_by_mean = warmth < self.shares_by_mean_until
         ends = np.append(0, np.cumsum(self._sizes(units)))
         for first, last in spans(ends, max(1, WORK_PER_CALL // len(self._real))):
             documents = self._fetch(units[first:last])
