@@ -39,7 +39,8 @@ def extend(case, fit, folder):
 
 
 def keep(case, fit, folder):
-    assert_kept(fit, folder, model=fit.model if case.model.data_kind == "arguments" else None)
+    needs_program = type(case.model) in (zoo.Model, zoo.TopicModel)
+    assert_kept(fit, folder, model=fit.model if needs_program else None)
 
 
 def draw_hidden(case, fit, folder):
