@@ -36,9 +36,8 @@ def exact_predictive(training: Structure, new: StructureConditional) -> tuple[np
                 columns = zip(
                     *((units[d.name], d.flat_rows(values), d.value(values)) for d in draws), strict=True
                 )
-                total += table.family.log_predictive(
-                    posteriors[table.name], *map(np.concatenate, columns), n_units
-                )
+                unit, row, drawn = map(np.concatenate, columns)
+                total += table.family.log_predictive(posteriors[table.name], unit, row, drawn, n_units)
         for draw, value in zip(hidden, joint, strict=True):
             if draw.clamped is not None:
                 total[units[draw.name][(draw.clamped >= 0) & (draw.clamped != value)]] = -np.inf

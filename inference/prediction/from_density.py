@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -143,13 +144,13 @@ class _Blocks:
         for name in self._every:  # A block's own prior is its own, even where it is flat.
             found[name] = np.arange(self.size).reshape(found[name].shape)
         pending = {name: (found[name] == 0) & (self.size > 1) for name in found if name not in self._every}
+
+        def terms_with(value: int, is_moved: np.ndarray) -> Arrays:
+            return density.at(some | self.at(is_moved * value), pending)
+
         for value in range(1, len(self._joint)):
             if any(np.any(left & differs(tables[n][value], tables[n][0])) for n, left in pending.items()):
-                spelled = owners(
-                    site,
-                    self.size,
-                    lambda mask, value=value: density.at(some | self.at(mask * value), pending),
-                )
+                spelled = owners(site, self.size, partial(terms_with, value))
                 for name, owner in spelled.items():
                     found[name], pending[name] = np.maximum(found[name], owner), pending[name] & (owner < 0)
         mixed = np.random.default_rng(0).integers(len(self._joint), size=self.size)

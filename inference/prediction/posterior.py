@@ -134,7 +134,7 @@ class FittedProgram:
     ) -> Arrays:
         """A function's arrays at some chains' draws, by default all. Those two axes come first."""
         require_between("memory", memory, 0)
-        places = places or list(product(*map(range, self.draws.shape)))
+        places = places or list(product(range(self.draws.shape[0]), range(self.draws.shape[1])))
         n_chains, found = len({chain for chain, _ in places}), dict[str, np.ndarray]()
         draws = (self.draws.at(*place) for place in self._paced(places))
         for i, values in enumerate(self.with_shared(draws, rng) if with_shared else draws):

@@ -20,7 +20,9 @@ class TiedDraws:
         self._neighbours = {
             (draw.name, element): _neighbours(structure, draw, element)
             for draw in structure.hidden
-            for element in (range(draw.size) if draw.clamped is None else np.flatnonzero(draw.clamped < 0))
+            for element in (
+                range(draw.size) if draw.clamped is None else np.flatnonzero(draw.clamped < 0).tolist()
+            )
         }
         self._sizes = {draw.name: draw.n_values for draw in structure.hidden}
         self._state = max(

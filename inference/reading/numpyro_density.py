@@ -130,7 +130,7 @@ def _n_values(base: Any) -> int:
     ends = [getattr(base.support, end, None) for end in ("lower_bound", "upper_bound")]
     if any(end is None or isinstance(end, jax.core.Tracer) for end in ends) or base.event_dim:
         return 0
-    return int(np.max(ends[1])) + 1
+    return int(np.max(base.support.upper_bound)) + 1
 
 
 def _support(site: dict[str, Any]) -> Any:

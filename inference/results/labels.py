@@ -75,7 +75,7 @@ class ExchangeableLabels:
         if len(dict(self._votes)) == len(self._votes) or (n_summed and np.all(order == as_drawn)):
             return order
         # With labels on two axes of one table, as in a block model, sorting can hide what links them.
-        swaps = [pair for pair in combinations(as_drawn, 2) if allowed[pair]]
+        swaps = [pair for pair in combinations(range(len(order)), 2) if allowed[pair]]
         while True:
             nearby = [order, as_drawn, *(_swapped(order, *pair) for pair in swaps)]
             if (best := max(nearby, key=score)) is order:
