@@ -40,7 +40,7 @@ def infer(
         seed: Fixes the draws, whatever `workers` is. Without one, a fresh seed is made and recorded.
         workers: Threads to run the chains on. All cores by default.
         memory: Bytes for the stored draws. Past it they are thinned, down to one for each chain.
-        progress: Whether to show a bar in a terminal or a notebook.
+        progress: Whether to show a bar in a terminal or a notebook. A long run is announced either way.
         coords: Labels for the dimensions, by name.
         executor: Any `concurrent.futures` executor or a Dask client, to run each chain as one of its jobs.
         checkpoint: A folder in which the chains keep their place. The same call then carries on from there.

@@ -30,12 +30,12 @@ SUBJECTS = {
     "Fits": """load fit:Fit topics.fit:TopicFit topics.lda_fit:LDAFit topics.hdp:HDPFit topics.plsa:PLSAFit
         topics.author_topic:AuthorTopicFit topics.streamed:StreamedFit topics.lsa:LSAFit
         topics.held_out:Perplexity""",
-    "Classification": """classify.naive_bayes:ClassModel NaiveBayes GaussianMixture classify.fit:ClassifierFit
-        classify.mixture:MixtureFit Hypotheses""",
+    "Classification": """classify.naive_bayes:ClassModel NaiveBayes GaussianMixture GaussianPrior
+        classify.fit:ClassifierFit classify.mixture:MixtureFit Hypotheses""",
     "Belief networks": """BayesNet score_structure network.answers:Marginals network.answers:Explanation
         network.fit:NetworkFit network.picture:Picture""",
     "Methods": "Gibbs SVI NUTS EM VariationalEM CVB0 Laplace Exact Checkpoint Interrupted",
-    "Programs": "infer explain diagnose inference.results.diagnosis:Diagnosis",
+    "Programs": "Model own.fit:ProgramFit infer explain diagnose inference.results.diagnosis:Diagnosis",
     "Checking": "prior_predictive posterior_predictive calibrate checking.report:Calibration",
     "Comparing": "compare comparison.result:Comparison Backend",
     "Plots": " ".join(f"plots.{name}" for name in dir(zoo.plots)),
@@ -60,6 +60,7 @@ HOOKS = {
     "Result": "report_lines",
     "Fit": "arguments caption coords data_lines fitted page_parts plate_problem refit saved_groups",
     "ClassifierFit": "categories",
+    "ProgramFit": "of_run restored",
     "NetworkFit": "posterior_in_rows",
     "LSAFit": "model topics doc_topics",
     "Declaration": "node_named unknown_node",

@@ -10,8 +10,6 @@ from .forward import unknown_sites as unknown_sites
 from .forward import with_observed as with_observed
 from .groups import derived_groups as derived_groups
 from .groups import log_likelihood as log_likelihood
-from .left_to_right import document_log_likelihood as document_log_likelihood
-from .mixing import Cluster as Cluster
 from .mixing import Mixing as Mixing
 from .new_data import NewData as NewData
 from .posterior import FittedProgram as FittedProgram

@@ -110,9 +110,9 @@ class CountsOptimiser(Optimiser):
 
     def draws(self, n_draws: int) -> Iterator[Callable[[], Arrays]]:
         spread = self.hypers.spread(self.values, self.counts | self.auxiliaries, self.rng, n_draws)
-        return (partial(self._draw, values) for values in spread)
+        return (partial(self.draw_at, values) for values in spread)
 
-    def _draw(self, values: Arrays) -> Arrays:
+    def draw_at(self, values: Arrays) -> Arrays:
         return values | draw_tables(self.structure.tables_at(values), self.rng, self.counts)
 
 

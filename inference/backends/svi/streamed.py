@@ -115,7 +115,7 @@ class _Streamed(TokenSVI):
         # The steps' tables make room for the draws.
         vars(self).pop("_updates", None)
         if self._pattern.learns_priors and not self.auxiliaries:
-            return iter([lambda: self._draw(self.values)])  # It was stopped before an epoch ended.
+            return iter([lambda: self.draw_at(self.values)])  # It was stopped before an epoch ended.
         return super().draws(n_draws)
 
     def _order(self, number: int) -> np.ndarray:
