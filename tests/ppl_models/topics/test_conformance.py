@@ -162,7 +162,7 @@ def test_pyro_and_the_structure_give_one_log_density(name):
 def test_simulated_words_follow_the_simulated_tables(name):
     metadata = TINY.metadata.iloc[np.arange(300) % 3].reset_index(drop=True)
     model = MODELS[name][0]
-    topics = np.random.default_rng(0).dirichlet(np.full(3, 2), len(model.fit(TINY, "em", chains=1).topics))
+    topics = np.random.default_rng(0).dirichlet(np.full(3, 2), len(model.fit(TINY, "svi", chains=1).topics))
     topics = pd.DataFrame(topics, columns=list("abc"))
     truth = model.simulate(300, mean_length=20, topics=topics, metadata=metadata, seed=1)
     doc, word = truth.corpus.tokens()
