@@ -50,7 +50,7 @@ MODELS = {
     "`LDA`, learned alpha": (zoo.LDA(2, "learn", 0.5), NO_HYPERS | GUIDES | {"EM"}),
     "`LDA`, learned priors": (zoo.LDA(2, "learn", "learn"), NO_HYPERS | GUIDES | POINTS),
     "`LDA`, negative binomial": (zoo.LDA(2, 0.5, 0.5, length="negative_binomial"), NO_HYPERS),
-    "`HDP`": (zoo.HDP(3, gamma=3, eta=0.5), NO_HYPERS | GUIDES | POINTS),
+    "`HDP`": (zoo.HDP(3, gamma=3, eta=0.5), NO_HYPERS | GUIDES | POINTS | {"CVB0"}),
     "`AuthorTopic`": (zoo.AuthorTopic(2, alpha=0.5, eta=0.5), TOKENS_ONLY),
 }
 

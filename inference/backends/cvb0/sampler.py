@@ -43,14 +43,9 @@ class _CVB0(CountsOptimiser):
         self._recount()
         super().__init__(structure, hypers, rng, pattern.named(self._by_doc, self._by_word))
         self.n_starting = starting_epochs(3 * self._beliefs.size)
-        self.allow_merges(pattern, structure)
 
     def epoch(self, number: int, warmth: float) -> Iterator[None]:
-        self.merge([self._beliefs, self._by_doc, self._by_word])
         priors = self._pattern.priors({table.name: table for table in self.tables}, warmth)
-        if self.merges:
-            # Tokens that an empty topic drew at random would hold each other there.
-            priors.shares[:, self.merges.emptied] = 0
         by_doc, by_word = self._by_doc.copy(), self._by_word.copy()
         sizes = (by_word.sum(axis=0, dtype=float) + priors.word_mass).astype(np.float32)
         for span in spans(self._bags.starts, max(1, WORK_PER_CALL // len(sizes))):
@@ -75,9 +70,6 @@ class _CVB0(CountsOptimiser):
         if topics.rule:
             filled = expected_tables(word, repeats, beliefs, self._by_word, priors.words)[:, :n].T
             self.auxiliaries[topics.name] = Auxiliary.of(topics, filled, rates[topics])
-        if self.merges:
-            self.merges.add(repeats, beliefs, self._by_doc, shares.prior[0])
-            self.merges.judge(topics, counts[topics.name])
 
     def report(self) -> tuple[float, Estimates]:
         means, pattern = self.means(), self._pattern
@@ -104,6 +96,11 @@ class CVB0Sampler(OptimisingSampler):
                 "CVB0 needs one hidden draw for each token, between a table of documents and one of words"
             )
             raise UnsupportedProgram((structure.incomplete or structure.tables)[-1].name, reason)
+        if weights := pattern.weights_site(structure):
+            reason = (
+                "CVB0 has no objective by which to count topics, and would use them all; use SVI or Gibbs"
+            )
+            raise UnsupportedProgram(weights, reason)
         shape = pattern.bags.nnz, padded(pattern.n_topics)
         require_room("CVB0's probabilities", *shape, advice="Use SVI or Gibbs.", most=MOST_CELLS)
         self._pattern, self.budget, self._hypers = pattern, budget, HyperUpdates(structure)

@@ -145,7 +145,7 @@ class EMSampler(OptimisingSampler):
     def __init__(self, structure: Structure, budget: Budget, with_prior: bool, tempered: bool) -> None:
         super().__init__(structure)
         if pattern := TokenPattern.find(structure):
-            pattern.refuse_learned("EM", "use CVB0, SVI or Gibbs", pattern.shares, pattern.topics)
+            pattern.refuse_learned("EM", "use SVI or Gibbs", pattern.shares, pattern.topics)
         self.objective = "log_posterior" if with_prior else "log_likelihood"
         self.budget, self._with_prior, self._tempered = budget, with_prior, tempered
         self._sums, self._hypers = summation(structure, rough=True), HyperUpdates(structure)

@@ -9,12 +9,10 @@ import numpy as np
 
 from inference.backends.hypers import HyperUpdates
 from inference.backends.optimising.budget import Budget
-from inference.backends.optimising.merges import Merges
 from inference.results.record import Record
 from inference.running.chains import Chain, Sampler
 from inference.structure.estimates import Estimates, lazy_means, with_values
 from inference.structure.graph import Arrays, Structure, draw_tables
-from inference.summing.tokens import TokenPattern
 
 PATIENCE = 3
 """The stopping rule averages the change over this many epochs, as minibatches make it noisy."""
@@ -60,8 +58,6 @@ class Optimiser(ABC):
 class CountsOptimiser(Optimiser):
     """One whose state is the tables' expected counts, and the hyperparameters' values."""
 
-    merges: Merges | None = None
-
     def __init__(
         self, structure: Structure, hypers: HyperUpdates, rng: np.random.Generator, counts: Arrays
     ) -> None:
@@ -73,24 +69,6 @@ class CountsOptimiser(Optimiser):
         )
         self.auxiliaries: dict[str, Any] = {}
         """For some tables, the `Auxiliary` that hyperparameters learn from in the place of the counts."""
-
-    def allow_merges(self, pattern: TokenPattern, whole: Structure) -> None:
-        """If the pattern of this structure infers how many topics there are.
-
-        Shares then start sparse, so that spare topics become copies, which merge well, and not pieces.
-        """
-        if (weights := pattern.weights_site(whole)) and (rule := pattern.shares.rule):
-            self.merges, mass = Merges(weights, pattern.n_topics), max(pattern.shares.prior[0].sum(), 1)
-            if scale := next((name for name, axes in (rule.factors or {}).items() if not axes), None):
-                self.move_to(self.values | {scale: np.asarray(self.values[scale] / mass)})
-
-    def merge(self, state: list[np.ndarray]) -> None:
-        """Make the merges that the last epoch accepted, in these arrays and in the topics' weights."""
-        if self.merges and self.merges.accepted:
-            self.move_to(self.merges.apply(self.values, state))
-
-    def has_converged(self, trace: list[float], tolerance: float) -> bool:
-        return super().has_converged(trace, tolerance) and not (self.merges and self.merges.accepted)
 
     def take(self, counts: Arrays, learn: bool = True) -> None:
         """Move to an epoch's counts, and the hyperparameters towards the best for them."""

@@ -17,13 +17,16 @@ from inference.backends.hypers import HyperUpdates
 from inference.backends.optimising.budget import Budget
 from inference.backends.optimising.loop import CountsOptimiser, Optimiser, OptimisingSampler, starting_epochs
 from inference.backends.svi.left_out import LeftOut
+from inference.backends.svi.merges import Merges
 from inference.backends.svi.plain_updates import PlainUpdates
 from inference.backends.svi.token_updates import MemoryUpdates, Minibatch, TokenUpdates
+from inference.structure.broadcast import compact
 from inference.structure.estimates import Estimates, posterior_means
 from inference.structure.graph import Arrays, Structure, Table, UnsupportedProgram, draw_tables
 from inference.summing.summation import summation
 from inference.summing.tokens import TokenPattern
 
+PRIORS_SLACK = 25
 SHORT_LENGTH = 25
 EARLY_MERGES = 20
 """The most epochs of the start in which topics are merged."""
@@ -111,13 +114,19 @@ class TokenSVI(MeanField):
         """`whole` is the structure that has the pattern. The other arguments are `MeanField`'s."""
         super().__init__(*arguments)
         self._pattern = pattern
-        self.allow_merges(pattern, whole)
+        self._moved, self.merges = 0.0, None
+        if (weights := pattern.weights_site(whole)) and (rule := pattern.shares.rule):
+            self.merges, mass = Merges(weights, pattern.n_topics), max(pattern.shares.prior[0].sum(), 1)
+            # Shares start sparse, so that spare topics become copies, which merge well, and not pieces.
+            if scale := next((name for name, axes in (rule.factors or {}).items() if not axes), None):
+                self.move_to(self.values | {scale: np.asarray(self.values[scale] / mass)})
         if self.merges or (pattern.learns_priors and pattern.n_tokens < SHORT_LENGTH * pattern.n_docs):
             # Means blur spare topics, and let a token vote for itself, which is much of a short document.
             self._updates.shares_by_mean_until = 0.5
 
     def epoch(self, number: int, warmth: float) -> Iterator[float | None]:
-        self.merge(self._updates.state)
+        if self.merges and self.merges.accepted:
+            self.move_to(self.merges.apply(self.values, self._updates.state))
         # Mean field ties each word to its topics, so most merges come in the start, while they can heal.
         merges_early = self.merges and number < 0 and 0 <= number + self.n_starting // 2 < EARLY_MERGES
         self._updates.watcher = None
@@ -130,10 +139,18 @@ class TokenSVI(MeanField):
             self.merges.judge(topics.at(self.values), self.counts[topics.name])
 
     def learn(self) -> None:
-        if self._pattern.learns_priors:
-            shares, topics = (each.at(self.values) for each in (self._pattern.shares, self._pattern.topics))
-            self.auxiliaries = self._left_out.auxiliaries(shares, topics)
+        if not self._pattern.learns_priors:
+            return super().learn()
+        before = [each.at(self.values) for each in (self._pattern.shares, self._pattern.topics)]
+        self.auxiliaries = self._left_out.auxiliaries(*before)
         super().learn()
+        priors = [(compact(each.prior), compact(each.at(self.values).prior)) for each in before]
+        self._moved = max(np.abs(new - old).sum() / old.sum() for old, new in priors)
+
+    def has_converged(self, trace: list[float], tolerance: float) -> bool:
+        """The priors do not climb the ELBO, so it can be level while they still move."""
+        is_moving = self._moved > PRIORS_SLACK * tolerance or (self.merges and self.merges.accepted)
+        return not is_moving and super().has_converged(trace, tolerance)
 
     def _watch(self, documents: Minibatch, beliefs: np.ndarray) -> None:
         bags, docs, by_doc, _ = documents
@@ -198,7 +215,7 @@ class VariationalEMSampler(OptimisingSampler):
             raise UnsupportedProgram(structure.tables[0].name, reason)
         if pattern := TokenPattern.find(structure):
             tables = (pattern.shares,) * bool(pattern.weights_site(structure)) + (pattern.topics,)
-            pattern.refuse_learned("Variational EM", "use CVB0, SVI or Gibbs", *tables)
+            pattern.refuse_learned("Variational EM", "use SVI or Gibbs", *tables)
         self.budget, self.with_prior = budget, with_prior
         self.hypers, self.updates = HyperUpdates(structure), _updates(structure, self.points)
 

@@ -148,7 +148,8 @@ def test_numpyro_and_the_structure_give_one_log_density(name):
 def test_pyro_and_the_structure_give_one_log_density(name):
     import pyro
 
-    from inference.backends.engines.pyro_model import Globals, tensors
+    from inference.reading.libraries import tensors
+    from inference.reading.pyro_state import Globals
 
     model = MODELS[name][0]
     point, expected = random_point(model)

@@ -9,7 +9,7 @@ import pytest
 
 import ppl_models as zoo
 from inference.backends.gibbs.pruning import evidence_bound
-from inference.backends.optimising.merges import Merges
+from inference.backends.svi.merges import Merges
 from inference.structure.families import DIRICHLET
 from inference.structure.graph import UnsupportedProgram
 from inference.summing.tokens import TokenPattern
@@ -61,12 +61,14 @@ def test_a_learned_alpha_predicts_as_well_as_the_true_one(method):
 
 
 @pytest.mark.parametrize("method", ["svi", "cvb0"])
-def test_a_prior_that_is_no_product_is_learned_too(method):
-    fit = zoo.LDA(10, eta="learn", seed_words=[[0]], seed_weight=1).fit(ten_topics(eta=0.15), method, **ONE)
-    assert float(fit.idata["posterior_mean"]["eta"][0]) == pytest.approx(0.15, rel=0.25)
+def test_a_prior_that_is_no_product_is_learned_alike(method):
+    models = zoo.LDA(10, eta="learn"), zoo.LDA(10, eta="learn", seed_words=[[0]], seed_weight=1)
+    fits = (model.fit(ten_topics(eta=0.15), method, **ONE) for model in models)
+    plain, seeded = (float(fit.idata["posterior_mean"]["eta"][0]) for fit in fits)
+    assert seeded == pytest.approx(plain, rel=0.05)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [GIBBS, "svi", "stream"])
 def test_hdp_counts_ten_topics(method, tmp_path):
     fit = fit_by(zoo.HDP(40), ten_topics(), method, tmp_path)
     count = fit.topic_count()
@@ -87,12 +89,17 @@ def test_a_gaussian_guide_refuses_learned_priors(model):
 @pytest.mark.parametrize("model", [zoo.HDP(40, eta=0.05), zoo.LDA(10, eta="learn")])
 @pytest.mark.parametrize("method", ["em", "variational_em"])
 def test_point_estimates_of_topics_refuse_to_count_them_or_learn_their_prior(method, model):
-    with pytest.raises(UnsupportedProgram, match="use CVB0, SVI or Gibbs"):
+    with pytest.raises(UnsupportedProgram, match="use SVI or Gibbs"):
         model.fit(ten_topics(), method)
 
 
+def test_cvb0_refuses_to_count_topics():
+    with pytest.raises(UnsupportedProgram, match="no objective by which to count"):
+        zoo.HDP(40).fit(ten_topics(), "cvb0")
+
+
 def test_a_merge_is_judged_by_its_change_in_the_bound(monkeypatch):
-    monkeypatch.setattr("inference.backends.optimising.merges.TRUSTED_GAIN", 1)
+    monkeypatch.setattr("inference.backends.svi.merges.TRUSTED_GAIN", 1)
     truth, decisions = zoo.LDA(2).simulate(20, 300, 30, seed=1), []
     corpus = truth.corpus
     entries, alpha = corpus.counts.tocoo(), np.array([0.3, 0.6])

@@ -25,7 +25,6 @@ class Merges:
         self._weights, self._together = weights, np.zeros((n_topics, n_topics))
         self._pairs, self._gains = np.zeros((0, 2), int), np.zeros(0)
         self._n_tokens = 0
-        self.emptied: list[int] = []
         self.accepted: list[tuple[int, int]] = []
 
     def add(self, counts: np.ndarray, beliefs: np.ndarray, by_doc: np.ndarray, prior: np.ndarray) -> None:
@@ -69,7 +68,6 @@ class Merges:
             for array in (*state, weights):
                 array[..., kept] += array[..., emptied]
                 array[..., emptied] = 0
-        self.emptied += [emptied for _, emptied in self.accepted]
         self.accepted = []
         return values | {self._weights: np.maximum(weights, LEAST_VALUE)}
 
