@@ -26,7 +26,8 @@ from inference.structure.graph import Arrays, Structure, Table, UnsupportedProgr
 from inference.summing.summation import summation
 from inference.summing.tokens import TokenPattern
 
-PRIORS_SLACK = 25
+PRIORS_SLACK = 100
+"""A run goes on while a learned prior of the shares moves by over this many times the tolerance."""
 SHORT_LENGTH = 25
 EARLY_MERGES = 20
 """The most epochs of the start in which topics are merged."""
@@ -144,11 +145,11 @@ class TokenSVI(MeanField):
         before = [each.at(self.values) for each in (self._pattern.shares, self._pattern.topics)]
         self.auxiliaries = self._left_out.auxiliaries(*before)
         super().learn()
-        priors = [(compact(each.prior), compact(each.at(self.values).prior)) for each in before]
-        self._moved = max(np.abs(new - old).sum() / old.sum() for old, new in priors)
+        old, new = compact(before[0].prior), compact(before[0].at(self.values).prior)
+        self._moved = np.abs(new - old).sum() / old.sum()
 
     def has_converged(self, trace: list[float], tolerance: float) -> bool:
-        """The priors do not climb the ELBO, so it can be level while they still move."""
+        """The shares' prior does not climb the ELBO, which can be level while that still moves."""
         is_moving = self._moved > PRIORS_SLACK * tolerance or (self.merges and self.merges.accepted)
         return not is_moving and super().has_converged(trace, tolerance)
 

@@ -41,6 +41,7 @@ class TokenUpdates(ABC):
 
     rule: StoppingRule
     start_rule: StoppingRule
+    work: int
     shares_by_mean_until = 1.0
     watcher: Callable[[Minibatch, np.ndarray], None] | None = None
     """It is shown documents as they are fitted, with a row of beliefs for each of their non-zero counts."""
