@@ -11,6 +11,7 @@ from inference.structure.graph import Arrays, Draw, Structure, Table, Variable
 from inference.structure.site_values import as_tables, is_split, sites_of
 from inference.structure.symmetry import VALUES, Move, renumbered, symmetries
 
+TIE_BREAK = 1e-6
 LEAST_ERROR = 1e-3
 """Of a site's size: what stands for its posterior spread where it has none, as in a point estimate."""
 
@@ -71,6 +72,8 @@ class ExchangeableLabels:
         # Sorted along its other label axes, a row says the same however those are numbered.
         allowed, as_drawn = self.kinds[:, None] == self.kinds, np.arange(len(self.kinds))
         scores = np.where(allowed, likeness(tables, self.axes + self.unmatched), -np.inf)
+        # Labels that are just alike, as empty ones are, keep their order whatever the rounding.
+        scores += TIE_BREAK * np.outer(as_drawn, as_drawn) / len(as_drawn) ** 2
         order = linear_sum_assignment(scores, maximize=True)[1]
         if len(dict(self._votes)) == len(self._votes) or (n_summed and np.all(order == as_drawn)):
             return order

@@ -111,7 +111,7 @@ class Columns:
         if kind in ("time", "duration") and unit.name != kind:
             unit = Unit(kind)
         numbers = unit.numbers(column)
-        if kind is None and unit.name == "number" and _counts_rows(numbers):
+        if kind is None and pd.api.types.is_integer_dtype(column) and _counts_rows(numbers):
             raise _identifier(name, "numbers the rows")
         if isinstance(prior, Mapping):
             prior = prior.get(name, GaussianPrior())

@@ -14,7 +14,7 @@ from numpyro.infer.autoguide import AutoNormal
 from numpyro.infer.util import log_density
 
 from inference.backends.engines.numpyro_model import enumerated, free_of_hidden, summed_out
-from inference.backends.engines.shared import STEPS_PER_EPOCH, GuideOptimiser, learning_rate
+from inference.backends.engines.shared import STEPS_PER_EPOCH, GuideOptimiser, averaging_weight, learning_rate
 from inference.backends.optimising.budget import Budget
 from inference.backends.optimising.loop import Optimiser, OptimisingSampler
 from inference.reading.libraries import using_numpyro
@@ -23,8 +23,6 @@ from inference.running.devices import placement_for
 from inference.structure.graph import Arrays
 
 N_STARTS = 4
-RECENCY = 6
-"""A step weighs in the average as its number to the power of this less one (Shamir and Zhang 2013)."""
 
 
 class NumPyroSVI(OptimisingSampler):
@@ -80,7 +78,7 @@ class NumPyroSVI(OptimisingSampler):
             def update(state: Any) -> Any:
                 """One step, and an average of the steps so far, in which their noise cancels."""
                 stepped, loss = svi.stable_update(state[0])
-                weight = RECENCY / (stepped.optim_state[0] + RECENCY - 1.0)
+                weight = averaging_weight(stepped.optim_state[0])
                 now = svi.optim.get_params(stepped.optim_state)
                 return (stepped, jax.tree.map(lambda a, x: a + weight * (x - a), state[1], now)), loss
 

@@ -9,7 +9,7 @@ from pyro import infer, poutine
 from pyro.infer.autoguide import AutoNormal, init_to_uniform
 
 from inference.backends.engines.pyro_model import PyroSampler
-from inference.backends.engines.shared import GuideOptimiser, learning_rate
+from inference.backends.engines.shared import GuideOptimiser, averaging_weight, learning_rate
 from inference.backends.optimising.budget import Budget
 from inference.backends.optimising.loop import Optimiser, OptimisingSampler
 from inference.reading.problem import Problem
@@ -41,14 +41,27 @@ class _PyroRestart(GuideOptimiser):
         self._guide = AutoNormal(continuous, init_loc_fn=init_to_uniform(radius=0.1))
         loss = infer.TraceEnum_ELBO() if sampler.hidden else infer.Trace_ELBO()
         self._svi = infer.SVI(sampler.model, self._guide, self._schedule, loss)
+        self._n_steps, self._averages = 0, dict[torch.Tensor, torch.Tensor]()
 
     def step(self) -> float:
         with self._globals.use():
             loss = self._svi.step()
             self._schedule.step()
+            self._n_steps += 1
+            for _, parameter in pyro.get_param_store().named_parameters():
+                average = self._averages.get(parameter, parameter.data)
+                self._averages[parameter] = average.lerp(parameter.data, averaging_weight(self._n_steps))
         return -loss
 
     def sample(self) -> Arrays:
         with self._globals.use(), torch.no_grad():
+            self._swap()
             values = self._guide() | {name: pyro.param(name) for name in self._params}
-            return {name: value.detach().numpy() for name, value in values.items()}
+            drawn = {name: value.detach().numpy().copy() for name, value in values.items()}
+            self._swap()
+        return drawn
+
+    def _swap(self) -> None:
+        """The parameters and their averages trade places."""
+        for parameter, average in self._averages.items():
+            parameter.data, self._averages[parameter] = average, parameter.data

@@ -14,7 +14,7 @@ from inference.structure.graph import Arrays, Structure, UnsupportedProgram, Var
 from inference.structure.site_values import as_tables
 
 STEPS_PER_EPOCH = 50
-FIRST_LEARNING_RATE = 0.2
+FIRST_LEARNING_RATE, RECENCY = 0.2, 6
 DRAWS_EACH_EPOCH, DRAWS_AT_END = 20, 400
 
 
@@ -99,3 +99,8 @@ class _Deferred(Estimate):
 
 def learning_rate(step: Any, decay: float) -> Any:
     return FIRST_LEARNING_RATE * (1 + step / STEPS_PER_EPOCH) ** -decay
+
+
+def averaging_weight(step: Any) -> Any:
+    """A step's part in a running average of parameters that favours late ones (Shamir and Zhang 2013)."""
+    return RECENCY / (step + RECENCY - 1.0)
