@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -60,29 +59,28 @@ def simulate_corpus(
     require_room("Topics times documents and words", n_topics, n_docs + len(words), advice="Simulate fewer.")
     blank = Corpus.from_counts(sparse.csr_array((n_docs, len(words))), words, metadata=metadata)
 
-    def corpus_of(doc: np.ndarray, word: np.ndarray) -> Corpus:
-        counts = count_tokens(word, np.bincount(doc, minlength=n_docs), len(words))
-        return replace(blank, counts=Corpus.from_counts(counts).counts, reading_order=word)
-
     def problem(doc: np.ndarray) -> Problem:
-        word = np.zeros_like(doc)
-        return Problem(
-            model.program, {"doc": doc, "word": word, **model.arguments(corpus_of(doc, word), blank)}
-        )
+        """Of documents that have only the first word."""
+        lengths, word = np.bincount(doc, minlength=n_docs).astype(np.int32), np.zeros_like(doc)
+        starts, used = np.r_[0, np.cumsum(lengths > 0)].astype(np.int32), lengths[lengths > 0]
+        counts = sparse.csr_array((used, np.zeros_like(used), starts), blank.counts.shape)
+        arguments = model.arguments(replace(blank, counts=counts, reading_order=word), blank)
+        return Problem(model.program, {"doc": doc, "word": word, **arguments})
 
+    first = problem(np.zeros(1, np.int32))
     program = Reader(model, blank).program
     per_token = {
         site.name
         for site in program.sites.values()
         if site.shape == program.word.site.shape and site.support.is_discrete
     }
-    length, drawn_doc = _length_site(program, problem), program.observing("doc")
+    length, drawn_doc = _length_site(program, first), program.observing("doc")
     given = _given(program, length, mean_length, topics)
     if length is None and mean_length is None:
         raise TypeError(f"{type(model).__name__} does not model how much text there is, so give mean_length.")
 
     # How many tokens there are is itself drawn, so a first run with one token gives all that is above them.
-    drawn = _forwards(problem(np.zeros(1, np.int32)), rng, given)
+    drawn = _forwards(first, rng, given)
     values = {name: value for name, value in drawn.items() if name not in per_token}
     has_own_length = length and (mean_length is None or given.keys() & program.sites[length].inputs)
     lengths = values[length] if length and has_own_length else rng.poisson(mean_length or 0, n_docs)
@@ -95,7 +93,9 @@ def simulate_corpus(
         if not program.document:
             tokens = _forwards(problem(doc), rng, values | {drawn_doc.name: doc})
     order = np.argsort(doc, kind="stable")
-    corpus = corpus_of(doc, tokens[program.word.name][order].astype(np.int32))
+    word = tokens[program.word.name][order].astype(np.int32, copy=False)
+    counts = count_tokens(word, np.bincount(doc, minlength=n_docs), len(words))
+    corpus = replace(blank, counts=Corpus.from_counts(counts).counts, reading_order=word)
     mixing = Documents(program, blank.counts, {}).given(values)
     numbers = pd.RangeIndex(program.n_topics, name="topic")
     if program.cluster:
@@ -118,10 +118,10 @@ def _forwards(problem: Problem, rng: np.random.Generator, given: Arrays) -> Arra
     return ProgramSimulator(problem, [site.name for site in problem.sites])(rng, given) | given
 
 
-def _length_site(program: TokenProgram, problem: Callable[[np.ndarray], Problem]) -> str | None:
+def _length_site(program: TokenProgram, first: Problem) -> str | None:
     """The site that observes the documents' lengths: nothing in a blank corpus, and then one token."""
     one = np.arange(program.n_docs) == 0
-    for site in problem(np.zeros(1, np.int32)).sites:
+    for site in first.sites:
         is_data = site.is_observed and not site.value.sites and site.value.name not in ("doc", "word")
         if (
             is_data
