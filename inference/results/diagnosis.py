@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from arviz_stats.base import array_stats
 
 from inference.results.agreement import disputed, label_dims, leading_entries, stability
 
@@ -123,7 +122,7 @@ def _judge_chains(tree: Any, stabilities: dict[str, np.ndarray], findings: Findi
         findings.append((None, "Nothing that is traced varies, so the draws are independent."))
         return {}
     rhat = max(float(np.max(_rhat(each))) for each in compared)
-    ess = float(np.min(array_stats.ess(compared[0])))
+    ess = float(np.min(_ess(compared[0])))
     findings.append(
         (
             None,
@@ -141,7 +140,7 @@ def _judge_chains(tree: Any, stabilities: dict[str, np.ndarray], findings: Findi
             ("different modes", f"The chains sit in different modes{_unstable(stabilities)}. {advice}")
         )
     alone = compared[0][:, :, None, :]
-    if not apart or np.min(array_stats.ess(alone).sum(axis=1)) < LEAST_ESS:
+    if not apart or np.min(_ess(alone).sum(axis=1)) < LEAST_ESS:
         findings.append(
             ("too short", "The chains move slowly or still drift. Give them more warm-up and more draws.")
         )
@@ -162,8 +161,16 @@ def _varying(series: np.ndarray) -> np.ndarray:
     return np.round((series - np.quantile(series, 0.5, (1, 2), method="lower", keepdims=True)) / step)
 
 
+def _ess(series: np.ndarray) -> np.ndarray:
+    from arviz_stats.base import array_stats  # Half a second, which a fit need not wait for.
+
+    return array_stats.ess(series)
+
+
 def _rhat(series: np.ndarray) -> np.ndarray:
     """A single chain is compared with itself, half against half."""
+    from arviz_stats.base import array_stats
+
     if series.shape[1] == 1:
         series = series[..., series.shape[-1] % 2 :].reshape(len(series), 2, -1)
     with np.errstate(divide="ignore", invalid="ignore"):

@@ -61,6 +61,15 @@ def test_importing_the_package_loads_no_heavy_library():
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
+def test_a_fit_does_not_wait_for_arviz():
+    script = (
+        "import sys, ppl_models as zoo; "
+        "zoo.LDA(2).fit(zoo.datasets.bars(20), zoo.Gibbs(2, 2, 1), chains=1, seed=0); "
+        "assert not {'arviz', 'arviz_stats'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_help_loads_no_library():
     script = (
         "import sys, ppl_models.cli as cli; assert 'predict' in cli.build_parser().format_help(); "
