@@ -66,7 +66,10 @@ def in_place(function: Callable[..., Any]) -> Any:
 
 
 def summing(function: Callable[..., Any]) -> Any:
-    """A kernel whose sums may be taken in any order, and so in vector registers."""
+    """A kernel whose sums may be taken in any order, and so in vector registers.
+
+    It must write to no array. If it did, the order would depend on where its arrays lie in memory.
+    """
     return kernel(function, fastmath={"contract", "reassoc"})
 
 

@@ -8,7 +8,7 @@ P(n = 0) is larger, and n varies more, than if their beliefs were independent.
 import numpy as np
 from scipy import special
 
-from inference.base.compiled import summing
+from inference.base.compiled import kernel
 
 
 def expected_tables(
@@ -27,7 +27,7 @@ def expected_tables(
     return filled
 
 
-@summing
+@kernel
 def _moments(
     row: np.ndarray, repeats: np.ndarray, beliefs: np.ndarray, counts: np.ndarray, prior: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from inference.base.compiled import in_place, inlined, summing
+from inference.base.compiled import in_place, inlined, kernel
 from inference.base.lanes import BLOCK, digamma, exp, largest, load, log, maximum, on_stack, store, total
 from inference.summing.bags import Bags, add_word_gradient, by_width, weigh_document
 from inference.summing.tokens import Priors
@@ -138,7 +138,7 @@ def fit_documents_for(fixed_width: int) -> Any:
     return fit_documents
 
 
-@summing
+@kernel
 def beliefs_of(
     bags: Bags, docs: np.ndarray, by_doc: np.ndarray, prior: np.ndarray, word_weights: np.ndarray
 ) -> np.ndarray:
@@ -153,8 +153,8 @@ def beliefs_of(
         _to_weights(shares, 0, width, np.sign(own))
         for word in bags.word[bags.starts[doc] : bags.starts[doc + 1]]:
             mass = np.float32(0)
-            for k in range(width):
-                mass += shares[k] * word_weights[word, k]
+            for k in range(0, width, BLOCK):
+                mass += total(load(shares, k, BLOCK) * load(word_weights, word * np.int64(width) + k, BLOCK))
             for k in range(width):
                 beliefs[at, k] = shares[k] * word_weights[word, k] / mass
             at += 1

@@ -8,7 +8,7 @@ other documents' counts. Each prior is credited with its share of each predictio
 import numpy as np
 
 from inference.backends.hypers.auxiliary import Auxiliary
-from inference.base.compiled import summing, uniform_at
+from inference.base.compiled import kernel, summing, uniform_at
 from inference.structure.graph import Table
 from inference.summing.bags import Bags
 from inference.summing.tokens import Priors
@@ -35,6 +35,14 @@ class LeftOut:
 
 
 @summing
+def _mass(shares: np.ndarray, fits: np.ndarray, per_count: np.ndarray) -> np.float32:
+    mass = np.float32(0)
+    for k in range(len(fits)):
+        mass += shares[k] * fits[k] * per_count[k]
+    return mass
+
+
+@kernel
 def _predict(
     bags: Bags,
     docs: np.ndarray,
@@ -56,11 +64,11 @@ def _predict(
         for seen in range(len(tokens)):
             pick = seen + int(np.float64(uniform_at(seed, seen)) * (len(tokens) - seen))
             entry, tokens[pick] = tokens[pick], tokens[seen]
-            word, row, mass = words[entry], min(words[entry], len(priors.words) - 1), zero
+            word, row = words[entry], min(words[entry], len(priors.words) - 1)
             eta, word_filled, repeats = priors.words[row], filled[1][row], np.float32(unseen[entry])
             for k in range(width):
                 fits[k] = max(by_word[word, k] - repeats * beliefs[offset + entry, k], zero) + eta[k]
-                mass += shares[k] * fits[k] * per_count[k]
+            mass = _mass(shares, fits, per_count)
             for k in range(width):
                 scale = per_count[k] / mass
                 doc_filled[k] += alpha[k] * fits[k] * scale

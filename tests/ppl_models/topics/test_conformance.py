@@ -57,6 +57,13 @@ def reference(name):
     return np.array(draws)
 
 
+@pytest.mark.parametrize("method", [zoo.SVI(draws=5), zoo.CVB0(draws=5)], ids=["SVI", "CVB0"])
+def test_learned_priors_repeat_to_the_last_bit_wherever_their_arrays_lie(method):
+    model = zoo.LDA(2, "learn", "learn")
+    first, *others = (model.fit(TINY, method, chains=2, seed=0).idata["posterior"] for _ in range(10))
+    assert all(each.equals(first) for each in others)
+
+
 @pytest.mark.parametrize(("name", "method"), PAIRS)
 def test_model_under_method(name, method, tmp_path):
     (model, refused), options = MODELS[name], METHODS[method]
