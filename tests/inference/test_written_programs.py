@@ -225,15 +225,16 @@ def test_a_program_may_take_sizes_and_masks_from_its_data():
         np.testing.assert_allclose(tree["posterior/mean"].mean(["chain", "draw"]), [0, 2], atol=0.06)
 
 
+def walk(y):
+    def step(last, seen):
+        level = numpyro.sample("level", dist.Normal(last, 1.0))
+        numpyro.sample("y", dist.Normal(level, 1.0), obs=seen)
+        return level, None
+
+    scan(step, 0.0, y)
+
+
 def test_a_continuous_unknown_may_stand_inside_scan():
-    def walk(y):
-        def step(last, seen):
-            level = numpyro.sample("level", dist.Normal(last, 1.0))
-            numpyro.sample("y", dist.Normal(level, 1.0), obs=seen)
-            return level, None
-
-        scan(step, 0.0, y)
-
     y, steps = np.array([1.0, 3.0, 2.0]), np.eye(3) - np.eye(3, k=-1)
     tree = zoo.infer(walk, {"y": y}, "nuts", chains=2, seed=0)
     expected = np.linalg.solve(steps.T @ steps + np.eye(3), y)

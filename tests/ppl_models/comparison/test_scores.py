@@ -10,6 +10,7 @@ from scipy import special, stats
 
 import ppl_models as zoo
 from tests.ppl_models.comparison.examples import FLIPS, QUICK, Distorted, coin, line
+from tests.zoo import clusters
 
 
 def scored(*arguments, **options):
@@ -46,17 +47,8 @@ def test_a_program_is_split_by_rows_and_differences_are_paired():
 
 
 def test_a_rows_hidden_draws_are_summed_out_with_every_constant():
-    def counts(ppl, n):
-        dist = ppl.distributions
-        weights = ppl.sample("weights", dist.Dirichlet(np.ones(2)))
-        with ppl.plate("cluster", 2):
-            rate = ppl.sample("rate", dist.Gamma(1.0, 0.1))
-        with ppl.plate("day", len(n)):
-            z = ppl.sample("z", dist.Categorical(weights))
-            ppl.sample("n", dist.Poisson(rate[z]), obs=n)
-
     new = np.array([0, 7, 20])
-    comparison = scored(counts, {"n": [1, 2, 0, 15, 22, 1]}, "em", held_out={"n": new}, chains=1)
+    comparison = scored(clusters, {"counts": [1, 2, 0, 15, 22, 1]}, "em", held_out={"counts": new}, chains=1)
     point = comparison.fits["em"]["posterior"].isel(chain=0, draw=0)
     expected = np.log(stats.poisson.pmf(new[:, None], point["rate"].values) @ point["weights"].values)
     np.testing.assert_allclose(comparison.pointwise["em"], expected, rtol=1e-5)

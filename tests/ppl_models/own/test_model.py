@@ -21,6 +21,7 @@ from inference.prediction.from_structure import StructureConditional
 from inference.reading.problem import Problem
 from inference.structure.graph import UnsupportedProgram
 from tests.inference.test_symmetry import blocks, links
+from tests.inference.test_written_programs import walk
 from tests.programs import SUMMABLE
 
 RNG = np.random.default_rng(0)
@@ -353,14 +354,6 @@ def test_a_size_taken_from_the_new_data_is_not_guessed_at():
 
 
 def test_new_units_whose_priors_are_tied_are_refused():
-    def walk(y):
-        def step(last, seen):
-            level = numpyro.sample("level", dist.Normal(last, 1.0))
-            numpyro.sample("y", dist.Normal(level, 1.0), obs=seen)
-            return level, None
-
-        scan(step, 0.0, y)
-
     fit = zoo.Model(walk).fit({"y": POINTS[:3]}, zoo.SVI(max_epochs=2, draws=5), chains=1, seed=0)
     with pytest.raises(UnsupportedProgram, match=r"'level'.*tied to each other"):
         fit.score({"y": POINTS[:5]})
