@@ -9,7 +9,7 @@ from scipy import sparse as scipy_sparse
 
 import ppl_models as zoo
 from inference.backends.gibbs import dense, plain, sparse
-from inference.backends.gibbs.factors import FactorGraph
+from inference.backends.gibbs.factors import DrawLinks
 from inference.backends.gibbs.sampler import choose_kernel
 from inference.backends.gibbs.stream import TokenStream
 from inference.prediction.forward import simulate
@@ -26,7 +26,7 @@ ALPHA, ETA = [0.1, 0.3, 2.5], [0.2, 0.1, 0.4]
 
 def build(module, structure, hidden):
     if hasattr(module, "PlainKernel"):
-        return module.PlainKernel(FactorGraph(structure), hidden)
+        return module.PlainKernel(DrawLinks(structure), hidden)
     kernel = getattr(module, "DenseKernel", None) or module.SparseKernel
     return kernel(TokenStream(TokenPattern.find(structure)), hidden)
 

@@ -40,7 +40,7 @@ class Variables(NamedTuple):
     factors: np.ndarray
 
 
-class FactorGraph:
+class DrawLinks:
     """Most of a kernel's memory, which a run's chains share."""
 
     def __init__(self, structure: Structure) -> None:

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inference.backends.gibbs.factors import FactorGraph, Factors, Variables
+from inference.backends.gibbs.factors import DrawLinks, Factors, Variables
 from inference.base.compiled import address_of, call_on_row, in_place, inlined
 from inference.structure.floors import LOG_ZERO, ZERO
 from inference.structure.graph import Arrays, Table
@@ -46,7 +46,7 @@ class _Rows(NamedTuple):
 
 
 class PlainKernel:
-    def __init__(self, graph: FactorGraph, hidden: Arrays) -> None:
+    def __init__(self, graph: DrawLinks, hidden: Arrays) -> None:
         self._graph, self._values = graph, graph.values(hidden)
         families = [table.family for table in graph.tables]
         widths = np.repeat([table.prior.shape[-1] for table in graph.tables], graph.n_rows)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from inference.backends.gibbs.dense import DenseKernel
-from inference.backends.gibbs.factors import FactorGraph
+from inference.backends.gibbs.factors import DrawLinks
 from inference.backends.gibbs.group import GroupKernel, GroupPattern
 from inference.backends.gibbs.plain import MOST_FACTORS, PlainKernel
 from inference.backends.gibbs.pruning import TRIALS_BETWEEN, Pruning
@@ -81,7 +81,7 @@ def choose_kernel(structure: Structure) -> partial[Any]:
     factors = sum(draw.size for draw in structure.incomplete)
     advice = "Use SVI or EM. For LDA, prune any word or document of 2^24 tokens or more."
     require_room("The plain Gibbs kernel's draws", factors, advice=advice, most=MOST_FACTORS)
-    return partial(PlainKernel, FactorGraph(structure))
+    return partial(PlainKernel, DrawLinks(structure))
 
 
 def random_start(structure: Structure, rng: np.random.Generator, has_warmup: bool = False) -> Arrays:
