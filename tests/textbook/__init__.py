@@ -1,0 +1,1 @@
+"""Homework models, written as a tutorial would write them, and answers that owe nothing to the package."""
