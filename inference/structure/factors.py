@@ -1,0 +1,187 @@
+"""Any program as a factor graph: tables of log weights over its hidden draws, which its other sites compute.
+
+    log p = the sum of the `terms` + the sum, over each factor's elements, of table[key, joint value]
+
+The elements of all hidden sites are numbered through, and their values are one vector, `hidden`. Continuous
+`values` go by site, in the program's own shapes. `xp` is NumPy or `jax.numpy`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from inference.structure.density import SiteLayout
+from inference.structure.families import Family
+from inference.structure.graph import Arrays, Formula
+
+type Values = Mapping[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """Elements of a site's log density, each of which reads a few hidden elements.
+
+    A site may be split into several factors, and the sites of a loop are joined into one. A factor reads no
+    hidden element if it only links data to a conjugate table.
+
+    Attributes:
+        sites: The sites whose log density it holds.
+        origin: For each element, the place of its site in `sites`, and its own in that site, flattened.
+        scope: For each element, the hidden elements that it reads, which all differ.
+        sizes: How many values each column of the scope has. Joint values are numbered in C order.
+        key: Each element's row of the table. Elements that are alike share one.
+        formula: The table, as joint values by keys.
+        reads: The continuous sites that the table depends on.
+        links: For each conjugate site, what one count at each place of the flattened table adds to its cells.
+        constants: Where a place is linked, the part of its log weight that no site enters; elsewhere NaN.
+    """
+
+    sites: tuple[str, ...]
+    origin: np.ndarray
+    scope: np.ndarray
+    sizes: tuple[int, ...]
+    key: np.ndarray
+    n_keys: int
+    formula: Formula
+    reads: frozenset[str]
+    links: Mapping[str, sparse.csr_array] = field(default_factory=dict)
+    constants: np.ndarray | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """That of its table: keys by joint values."""
+        return self.n_keys, math.prod(self.sizes)
+
+    @cached_property
+    def strides(self) -> np.ndarray:
+        return np.array([math.prod(self.sizes[i + 1 :]) for i in range(len(self.sizes))], np.int32)
+
+    def table(self, values: Values, xp: ModuleType = np) -> Any:
+        """Log weights, with -inf for what is impossible. Those places give no gradient."""
+        return self.formula(values, xp).T
+
+    def unlinked(self, values: Values, xp: ModuleType = np) -> Any:
+        """The table less all that conjugate sites give it. Their values are not used, but must be valid."""
+        if self.constants is None:
+            return self.table(values, xp)
+        is_own = np.isnan(self.constants)
+        return xp.where(is_own, self.table(values, xp), self.constants) if is_own.any() else self.constants
+
+    def places(self, hidden: np.ndarray) -> np.ndarray:
+        """Each element's place in the flattened table."""
+        return self.key.astype(int) * self.shape[1] + hidden[self.scope] @ self.strides
+
+    def counts(self, hidden: np.ndarray) -> np.ndarray:
+        """How many elements are at each place of the table."""
+        return np.bincount(self.places(hidden), minlength=math.prod(self.shape)).reshape(self.shape) * 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """A site's log density, element by element, that is not in a factor.
+
+    It reads hidden sites only if they are `tangled`, and then finds them among the values.
+    """
+
+    site: str
+    formula: Formula
+    reads: frozenset[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Conjugate:
+    """A site whose posterior, given all the others, is its prior's cells plus the linked counts.
+
+    `prior` gives the cells, in `shape`: the site's rows, and the family's cells. A Beta is `binary`.
+    """
+
+    site: str
+    family: Family
+    shape: tuple[int, ...]
+    binary: bool
+    prior: Formula
+    reads: frozenset[str]
+
+    def as_table(self, value: Any, xp: ModuleType = np) -> Any:
+        """The site's value as its family holds it."""
+        return xp.stack([1 - value, value], -1) if self.binary else value
+
+    def as_site(self, table: Any) -> Any:
+        return table[..., 1] if self.binary else table
+
+
+@dataclass(frozen=True, eq=False)
+class Standardised:
+    """A Gaussian site whose centre or spread is unknown. Both broadcast to it; a vector's is a Cholesky factor."""
+
+    loc: Formula
+    scale: Formula
+    reads: frozenset[str]
+    is_vector: bool
+
+
+@dataclass(frozen=True, eq=False)
+class FactorGraph:
+    """Sites are in the program's order. The prior of each conjugate site is also among the `terms`.
+
+    Attributes:
+        continuous: The unknowns, and the `param` sites.
+        supports: For each of those, NumPyro's constraint at the values of the sites before it.
+        fixed: The values that the program gives its `param` sites.
+        hidden_sites: Those whose elements are numbered. One that no factor reads is masked out.
+        tangled: Hidden sites that no table can hold, each with the reason. All that reads them is a term.
+    """
+
+    continuous: Mapping[str, SiteLayout]
+    supports: Mapping[str, Callable[[Values], Any]]
+    fixed: Arrays
+    hidden_sites: Mapping[str, SiteLayout]
+    factors: tuple[Factor, ...]
+    terms: tuple[Term, ...]
+    conjugates: Mapping[str, Conjugate]
+    gaussians: Mapping[str, Standardised]
+    tangled: Mapping[str, str]
+
+    @cached_property
+    def spans(self) -> dict[str, slice]:
+        """Each hidden site's part of `hidden`."""
+        return spans_of(self.hidden_sites)
+
+    @cached_property
+    def n_values(self) -> np.ndarray:
+        """Of each hidden element. Zero if they cannot be listed."""
+        sites = self.hidden_sites.values()
+        return np.repeat([s.n_values for s in sites], [math.prod(s.shape) for s in sites]).astype(np.int32)
+
+    def by_site(self, hidden: Any, names: Collection[str] | None = None) -> dict[str, Any]:
+        names = self.hidden_sites if names is None else names
+        return {name: hidden[self.spans[name]].reshape(self.hidden_sites[name].shape) for name in names}
+
+    def joined(self, sites: Arrays) -> np.ndarray:
+        """The inverse of `by_site`."""
+        return np.concatenate([[], *(np.ravel(sites[name]) for name in self.hidden_sites)]).astype(np.int32)
+
+    def hidden_read_by(self, factor: Factor) -> list[str]:
+        ends, names = [span.stop for span in self.spans.values()], list(self.spans)
+        is_read = np.bincount(np.searchsorted(ends, factor.scope.ravel(), "right"))
+        return [names[i] for i in np.flatnonzero(is_read)]
+
+    def log_joint(self, values: Values, hidden: np.ndarray) -> float:
+        given = {**self.fixed, **values, **self.by_site(hidden, self.tangled)}
+        return float(
+            sum(np.sum(term.formula(given, np)) for term in self.terms)
+            + sum(np.ravel(each.table(given))[each.places(hidden)].sum() for each in self.factors)
+        )
+
+
+def spans_of(sites: Mapping[str, SiteLayout]) -> dict[str, slice]:
+    ends = np.cumsum([0, *(math.prod(site.shape) for site in sites.values())]).tolist()
+    return {name: slice(*ends[i : i + 2]) for i, name in enumerate(sites)}
