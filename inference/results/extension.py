@@ -39,7 +39,8 @@ def snapshot_of(earlier: xr.DataTree, plan: Plan, chain: int) -> Arrays | None:
 
     def group(name: str) -> Arrays:
         return {
-            str(key): values.values[chain].copy() for key, values in group_variables(earlier, name).items()
+            str(key): values.values[chain, ...].copy()
+            for key, values in group_variables(earlier, name).items()
         }
 
     state, means, draws = group("last_state"), group("posterior_mean"), group("posterior")
@@ -50,8 +51,7 @@ def snapshot_of(earlier: xr.DataTree, plan: Plan, chain: int) -> Arrays | None:
         # A record holds its draws under the chain's first labels, and its sums under its present ones.
         order = state[f"as_drawn.{i}"]
         labels.permute(means, np.argsort(state[f"order.{i}"][order]))
-        for draw in range(len(state["stored_steps"])):
-            labels.permute({name: values[draw, ...] for name, values in draws.items()}, np.argsort(order))
+        labels.permute(draws, np.argsort(order), n_leading=1)
     _, _, n_summed, n_offered, *_ = state["counters"]
     n_stored = len(state["stored_steps"])
     n_kept = min(n_stored, n_offered * plan.kept // plan.asked)

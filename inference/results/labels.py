@@ -3,15 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from inference.base.compiled import kernel
 from inference.structure.graph import Arrays, Draw, Structure, Table, Variable
 from inference.structure.site_values import as_tables, is_split, sites_of
 from inference.structure.symmetry import VALUES, Move, renumbered, symmetries
 
+CELLS_PER_PART = 2**18
 TIE_BREAK = 1e-6
+ROUNDING = 1e-6
 LEAST_ERROR = 1e-3
 """Of a site's size: what stands for its posterior spread where it has none, as in a point estimate."""
 
@@ -28,40 +32,62 @@ class ExchangeableLabels:
     unmatched: tuple[Move, ...]
     """The axes of other labels, which are matched after these."""
     draw: Draw | None
-    """None in a program that is not tables and draws, whose labels are matched between chains only."""
+    """None in a program that is not tables and draws."""
 
     @property
     def dim(self) -> str:
         if self.draw and self.draw.table.name in self.voters:
             return self.draw.table.dims[-1]
-        named = [self.voters[name].dims[axis] for name, axis in self._votes if axis != VALUES]
+        named = [self.voters[name].dims[axis] for name, axis in self.votes if axis != VALUES]
         return min(named, key=lambda dim: "_dim_" in dim, default=f"{self.axes[0][0]}_value")
 
-    def permute(self, tables: Arrays, order: np.ndarray) -> None:
-        """Put label `order[i]` in place `i`."""
+    def renumbered(self, name: str, values: np.ndarray, order: np.ndarray) -> np.ndarray:
+        """An unknown with label `order[i]` in place `i`."""
+        if np.any(order != np.arange(len(order))):
+            for axis in (axis for site, axis in self.axes if site == name):
+                values = renumbered(values, axis, order)
+        return values
+
+    def permute(self, tables: Arrays, order: np.ndarray, n_leading: int = 0, n_summed: int = 1) -> None:
+        """The same for all the unknowns, in place. They may have axes in front, or be sums of steps."""
         if np.any(order != np.arange(len(order))):
             for name, axis in self.axes:
-                tables[name][...] = renumbered(tables[name], axis, order)
+                for part in _parts(tables[name]) if n_leading else [tables[name]]:
+                    part[...] = (
+                        n_summed - part if axis == VALUES else renumbered(part, axis + n_leading, order)
+                    )
+
+    def permute_each(self, tables: Arrays, orders: np.ndarray) -> None:
+        """With an order for each of the steps along their first axis. The arrays must be contiguous."""
+        if np.any(orders != np.arange(orders.shape[1])):
+            for name, axis in self.axes:
+                values = tables[name]
+                if axis == VALUES:
+                    values[orders[:, 0] == 1] = 1 - values[orders[:, 0] == 1]
+                elif values.shape[axis + 1] > 1:
+                    rows = values.reshape(len(values), -1, *values.shape[axis + 1 :])
+                    _permute_each(rows.reshape(*rows.shape[:3], -1), np.ascontiguousarray(orders))
 
     def match(
         self,
         tables: Arrays,
         reference: Arrays,
         n_summed: int = 0,
-        variances: Mapping[str, float] | None = None,
+        variances: Mapping[str, Any] | None = None,
     ) -> np.ndarray:
         """The order that makes `tables` most like `reference`. In a chain, they are sums of `n_summed` terms.
 
         Tables are compared by the Hellinger affinity of what they draw. Any other site is compared by its
-        squared distance, over its posterior variance.
+        squared distance, over its posterior variance, which may be given for each cell.
         """
 
         def likeness(own: Arrays, sorted_axes: tuple[Move, ...]) -> np.ndarray:
             total = np.zeros((len(self.kinds),) * 2)
-            for name, axis in self._votes:
+            for name, axis in self.votes:
                 others = [each for site, each in sorted_axes if site == name and each not in (axis, VALUES)]
                 first, second = (_by_label(each[name], axis, others) for each in (reference, own))
-                total += _likeness(self.voters[name], first, second, n_summed, (variances or {}).get(name, 0))
+                variance = _by_entry((variances or {}).get(name, 0.0), axis, others)
+                total += _likeness(self.voters[name], first, second, n_summed, variance)
             return total
 
         def score(order: np.ndarray) -> float:
@@ -75,7 +101,7 @@ class ExchangeableLabels:
         # Labels that are just alike, as empty ones are, keep their order whatever the rounding.
         scores += TIE_BREAK * np.outer(as_drawn, as_drawn) / len(as_drawn) ** 2
         order = linear_sum_assignment(scores, maximize=True)[1]
-        if len(dict(self._votes)) == len(self._votes) or (n_summed and np.all(order == as_drawn)):
+        if len(dict(self.votes)) == len(self.votes) or (n_summed and np.all(order == as_drawn)):
             return order
         # With labels on two axes of one table, as in a block model, sorting can hide what links them.
         swaps = [pair for pair in combinations(range(len(order)), 2) if allowed[pair]]
@@ -101,7 +127,7 @@ class ExchangeableLabels:
         return order
 
     @property
-    def _votes(self) -> list[Move]:
+    def votes(self) -> list[Move]:
         return [move for move in self.axes if move[0] in self.voters]
 
 
@@ -152,6 +178,25 @@ def matched_sites(
     return sites
 
 
+def _parts(values: np.ndarray) -> list[np.ndarray]:
+    """Views along the first axis, so that a copy of one takes little memory."""
+    return np.array_split(values, max(1, min(len(values), values.size // CELLS_PER_PART)))
+
+
+@kernel
+def _permute_each(values: np.ndarray, orders: np.ndarray) -> None:
+    """`values` is steps, what comes before the labels, the labels, and what comes after them."""
+    held = np.empty((orders.shape[1], values.shape[3]), values.dtype)
+    for step in range(len(values)):
+        for before in range(values.shape[1]):
+            for label in range(len(held)):
+                for after in range(held.shape[1]):
+                    held[label, after] = values[step, before, np.uint64(orders[step, label]), after]
+            for label in range(len(held)):
+                for after in range(held.shape[1]):
+                    values[step, before, label, after] = held[label, after]
+
+
 def _swapped(order: np.ndarray, first: int, second: int) -> np.ndarray:
     order = order.copy()
     order[[first, second]] = order[[second, first]]
@@ -164,13 +209,22 @@ def _by_label(values: np.ndarray, axis: int, sorted_axes: list[int]) -> np.ndarr
     return np.stack([1 - values, values]) if axis == VALUES else values.swapaxes(axis, 0)
 
 
+def _by_entry(variance: Any, axis: int, sorted_axes: list[int]) -> Any:
+    """The variances of an unknown's cells, averaged over labels and laid out as one label's entries."""
+    if np.ndim(variance) == 0:
+        return variance
+    pooled = variance.mean(tuple({axis, *sorted_axes} - {VALUES}), keepdims=True)
+    return _by_label(np.broadcast_to(pooled, variance.shape), axis, [])[-1].ravel()
+
+
 def _likeness(
-    variable: Variable, reference: np.ndarray, own: np.ndarray, n_summed: int, variance: float
+    variable: Variable, reference: np.ndarray, own: np.ndarray, n_summed: int, variance: Any
 ) -> np.ndarray:
     """Of each of the reference's labels to each of one's own. Both have their labels first."""
     first, second = (each.reshape(len(each), -1) for each in (reference, own))
     if isinstance(variable, Table):
         return variable.family.affinity(first, second, n_summed)
     first, second = first.astype(float), second.astype(float) / max(n_summed, 1)
-    scale = np.fmax(variance, (LEAST_ERROR * np.abs(first).max()) ** 2) or 1.0
-    return (first - first.mean()) @ (second - first.mean()).T / scale
+    least = ROUNDING if np.any(variance > 0) else LEAST_ERROR
+    scale = np.fmax(variance, (least * np.abs(first).max()) ** 2 or 1.0)
+    return (first - first.mean(axis=0)) / scale @ (second - first.mean(axis=0)).T

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from array import array
 from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from inference.base.compiled import in_place
 from inference.base.snapshots import part_of, under
+from inference.results.following import Follower, Watch
 from inference.results.labels import exchangeable_labels
+from inference.results.traces import Traces
 from inference.structure.estimates import Estimates, RunningSum
 from inference.structure.graph import Arrays, Structure, UnsupportedProgram
 from inference.summing.enumeration import Enumeration
@@ -17,6 +22,16 @@ from inference.summing.rows import RowSummation, by_unit
 
 N_PROBES = 8
 MOST_PROBE_WORK = 2**22
+
+
+class Steps(NamedTuple):
+    """Some consecutive steps of a chain. Each array has them on its first axis."""
+
+    statistics: dict[str, np.ndarray]
+    means: Arrays
+    """For each unknown, its conditional mean or its value."""
+    draw: Callable[[np.ndarray], Arrays]
+    """Draws of the unknowns at some places among the steps."""
 
 
 class Plan:
@@ -40,6 +55,10 @@ class Plan:
         self.match_every = _steps_between_matches(
             structure, cells, max((len(each.kinds) for each in self.labels), default=0)
         )
+
+    @cached_property
+    def watch(self) -> Watch:
+        return Watch(self.labels)
 
 
 def fits_plan(snapshot: Arrays, plan: Plan) -> bool:
@@ -70,14 +89,16 @@ class Record:
     def __init__(self, plan: Plan, chain: int) -> None:
         self._plan = plan
         self.draws = {name: draws[chain] for name, draws in plan.draws.items()}
-        self.traces: dict[str, list] = defaultdict(list)
-        self.stored_steps: list[int] = []
+        self.traces = Traces()
+        self.stored_steps = array("q")
         """For each stored draw, its place in the traces."""
         self.n_steps = 0
         self.switches = [0] * len(plan.labels)
         self.converged = True
         """Whether an optimiser met its stopping rule."""
         self._orders = [np.arange(len(labels.kinds)) for labels in plan.labels]
+        """From the chain's present labels, which its sums have, to its first ones, which its draws have."""
+        self._follower: Follower | None = None
         self._sums: dict[str, RunningSum] = {}
         self._n_summed = self._n_offered = 0
         self.position = 0
@@ -109,6 +130,7 @@ class Record:
         return (
             {"counters": np.array(counters), "stored_steps": np.array(self.stored_steps, int)}
             | under("order", {str(i): order for i, order in enumerate(self._orders)})
+            | ({"following": self._follower.memory.copy()} if self._follower else {})
             | under("chain", self.state())
         )
 
@@ -118,7 +140,7 @@ class Record:
             | {"is_finished": np.array(self.is_finished)}
             | under("draws", {name: draws[: len(self.stored_steps)] for name, draws in self.draws.items()})
             | under("sums", {name: total.peek() for name, total in self._sums.items()})
-            | under("traces", {name: np.array(trace) for name, trace in self.traces.items()})
+            | under("traces", dict(self.traces))
         )
 
     def restore(self, snapshot: Arrays) -> None:
@@ -128,9 +150,20 @@ class Record:
         counters = snapshot["counters"].tolist()
         self.position, self.n_steps, self._n_summed, self._n_offered, converged, *self.switches = counters
         self.converged, self.is_finished = bool(converged), bool(snapshot["is_finished"])
-        self.stored_steps, self.state = snapshot["stored_steps"].tolist(), part_of(snapshot, "chain").copy
+        self.stored_steps = array("q", snapshot["stored_steps"].astype(np.int64).tobytes())
+        self.state = part_of(snapshot, "chain").copy
         self._orders = [snapshot[f"order.{i}"] for i in range(len(self._orders))]
-        self.traces |= {name: list(trace) for name, trace in part_of(snapshot, "traces").items()}
+        if any(
+            not np.array_equal(np.sort(order), np.arange(len(labels.kinds)))
+            for labels, order in zip(self._plan.labels, self._orders, strict=True)
+        ):
+            raise ValueError("The saved order of a chain's labels is damaged.")
+        if "following" in snapshot:
+            self._follower = Follower(self._plan.watch)
+            self._follower.memory[:] = snapshot["following"]
+        self.traces = Traces()
+        for name, trace in part_of(snapshot, "traces").items():
+            self.traces.extend(name, trace)
         for name, draws in part_of(snapshot, "draws").items():
             self.draws[name][: len(draws)] = draws
         self._sums = {name: RunningSum(np.asarray(each)) for name, each in part_of(snapshot, "sums").items()}
@@ -149,16 +182,19 @@ class Record:
     def trace(self, statistics: Mapping[str, float], means: Estimates) -> None:
         """Note one step's label-free quantities."""
         for name, value in statistics.items():
-            self.traces[name].append(value)
+            self.traces.extend(name, [value])
         if self._plan.probes:
             probes = self._plan.probes.log_likelihood(
                 lambda table, index: means[table.name].natural_at(index)
             )
-            self.traces["probe_log_likelihood"].append(probes)
+            self.traces.extend("probe_log_likelihood", [probes])
         self.n_steps += 1
 
     def average(self, means: Estimates) -> None:
         """Match one step's conditional means with the running means, and add them in."""
+        if self._plan.structure.density:
+            self._average_steps({name: mean.dense()[None] for name, mean in means.items()})
+            return
         if not self._sums:
             self._sums = {name: mean.empty_sum() for name, mean in means.items()}
         elif self._plan.labels and self._n_summed % self._plan.match_every == 0:
@@ -170,14 +206,55 @@ class Record:
     def _follow_labels(self, means: Arrays) -> None:
         """The sums take the chain's present labels, and the orders lead back to its first ones."""
         for i, labels in enumerate(self._plan.labels):
-            if not labels.draw:
-                continue
             sums = {name: total.dense() for name, total in self._sums.items()}
             order = labels.match(sums, means, self._n_summed)
             if np.any(order != np.arange(len(order))):
                 labels.permute(sums, order)
                 self._orders[i] = np.argsort(order)[self._orders[i]]
                 self.switches[i] += 1
+
+    def take(self, steps: Steps, offered: np.ndarray, must_store: bool = False) -> None:
+        """`trace`, `average` and `offer` for many steps, of which those at some places are draws asked for.
+
+        The result does not depend on how a chain's steps are divided between calls.
+        """
+        for name, values in steps.statistics.items():
+            self.traces.extend(name, values)
+        n_steps = len(next(iter((steps.statistics or steps.means).values())))
+        orders = self._average_steps(steps.means) if steps.means else []
+        self.n_steps += n_steps
+        n_stored, number = len(self.stored_steps), np.arange(len(offered) + 1)
+        room = (self._n_offered + number) * self._plan.kept // self._plan.asked
+        places = offered if must_store else offered[np.diff(np.clip(room, n_stored, n_stored + number)) > 0]
+        self._n_offered += len(offered)
+        if len(places):
+            stored = {name: draws[n_stored : n_stored + len(places)] for name, draws in self.draws.items()}
+            for name, values in steps.draw(places).items():
+                stored[name][...] = values
+            for labels, own in zip(self._plan.labels, orders, strict=True):
+                labels.permute_each(stored, own if len(places) == n_steps else own[places])
+            self.stored_steps.frombytes((self.n_steps - n_steps + places).astype(np.int64).tobytes())
+
+    def _average_steps(self, means: Arrays) -> list[np.ndarray]:
+        """Add steps to the running means. Gives the orders from each to the chain's first labels."""
+        means = {name: np.array(values, float, order="C") for name, values in means.items()}
+        self._sums = self._sums or {name: RunningSum(np.zeros(x.shape[1:])) for name, x in means.items()}
+        sums, orders = {name: total.dense() for name, total in self._sums.items()}, []
+        if self._plan.labels:
+            self._follower = self._follower or Follower(self._plan.watch)
+            orders = self._follower.follow(means, self._n_summed, self._orders)
+        for i, (labels, own) in enumerate(zip(self._plan.labels, orders, strict=True)):
+            if n_switches := _count_changes(self._orders[i], own):
+                to_last = np.argsort(own[-1])
+                labels.permute(sums, self._orders[i][to_last], n_summed=self._n_summed)
+                labels.permute_each(means, own[:, to_last])
+                self._orders[i] = own[-1].copy()
+                self.switches[i] += n_switches
+        for name, values in means.items():
+            total = self._sums[name].values = np.asarray(sums[name], order="C")
+            _add_rows(total.reshape(-1), values.reshape(len(values), -1))
+        self._n_summed += len(next(iter(means.values()), ()))
+        return orders
 
     def offer(self, draw: Callable[[], Arrays]) -> None:
         """One of the draws asked for. Those that fit the budget are made and stored, evenly spaced."""
@@ -195,3 +272,22 @@ class Record:
     def _relabel(self, tables: Arrays) -> None:
         for labels, order in zip(self._plan.labels, self._orders, strict=True):
             labels.permute(tables, order)
+
+
+@in_place
+def _add_rows(total: np.ndarray, rows: np.ndarray) -> None:
+    """One by one, so that the rounding does not depend on how many come at a time."""
+    for row in range(len(rows)):
+        for cell in range(len(total)):
+            total[cell] += rows[row, cell]
+
+
+@in_place
+def _count_changes(before: np.ndarray, rows: np.ndarray) -> int:
+    n_changes = 0
+    for row in range(len(rows)):
+        differs = False
+        for cell in range(len(before)):
+            differs |= rows[row, cell] != (rows[row - 1, cell] if row else before[cell])
+        n_changes += differs
+    return n_changes

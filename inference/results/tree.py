@@ -13,6 +13,8 @@ from inference.results.record import Plan, Record
 from inference.structure.graph import Arrays
 from inference.structure.site_values import as_sites, site_variables
 
+DRAWS_FOR_SPREAD = 200
+
 
 def build_tree(
     plan: Plan, records: Sequence[Record], objective: str, observed: Observed, coords: Mapping[str, Any]
@@ -43,7 +45,7 @@ def build_tree(
         return {name: ((*lead, *site.dims), shown[name]) for name, site in sites.items()}
 
     traces = {name: _stack([record.traces[name] for record in records]) for name in records[0].traces}
-    stored = np.array([record.stored_steps[:n_draws] for record in records])
+    stored = np.stack([np.array(record.stored_steps)[:n_draws] for record in records])
     groups = {
         "posterior": tables(draws, "chain", "draw"),
         "sample_stats": {
@@ -96,7 +98,7 @@ def _match_chains(
     report: dict[str, Any] = {}
     as_drawn: Arrays = {}
     for i, labels in enumerate(plan.labels):
-        variances = {} if labels.draw else {name: draws[name][best].var(0).mean() for name, _ in labels.axes}
+        variances = {} if labels.draw else {name: _variance_within(draws[name]) for name, _ in labels.axes}
         orders = as_drawn[str(i)] = np.empty((len(records), len(labels.kinds)), int)
         for chain in sorted(range(len(records)), key=lambda chain: chain != best):
             own = _of_chain(means, chain)
@@ -105,18 +107,28 @@ def _match_chains(
                 if chain == best
                 else labels.match(own, _of_chain(means, best), variances=variances)
             )
-            n_draws = len(next(iter(draws.values()))[chain])
-            for tables in [own, *(_of_chain(draws, chain, draw) for draw in range(n_draws))]:
-                labels.permute(tables, orders[chain])
+            labels.permute(own, orders[chain])
+            labels.permute(_of_chain(draws, chain), orders[chain], n_leading=1)
         report[f"{labels.dim}_as_drawn"] = ("chain", labels.dim), orders
         report[f"{labels.dim}_switches"] = "chain", [record.switches[i] for record in records]
     return report, as_drawn
 
 
-def _stack(traces: list[list]) -> np.ndarray:
+def _variance_within(draws: np.ndarray) -> np.ndarray:
+    """Of each cell within a chain, averaged over the chains."""
+    return np.mean(
+        [own[:: 1 + len(own) // DRAWS_FOR_SPREAD].var(axis=0, dtype=float) for own in draws], axis=0
+    )
+
+
+def _stack(traces: list[np.ndarray]) -> np.ndarray:
     """A trace that ended early repeats its last value; `chains.steps` has its true length."""
     length = max(map(len, traces))
-    return np.array([trace + trace[-1:] * (length - len(trace)) for trace in traces])
+    return np.stack([_padded(trace, length) for trace in traces])
+
+
+def _padded(trace: np.ndarray, length: int) -> np.ndarray:
+    return trace if len(trace) == length else trace.take(np.arange(length), axis=0, mode="clip")
 
 
 def labelled(

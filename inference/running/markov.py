@@ -1,9 +1,12 @@
-"""The loop that every Markov chain runs."""
+"""The loops that Markov chains run: a step at a time where steps are long, and in batches where not."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
+import numpy as np
+
 from inference.results.record import Record
+from inference.results.record import Steps as Steps
 from inference.running.chains import Chain
 from inference.structure.estimates import Estimates
 from inference.structure.graph import Arrays
@@ -52,3 +55,33 @@ def markov_chain(
         if not record.stored_steps:
             observe()
             record.store(state.draw())
+
+
+def batched_chain(
+    advance: Callable[[int, int], Steps | None],
+    batch: int,
+    warmup: int,
+    draws: int,
+    thin: int,
+    record: Record,
+    snapshot: Callable[[], Arrays],
+) -> Chain:
+    """`advance(first, n)` takes up to `batch` steps, counted from zero. It may give None in the warm-up.
+
+    No call straddles the end of the warm-up. The path must not depend on how the steps are divided, and the
+    state must be built from `record.state()` where that is not empty.
+    """
+    total, done = warmup + draws * thin, record.position
+    try:
+        yield done / total
+        while done < total:
+            n_steps = min(batch, (warmup if done < warmup else total) - done)
+            steps = advance(done, n_steps)
+            if steps is not None and done >= warmup:
+                record.take(steps, np.arange((warmup - done - 1) % thin, n_steps, thin))
+            done += n_steps
+            record.pause(done, snapshot)
+            yield n_steps / total
+    except GeneratorExit:
+        if not record.stored_steps and (steps := advance(max(done, warmup), 1)) is not None:
+            record.take(steps, np.zeros(1, int), must_store=True)

@@ -1,0 +1,187 @@
+"""Following labels along a chain, many steps in each compiled call.
+
+It is the online k-means of Celeux (1998). Each step is numbered so that it lies nearest to the mean of those
+before it, by trading two labels at a time. Each entry is measured in its own spread, so units do not matter.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from inference.base.compiled import in_place, inlined
+from inference.results.labels import ExchangeableLabels
+from inference.structure.graph import Arrays
+from inference.structure.symmetry import VALUES
+
+MOST_ENTRIES = 512
+"""Of each unknown, for each label. Those that are watched are evenly spaced."""
+WORK_PER_STEP = 2**16
+"""Labels of large tables barely move, so these are compared only every few steps."""
+MOST_STEPS_BETWEEN = 50
+LEAST_RELATIVE_VARIANCE = 1e-12
+LEAST_GAIN = 1e-9
+u = np.uint64
+
+
+class _Trades(NamedTuple):
+    """Every pair of labels that may trade places. All sets of labels are numbered end to end."""
+
+    pairs: np.ndarray
+    cells: np.ndarray
+    """Those of each label, from its `start`. Two labels' lists correspond."""
+    start: np.ndarray
+    n_alone: np.ndarray
+    """How many of a label's cells come first, which no other axis of the same labels runs through."""
+    entry: np.ndarray
+    """For each cell: those that differ only in their labels are one entry, and share a spread."""
+
+
+class Watch:
+    """The cells by which a run's chains follow their labels."""
+
+    def __init__(self, sets: Sequence[ExchangeableLabels]) -> None:
+        self.sets, voters = sets, sets[0].voters
+        axes: dict[str, set[int]] = {}
+        for name, axis in (move for labels in sets for move in labels.votes if move[1] != VALUES):
+            axes.setdefault(name, set()).add(axis)
+        self.watched = {name: _watched(voters[name].shape, sorted(own)) for name, own in axes.items()}
+        self.numbers, entries, self.size, self.n_entries = {}, [np.zeros(0, int)], 0, 0
+        for name, cells in self.watched.items():
+            self.numbers[name] = self.size + np.arange(cells.size).reshape(cells.shape)
+            shape = [1 if axis in axes[name] else n for axis, n in enumerate(cells.shape)]
+            entry = self.n_entries + np.arange(math.prod(shape)).reshape(shape)
+            entries.append(np.broadcast_to(entry, cells.shape).ravel())
+            self.size, self.n_entries = self.size + cells.size, self.n_entries + entry.size
+        self.ends = np.cumsum([len(labels.kinds) for labels in sets])
+        self.trades = self._trades(np.concatenate(entries))
+        work = np.diff(self.trades.start)[self.trades.pairs[:, 0]].sum()
+        self.every = int(np.clip(work // WORK_PER_STEP, 1, MOST_STEPS_BETWEEN))
+
+    def _trades(self, entry: np.ndarray) -> _Trades:
+        pairs, cells, n_alone = [], [], []
+        for labels, end in zip(self.sets, self.ends, strict=True):
+            size, kinds = len(labels.kinds), labels.kinds
+            votes = [move for move in labels.votes if move[1] != VALUES]
+            names = [move[0] for move in votes]
+            alone, crossed = ([np.zeros((size, 0), int)] for _ in range(2))
+            for name, axis in votes:
+                own = np.moveaxis(self.numbers[name], axis, 0)[:size].reshape(size, -1)
+                (alone if names.count(name) == 1 else crossed).append(own)
+            cells += list(np.hstack(alone + crossed))
+            n_alone += [np.hstack(alone).shape[1]] * size
+            pairs.append(end - size + np.argwhere(np.triu(kinds[:, None] == kinds, 1)))
+        start = np.cumsum([0, *map(len, cells)])
+        return _Trades(np.vstack(pairs).copy("C"), np.concatenate(cells), start, np.array(n_alone), entry)
+
+
+def _watched(shape: tuple[int, ...], label_axes: list[int]) -> np.ndarray:
+    """Flat places in an unknown. The label axes stay whole and where they are, and the others become one."""
+    places, front = np.arange(math.prod(shape)).reshape(shape), range(len(label_axes))
+    by_label = np.moveaxis(places, label_axes, front)
+    n_entries = math.prod(by_label.shape[len(front) :])
+    if n_entries <= MOST_ENTRIES:
+        return places
+    some = by_label.reshape(*by_label.shape[: len(front)], -1)
+    some = some[..., np.arange(MOST_ENTRIES) * n_entries // MOST_ENTRIES]
+    return np.moveaxis(some.reshape(some.shape + (1,) * (len(shape) - some.ndim)), front, label_axes)
+
+
+class Follower:
+    """One chain's memory of where its labels have lain."""
+
+    def __init__(self, watch: Watch) -> None:
+        self._watch = watch
+        self.memory = np.zeros(1 + watch.size + watch.n_entries)
+        """How many steps it has seen, their mean, and each entry's sum of squares."""
+
+    def follow(self, means: Arrays, first: int, orders: list[np.ndarray]) -> list[np.ndarray]:
+        """For each set of labels, the order that leads from each step back to the chain's first labels.
+
+        `first` is the number of the first of these steps, and `orders` are those of the step before it.
+        """
+        watch, n_steps = self._watch, len(next(iter(means.values())))
+        due = slice(-first % watch.every, None, watch.every)
+        starts = np.r_[0, watch.ends[:-1]]
+        order = np.concatenate([start + own for start, own in zip(starts, orders, strict=True)])
+        found = np.tile(order, (1 + len(range(n_steps)[due]), 1))
+        if len(found) > 1:
+            steps, place = np.empty((len(found) - 1, watch.size)), np.empty(watch.size, int)
+            for name, cells in watch.watched.items():
+                numbers, values = watch.numbers[name], means[name][due].reshape(len(steps), -1)
+                own = slice(numbers.flat[0], numbers.flat[-1] + 1)
+                steps[:, own] = values if cells.size == values.shape[1] else values[:, cells.ravel()]
+                for labels, own_order in zip(watch.sets, orders, strict=True):
+                    numbers = labels.renumbered(name, numbers, own_order)
+                place[own] = numbers.ravel()
+            scratch = np.empty(watch.size), np.empty(watch.n_entries)
+            _follow(steps, watch.trades, self.memory, place, order, found[1:], *scratch)
+        latest = (np.arange(n_steps) + watch.every - due.start) // watch.every
+        found = found[1:] if watch.every == 1 else found[latest]
+        return [found[:, start:end] - start for start, end in zip(starts, watch.ends, strict=True)]
+
+
+@inlined
+def _swap(values: np.ndarray, first: int, second: int) -> None:
+    values[u(first)], values[u(second)] = values[u(second)], values[u(first)]
+
+
+@in_place
+def _follow(
+    steps: np.ndarray,
+    trades: _Trades,
+    memory: np.ndarray,
+    place: np.ndarray,
+    order: np.ndarray,
+    found: np.ndarray,
+    x: np.ndarray,
+    weight: np.ndarray,
+) -> None:
+    """`place` says where each cell of the mean is in a step as drawn, and `x` is a step so renumbered."""
+    pairs, cells, start, n_alone, entry = trades
+    mean, squares = memory[1 : 1 + len(x)], memory[1 + len(x) :]
+
+    def gain(one: int, other: int) -> float:
+        return (x[u(other)] - x[u(one)]) * (mean[u(one)] - mean[u(other)]) * weight[u(entry[u(one)])]
+
+    def trade_if_nearer(a: int, b: int) -> bool:
+        own, other, total = start[u(a)], start[u(b)], 0.0
+        alone, size = n_alone[u(a)], start[u(a + 1)] - own
+        for i in range(alone):
+            total += gain(cells[u(own + i)], cells[u(other + i)])
+        # Where two axes cross, the second trade acts on the result of the first.
+        for i in range(alone, size):
+            total += gain(cells[u(own + i)], cells[u(other + i)])
+            _swap(x, cells[u(own + i)], cells[u(other + i)])
+        for i in range(size - 1, alone - 1, -1):
+            _swap(x, cells[u(own + i)], cells[u(other + i)])
+        if not total > LEAST_GAIN:
+            return False
+        for i in range(size):
+            _swap(x, cells[u(own + i)], cells[u(other + i)])
+            _swap(place, cells[u(own + i)], cells[u(other + i)])
+        _swap(order, a, b)
+        return True
+
+    for step in range(len(steps)):
+        # The spread includes this step, which bounds what an outlier can weigh.
+        for e in range(len(weight)):
+            weight[e] = squares[e] + 1e-300
+        for c in range(len(x)):
+            x[c] = steps[step, u(place[c])]
+            weight[u(entry[c])] += (x[c] - mean[c]) ** 2 + LEAST_RELATIVE_VARIANCE * memory[0] * mean[c] ** 2
+        for e in range(len(weight)):
+            weight[e] = 1 / weight[e]
+        pair = n_tried = 0
+        while n_tried < len(pairs):
+            n_tried = 1 if trade_if_nearer(pairs[pair, 0], pairs[pair, 1]) else n_tried + 1
+            pair = pair + 1 if pair + 1 < len(pairs) else 0
+        memory[0] += 1
+        share = 1 / memory[0]
+        for c in range(len(x)):
+            gap = x[c] - mean[c]
+            mean[c] += share * gap
+            squares[u(entry[c])] += (1 - share) * gap * gap
+        for label in range(len(order)):
+            found[step, label] = order[label]
