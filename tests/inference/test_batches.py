@@ -24,7 +24,8 @@ def chain_and_switch(y):
     wide = numpyro.sample("wide", dist.Bernoulli(numpyro.sample("share", dist.Beta(1.0, 1.0))))
     first = numpyro.sample("first", dist.Categorical(np.ones(3) / 3))
     second = numpyro.sample("second", dist.Categorical(moves[first]))
-    numpyro.sample("y", dist.Normal(centre[second], scale[wide]).to_event(1), obs=y)
+    third = numpyro.sample("third", dist.Categorical(moves[second]))
+    numpyro.sample("y", dist.Normal(centre[third], scale[wide]).to_event(1), obs=y)
 
 
 STRUCTURE = Problem(chain_and_switch, {"y": np.zeros(2)}).outline(["unknown"])
