@@ -1,0 +1,34 @@
+"""The step that redraws hidden elements one after another, with some tables integrated out."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+
+from inference.backends.composed.steps import Account, State, Step, Turn
+from inference.base.foreign import call_kernel
+from inference.structure.factors import Factor, FactorGraph
+from inference.summing.block_gibbs import BlockGibbs, sweep_blocks
+from inference.summing.urns import can_collapse
+
+__all__ = ["OneByOne", "can_collapse"]
+
+
+class OneByOne(Step):
+    """Redraws each hidden element that these factors read, given the others."""
+
+    def __init__(self, graph: FactorGraph, factors: Sequence[Factor], collapsed: Collection[str]) -> None:
+        self._gibbs = BlockGibbs(graph, factors, collapsed)
+        read = {name for factor in factors for name in graph.hidden_read_by(factor)}
+        sites = tuple(name for name in graph.hidden_sites if name in read)
+        if tables := ", ".join(self._gibbs.urns.sites):
+            why = f"with {tables} integrated out, each value depends on the counts of the others"
+            self.account = Account(sites, "collapsed Gibbs", why)
+        else:
+            self.account = Account(sites, "single-site Gibbs", "each value depends on others that are hidden")
+
+    def step(self, state: State, own: Any, turn: Turn) -> tuple[State, Any]:
+        inputs = [*self._gibbs.inputs(state.values, jnp, turn.seed), state.hidden]
+        outputs = [state.hidden, *self._gibbs.scratch]
+        hidden, *_ = call_kernel(sweep_blocks, inputs, outputs, {len(inputs) - 1: 0})
+        return state._replace(hidden=hidden), own
