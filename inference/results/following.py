@@ -20,6 +20,9 @@ MOST_ENTRIES = 512
 WORK_PER_STEP = 2**16
 """Labels of large tables barely move, so these are compared only every few steps."""
 MOST_STEPS_BETWEEN = 50
+MOST_PAIRS_AHEAD = 45
+EARLY_STEPS, SURPRISING = 20, 3.0
+"""A step is searched harder at first, and where its squared distance is this many times the usual."""
 LEAST_RELATIVE_VARIANCE = 1e-12
 LEAST_GAIN = 1e-9
 u = np.uint64
@@ -36,6 +39,7 @@ class _Trades(NamedTuple):
     """How many of a label's cells come first, which no other axis of the same labels runs through."""
     entry: np.ndarray
     """For each cell: those that differ only in their labels are one entry, and share a spread."""
+    looks_ahead: bool
 
 
 class Watch:
@@ -73,7 +77,9 @@ class Watch:
             n_alone += [np.hstack(alone).shape[1]] * size
             pairs.append(end - size + np.argwhere(np.triu(kinds[:, None] == kinds, 1)))
         start = np.cumsum([0, *map(len, cells)])
-        return _Trades(np.vstack(pairs).copy("C"), np.concatenate(cells), start, np.array(n_alone), entry)
+        every_pair = np.vstack(pairs).copy("C")
+        looks_ahead = bool(np.any(np.diff(start) > n_alone)) and len(every_pair) <= MOST_PAIRS_AHEAD
+        return _Trades(every_pair, np.concatenate(cells), start, np.array(n_alone), entry, looks_ahead)
 
 
 def _watched(shape: tuple[int, ...], label_axes: list[int]) -> np.ndarray:
@@ -115,8 +121,8 @@ class Follower:
                 for labels, own_order in zip(watch.sets, orders, strict=True):
                     numbers = labels.renumbered(name, numbers, own_order)
                 place[own] = numbers.ravel()
-            scratch = np.empty(watch.size), np.empty(watch.n_entries)
-            _follow(steps, watch.trades, self.memory, place, order, found[1:], *scratch)
+            scratch = np.empty(watch.size), np.empty(watch.n_entries), np.empty_like(place)
+            _follow(steps, watch.trades, self.memory, place, order, found[1:], scratch)
         latest = (np.arange(n_steps) + watch.every - due.start) // watch.every
         found = found[1:] if watch.every == 1 else found[latest]
         return [found[:, start:end] - start for start, end in zip(starts, watch.ends, strict=True)]
@@ -127,6 +133,12 @@ def _swap(values: np.ndarray, first: int, second: int) -> None:
     values[u(first)], values[u(second)] = values[u(second)], values[u(first)]
 
 
+@inlined
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    for i in range(len(source)):
+        target[i] = source[i]
+
+
 @in_place
 def _follow(
     steps: np.ndarray,
@@ -135,34 +147,64 @@ def _follow(
     place: np.ndarray,
     order: np.ndarray,
     found: np.ndarray,
-    x: np.ndarray,
-    weight: np.ndarray,
+    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> None:
     """`place` says where each cell of the mean is in a step as drawn, and `x` is a step so renumbered."""
-    pairs, cells, start, n_alone, entry = trades
+    (pairs, cells, start, n_alone, entry, looks_ahead), (x, weight, held) = trades, scratch
     mean, squares = memory[1 : 1 + len(x)], memory[1 + len(x) :]
 
-    def gain(one: int, other: int) -> float:
+    def gain_of(one: int, other: int) -> float:
         return (x[u(other)] - x[u(one)]) * (mean[u(one)] - mean[u(other)]) * weight[u(entry[u(one)])]
 
-    def trade_if_nearer(a: int, b: int) -> bool:
-        own, other, total = start[u(a)], start[u(b)], 0.0
-        alone, size = n_alone[u(a)], start[u(a + 1)] - own
-        for i in range(alone):
-            total += gain(cells[u(own + i)], cells[u(other + i)])
+    def gain(pair: int) -> float:
+        a, b = u(pairs[pair, 0]), u(pairs[pair, 1])
+        own, other, size, total = start[a], start[b], start[a + u(1)] - start[a], 0.0
+        for i in range(n_alone[a]):
+            total += gain_of(cells[u(own + i)], cells[u(other + i)])
         # Where two axes cross, the second trade acts on the result of the first.
-        for i in range(alone, size):
-            total += gain(cells[u(own + i)], cells[u(other + i)])
+        for i in range(n_alone[a], size):
+            total += gain_of(cells[u(own + i)], cells[u(other + i)])
             _swap(x, cells[u(own + i)], cells[u(other + i)])
-        for i in range(size - 1, alone - 1, -1):
+        for i in range(size - 1, n_alone[a] - 1, -1):
             _swap(x, cells[u(own + i)], cells[u(other + i)])
-        if not total > LEAST_GAIN:
-            return False
-        for i in range(size):
-            _swap(x, cells[u(own + i)], cells[u(other + i)])
-            _swap(place, cells[u(own + i)], cells[u(other + i)])
+        return total
+
+    def trade(pair: int) -> None:
+        a, b = pairs[pair, 0], pairs[pair, 1]
+        for i in range(start[a + 1] - start[a]):
+            _swap(x, cells[u(start[a] + i)], cells[u(start[b] + i)])
+            _swap(place, cells[u(start[a] + i)], cells[u(start[b] + i)])
         _swap(order, a, b)
-        return True
+
+    def descend() -> None:
+        while True:
+            best, most = -1, LEAST_GAIN
+            for pair in range(len(pairs)):
+                if (own := gain(pair)) > most:
+                    best, most = pair, own
+            if best < 0:
+                break
+            trade(best)
+
+    def distance() -> float:
+        total = 0.0
+        for c in range(len(x)):
+            total += (x[c] - mean[c]) ** 2 * weight[u(entry[c])]
+        return total
+
+    def try_losing_trades(step: int) -> None:
+        """A rotation of a table with two label axes can fit better than any one trade away from it."""
+        for pair in range(len(pairs)):
+            before = distance()
+            _copy(place, held)
+            _copy(order, found[step])
+            trade(pair)
+            descend()
+            if not distance() < before - LEAST_GAIN:
+                _copy(held, place)
+                _copy(found[step], order)
+                for c in range(len(x)):
+                    x[c] = steps[step, u(place[c])]
 
     for step in range(len(steps)):
         # The spread includes this step, which bounds what an outlier can weigh.
@@ -173,15 +215,13 @@ def _follow(
             weight[u(entry[c])] += (x[c] - mean[c]) ** 2 + LEAST_RELATIVE_VARIANCE * memory[0] * mean[c] ** 2
         for e in range(len(weight)):
             weight[e] = 1 / weight[e]
-        pair = n_tried = 0
-        while n_tried < len(pairs):
-            n_tried = 1 if trade_if_nearer(pairs[pair, 0], pairs[pair, 1]) else n_tried + 1
-            pair = pair + 1 if pair + 1 < len(pairs) else 0
+        descend()
+        if looks_ahead and (memory[0] < EARLY_STEPS or distance() * memory[0] > SURPRISING * len(weight)):
+            try_losing_trades(step)
         memory[0] += 1
         share = 1 / memory[0]
         for c in range(len(x)):
             gap = x[c] - mean[c]
             mean[c] += share * gap
             squares[u(entry[c])] += (1 - share) * gap * gap
-        for label in range(len(order)):
-            found[step, label] = order[label]
+        _copy(order, found[step])
