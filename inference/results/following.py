@@ -177,14 +177,14 @@ def _follow(
         _swap(order, a, b)
 
     def descend() -> None:
-        while True:
+        best = 0
+        while best >= 0:
             best, most = -1, LEAST_GAIN
             for pair in range(len(pairs)):
                 if (own := gain(pair)) > most:
                     best, most = pair, own
-            if best < 0:
-                break
-            trade(best)
+            if best >= 0:
+                trade(best)
 
     def distance() -> float:
         total = 0.0
