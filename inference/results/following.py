@@ -121,8 +121,9 @@ class Follower:
                 for labels, own_order in zip(watch.sets, orders, strict=True):
                     numbers = labels.renumbered(name, numbers, own_order)
                 place[own] = numbers.ravel()
-            scratch = np.empty(watch.size), np.empty(watch.n_entries), np.empty_like(place)
-            _follow(steps, watch.trades, self.memory, place, order, found[1:], scratch)
+            mean = self.memory[1 : 1 + watch.size]
+            step = _Step(np.empty(watch.size), place, order, mean, np.empty(watch.n_entries))
+            _follow(steps, watch.trades, step, self.memory, np.empty_like(place), found[1:])
         latest = (np.arange(n_steps) + watch.every - due.start) // watch.every
         found = found[1:] if watch.every == 1 else found[latest]
         return [found[:, start:end] - start for start, end in zip(starts, watch.ends, strict=True)]
@@ -139,89 +140,98 @@ def _copy(source: np.ndarray, target: np.ndarray) -> None:
         target[i] = source[i]
 
 
+class _Step(NamedTuple):
+    """A step as it is now numbered, beside the mean of those before it."""
+
+    x: np.ndarray
+    place: np.ndarray
+    """Where each cell of `x` is in the step as drawn."""
+    order: np.ndarray
+    mean: np.ndarray
+    weight: np.ndarray
+    """One over each entry's spread."""
+
+
+@inlined
+def _gain(pair: int, trades: _Trades, step: _Step) -> float:
+    """Half of what a trade would take off the squared distance."""
+    a, b, x, mean = u(trades.pairs[pair, 0]), u(trades.pairs[pair, 1]), step.x, step.mean
+    own, other, size = trades.start[a], trades.start[b], trades.start[a + u(1)] - trades.start[a]
+    n_alone, total = trades.n_alone[a], 0.0
+    for i in range(size):
+        c, d = u(trades.cells[u(own + i)]), u(trades.cells[u(other + i)])
+        total += (x[d] - x[c]) * (mean[c] - mean[d]) * step.weight[u(trades.entry[c])]
+        if i >= n_alone:  # Where two axes cross, the second trade acts on the result of the first.
+            _swap(x, c, d)
+    for i in range(size - 1, n_alone - 1, -1):
+        _swap(x, trades.cells[u(own + i)], trades.cells[u(other + i)])
+    return total
+
+
+@inlined
+def _trade(pair: int, trades: _Trades, step: _Step) -> None:
+    a, b, start = trades.pairs[pair, 0], trades.pairs[pair, 1], trades.start
+    for i in range(start[a + 1] - start[a]):
+        c, d = trades.cells[u(start[a] + i)], trades.cells[u(start[b] + i)]
+        _swap(step.x, c, d)
+        _swap(step.place, c, d)
+    _swap(step.order, a, b)
+
+
+@in_place
+def _descend(trades: _Trades, step: _Step) -> float:
+    """Make the best trade until none gains. Gives the squared distance that is left."""
+    best = 0
+    while best >= 0:
+        best, most = -1, LEAST_GAIN
+        for pair in range(len(trades.pairs)):
+            gain = _gain(pair, trades, step)
+            if gain > most:
+                best, most = pair, gain
+        if best >= 0:
+            _trade(best, trades, step)
+    distance = 0.0
+    for c in range(len(step.x)):
+        distance += (step.x[c] - step.mean[c]) ** 2 * step.weight[u(trades.entry[c])]
+    return distance
+
+
 @in_place
 def _follow(
-    steps: np.ndarray,
-    trades: _Trades,
-    memory: np.ndarray,
-    place: np.ndarray,
-    order: np.ndarray,
-    found: np.ndarray,
-    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
+    drawn: np.ndarray, trades: _Trades, step: _Step, memory: np.ndarray, held: np.ndarray, found: np.ndarray
 ) -> None:
-    """`place` says where each cell of the mean is in a step as drawn, and `x` is a step so renumbered."""
-    (pairs, cells, start, n_alone, entry, looks_ahead), (x, weight, held) = trades, scratch
-    mean, squares = memory[1 : 1 + len(x)], memory[1 + len(x) :]
-
-    def gain_of(one: int, other: int) -> float:
-        return (x[u(other)] - x[u(one)]) * (mean[u(one)] - mean[u(other)]) * weight[u(entry[u(one)])]
-
-    def gain(pair: int) -> float:
-        a, b = u(pairs[pair, 0]), u(pairs[pair, 1])
-        own, other, size, total = start[a], start[b], start[a + u(1)] - start[a], 0.0
-        for i in range(n_alone[a]):
-            total += gain_of(cells[u(own + i)], cells[u(other + i)])
-        # Where two axes cross, the second trade acts on the result of the first.
-        for i in range(n_alone[a], size):
-            total += gain_of(cells[u(own + i)], cells[u(other + i)])
-            _swap(x, cells[u(own + i)], cells[u(other + i)])
-        for i in range(size - 1, n_alone[a] - 1, -1):
-            _swap(x, cells[u(own + i)], cells[u(other + i)])
-        return total
-
-    def trade(pair: int) -> None:
-        a, b = pairs[pair, 0], pairs[pair, 1]
-        for i in range(start[a + 1] - start[a]):
-            _swap(x, cells[u(start[a] + i)], cells[u(start[b] + i)])
-            _swap(place, cells[u(start[a] + i)], cells[u(start[b] + i)])
-        _swap(order, a, b)
-
-    def descend() -> None:
-        best = 0
-        while best >= 0:
-            best, most = -1, LEAST_GAIN
-            for pair in range(len(pairs)):
-                if (own := gain(pair)) > most:
-                    best, most = pair, own
-            if best >= 0:
-                trade(best)
-
-    def distance() -> float:
-        total = 0.0
-        for c in range(len(x)):
-            total += (x[c] - mean[c]) ** 2 * weight[u(entry[c])]
-        return total
-
-    def try_losing_trades(step: int) -> None:
-        """A rotation of a table with two label axes can fit better than any one trade away from it."""
-        for pair in range(len(pairs)):
-            before = distance()
-            _copy(place, held)
-            _copy(order, found[step])
-            trade(pair)
-            descend()
-            if not distance() < before - LEAST_GAIN:
-                _copy(held, place)
-                _copy(found[step], order)
-                for c in range(len(x)):
-                    x[c] = steps[step, u(place[c])]
-
-    for step in range(len(steps)):
+    (x, place, order, mean, weight), entry = step, trades.entry
+    squares = memory[1 + len(x) :]
+    for s in range(len(drawn)):
         # The spread includes this step, which bounds what an outlier can weigh.
         for e in range(len(weight)):
             weight[e] = squares[e] + 1e-300
         for c in range(len(x)):
-            x[c] = steps[step, u(place[c])]
+            x[c] = drawn[s, u(place[c])]
             weight[u(entry[c])] += (x[c] - mean[c]) ** 2 + LEAST_RELATIVE_VARIANCE * memory[0] * mean[c] ** 2
         for e in range(len(weight)):
             weight[e] = 1 / weight[e]
-        descend()
-        if looks_ahead and (memory[0] < EARLY_STEPS or distance() * memory[0] > SURPRISING * len(weight)):
-            try_losing_trades(step)
+        distance = _descend(trades, step)
+        if trades.looks_ahead and (
+            memory[0] < EARLY_STEPS or distance * memory[0] > SURPRISING * len(weight)
+        ):
+            # A rotation of a table with two label axes can fit better than any one trade away from it.
+            for pair in range(len(trades.pairs)):
+                _copy(place, held)
+                _copy(order, found[s])
+                _trade(pair, trades, step)
+                further = _descend(trades, step)
+                if further < distance - LEAST_GAIN:
+                    distance = further
+                    continue
+                _copy(held, place)
+                _copy(found[s], order)
+                for c in range(len(x)):
+                    x[c] = drawn[s, u(place[c])]
         memory[0] += 1
         share = 1 / memory[0]
         for c in range(len(x)):
             gap = x[c] - mean[c]
             mean[c] += share * gap
             squares[u(entry[c])] += (1 - share) * gap * gap
-        _copy(order, found[step])
+        _copy(order, found[s])

@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 
 from inference.base.compiled import kernel
 from inference.structure.graph import Arrays, Draw, Structure, Table, Variable
-from inference.structure.site_values import as_tables, is_split, sites_of
+from inference.structure.site_values import as_tables, sites_of
 from inference.structure.symmetry import VALUES, Move, renumbered, symmetries
 
 CELLS_PER_PART = 2**18
@@ -168,12 +168,11 @@ def matched_sites(
         order = labels.match(means, as_tables(structure.unknowns, reference), variances=variances)
         labels.permute(means, order)
         for name, axis in labels.axes:
-            each = unknowns[name]
-            from_end = 0 if axis == VALUES else axis - len(each.shape) + is_split(each)
-            for site in sites.keys() & (site.name for site in sites_of(each)):
-                # At zero the labels are a Beta's own two cells.
-                sites[site] = renumbered(
-                    sites[site], sites[site].ndim + from_end if from_end else VALUES, order
+            for site in (site for site in sites_of(unknowns[name]) if site.name in sites):
+                # Past a site's last axis, the labels are a Beta's own two cells.
+                n_leading, is_axis = sites[site.name].ndim - len(site.shape), 0 <= axis < len(site.shape)
+                sites[site.name] = renumbered(
+                    sites[site.name], n_leading + axis if is_axis else VALUES, order
                 )
     return sites
 
