@@ -11,7 +11,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from types import ModuleType
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -130,13 +131,9 @@ class TokenPattern:
         return weights
 
     def priors(self, tables: Mapping[str, Table], warmth: float) -> Priors:
-        """The priors of these versions of the tables. Below a `warmth` of 1 the words' prior is smoother.
-
-        A sparse prior ties each word to the topics that it starts in. Relaxing it finds better modes sooner.
-        """
+        """The priors of these versions of the tables, the words' `annealed`."""
         shares, words = (compact(tables[table.name].prior) for table in (self.shares, self.topics))
-        least, smooth = words.min(), min(SMOOTH_PRIOR, 0.5 * self.n_tokens / self.topics.prior.size)
-        words = words + least * (max(1.0, smooth / least) ** (1 - warmth) - 1)
+        words = annealed(words, self.n_tokens / self.topics.prior.size, warmth)
         mass = np.ones(padded(self.n_topics))
         mass[: self.n_topics] = words.sum(axis=1) * (self.n_words // words.shape[1])
         by_doc, by_word = (aligned_zeros((size, len(mass))) for size in (len(shares), words.shape[1]))
@@ -150,6 +147,15 @@ class TokenPattern:
     @cached_property
     def bags(self) -> sparse.csr_array:
         return count_pairs(self.doc, self.word, (self.n_docs, self.n_words))
+
+
+def annealed(prior: Any, tokens_per_cell: float, warmth: Any, xp: ModuleType = np) -> Any:
+    """The words' prior, which is smoother below a `warmth` of 1.
+
+    A sparse prior ties each word to the topics that it starts in. Relaxing it finds better modes sooner.
+    """
+    least, smooth = prior.min(), min(SMOOTH_PRIOR, 0.5 * tokens_per_cell)
+    return prior + least * (xp.maximum(1.0, smooth / least) ** (1 - warmth) - 1)
 
 
 def spans(starts: np.ndarray, size: int) -> list[tuple[int, int]]:

@@ -15,6 +15,7 @@ from inference.backends.gibbs.stream import TokenStream
 from inference.prediction.forward import simulate
 from inference.structure.estimates import SparseEstimate
 from inference.structure.graph import Structure, count, draw_tables
+from inference.summing import token_sweep
 from inference.summing.tokens import TokenPattern
 from tests.exact import MOST_ERRORS, ExactLDA, assert_agrees, enumerate_structure, errors
 from tests.mutants import mutant
@@ -100,11 +101,11 @@ def test_geweke(module, n_topics):
 
 MUTATIONS = {
     "dense keeps the token's own word count": (
-        dense,
-        "share, size = in_doc + alpha, in_doc + elsewhere",
-        "share, size, fit = in_doc + alpha, in_doc + elsewhere, add_at(fit, old, 1)",
+        token_sweep,
+        "weights = share / size * fit",
+        "fit = add_at(fit, old, 1); weights = share / size * fit",
     ),
-    "dense ignores the previous token": (dense, "previous, gain,", "previous, 0 * gain,"),
+    "dense ignores the previous token": (token_sweep, "previous, gain,", "previous, 0 * gain,"),
     "sparse keeps the token's own count": (
         sparse,
         "(in_doc[k] + alpha[k]) / np.float32(totals[k] + word_mass)\n        return",
@@ -115,8 +116,11 @@ MUTATIONS = {
 
 
 @pytest.mark.parametrize("mutation", MUTATIONS)
-def test_a_wrong_tuned_kernel_fails_both_tests(mutation, tmp_path):
+def test_a_wrong_tuned_kernel_fails_both_tests(mutation, tmp_path, monkeypatch):
     wrong = mutant(*MUTATIONS[mutation], tmp_path)
+    if "dense" in mutation:
+        monkeypatch.setattr(dense, "token_sweep", wrong.token_sweep)
+        wrong = dense
     assert enumeration_errors(wrong) > MOST_ERRORS
     assert geweke_errors(wrong, 17, rounds=4000 if "previous" in mutation else 1500) > MOST_ERRORS
 

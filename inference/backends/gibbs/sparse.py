@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from inference.backends.gibbs.stream import LOOK_AHEAD, TokenKernel
+from inference.backends.gibbs.stream import TokenKernel
 from inference.base.compiled import inlined, kernel, uniform_at
 from inference.base.lanes import (
     BLOCK,
@@ -28,6 +28,7 @@ from inference.base.lanes import (
     total,
 )
 from inference.structure.graph import Arrays, Table
+from inference.summing.token_sweep import LOOK_AHEAD
 from inference.summing.tokens import Priors
 
 u64 = np.uint64

@@ -7,23 +7,22 @@ from typing import Any
 import numpy as np
 
 from inference.backends.gibbs.merging import can_drop_topics, merged_numbers, round_at
-from inference.base.compiled import fresh_seed, kernel, uniform_at
+from inference.base.compiled import fresh_seed
 from inference.base.lanes import pad_rows
 from inference.structure.graph import Arrays, Table
+from inference.summing.token_sweep import LOOK_AHEAD, group_and_shuffle
 from inference.summing.tokens import Priors, TokenPattern, spans
 
 TOKENS_PER_CALL = 2**20
-LOOK_AHEAD = 8
-"""How many tokens before their turn a word's counts are fetched from memory."""
 
 
 class TokenStream:
-    """Tokens grouped by document, and shuffled in it: a word that repeats at once waits on its own counts."""
+    """The tokens, document by document."""
 
     def __init__(self, pattern: TokenPattern) -> None:
         self.pattern = pattern
         self.starts = np.r_[0, np.cumsum(np.bincount(pattern.doc, minlength=pattern.n_docs))]
-        self.order = _group_and_shuffle(pattern.doc, self.starts)
+        self.order = group_and_shuffle(pattern.doc, self.starts)
         self.word = np.pad(pattern.word[self.order], (0, LOOK_AHEAD))
         self.frequency = np.bincount(pattern.word, minlength=pattern.n_words)
         self.spans = spans(self.starts, TOKENS_PER_CALL)
@@ -80,14 +79,3 @@ class TokenKernel(ABC):
 
     @abstractmethod
     def _sweep_documents(self, span: tuple[int, int], priors: Priors, seed: np.uint64) -> None: ...
-
-
-@kernel
-def _group_and_shuffle(doc: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    order, filled = np.empty(len(doc), np.int32), starts[:-1].copy()
-    for token, d in enumerate(doc):
-        place = starts[d] + int(np.float64(uniform_at(np.uint64(0), token)) * (filled[d] - starts[d] + 1))
-        order[filled[d]] = order[place]
-        order[place] = token
-        filled[d] += 1
-    return order
