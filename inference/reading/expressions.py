@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import ModuleType
@@ -10,17 +11,17 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend import core
 
+from inference.reading.primitives import ELEMENTWISE, REDUCTIONS, bound, elementwise
 from inference.structure.broadcast import compact
-
-IN_NUMPY = {"mul": np.multiply, "add": np.add}
-"""What priors are usually made of, and so is worth doing without JAX."""
 
 
 @dataclass(frozen=True, eq=False)
 class Expression:
-    """An operation on other expressions, or a leaf: known "data", or the value of a latent "site"."""
+    """An operation on other expressions, or a leaf: known "data", or the value of a latent "site".
+
+    What a `scan` hands to each of its steps is "carried", and has a `Carry` as its data.
+    """
 
     operation: str
     shape: tuple[int, ...]
@@ -38,40 +39,80 @@ class Expression:
 
     def evaluate(self, values: Mapping[str, Any] | None = None, xp: ModuleType = np) -> Any:
         """The value, given those of the latent sites. In NumPy, broadcasts stay views."""
-        done: dict[Expression, Any] = {}
-
-        def value_of(node: Expression) -> Any:
-            if not node.sites:
-                return node.constant
-            if node.operation == "site":
-                return (values or {})[str(node.name)]
-            if node not in done:
-                done[node] = node._apply([value_of(item) for item in node.inputs], xp)
-            return done[node]
-
-        return value_of(self)
+        return evaluated([self], values or {}, xp)[0]
 
     @cached_property
     def constant(self) -> np.ndarray:
         """The value of an expression that depends on no latent site."""
         if self.operation == "data":
             return np.asarray(self.data)
-        with jax.ensure_compile_time_eval():
-            return self._apply([item.constant for item in self.inputs], np)
+        return self._apply([item.constant for item in self._operands], np)
+
+    @property
+    def _operands(self) -> tuple[Expression, ...]:
+        is_shifted = self.operation == "carried" and not self.data.run
+        return (self.data.shifted,) if is_shifted else self.inputs
 
     def _apply(self, inputs: list[Any], xp: ModuleType) -> Any:
-        if xp is np and self.operation == "broadcast_in_dim":
+        if self.operation == "carried" and not self.data.run:
+            return inputs[0]
+        if xp is np and (found := self._in_numpy(inputs)) is not None:
+            return found
+        with jax.ensure_compile_time_eval() if xp is np else nullcontext():
+            if self.operation == "carried":
+                return xp.asarray(self.data.run(inputs))
+            if self.operation in ELEMENTWISE:
+                found = elementwise(self.equation.primitive, self.params, list(map(_narrow, inputs)), xp)
+                return xp.broadcast_to(found, self.shape)
+            result = bound(self.equation.primitive, self.params, inputs)
+            return xp.asarray(result[self.output] if self.equation.primitive.multiple_results else result)
+
+    def _in_numpy(self, inputs: list[Any]) -> np.ndarray | None:
+        if self.operation == "broadcast_in_dim":
             kept = self.params["broadcast_dimensions"]
             added = tuple(axis for axis in range(len(self.shape)) if axis not in kept)
             return np.broadcast_to(np.expand_dims(inputs[0], added), self.shape)
-        if xp is np and self.operation == "convert_element_type":
-            return np.asarray(inputs[0]).astype(self.params["new_dtype"], copy=False)
-        if xp is np and self.operation in IN_NUMPY:
-            return np.broadcast_to(IN_NUMPY[self.operation](*map(collapsed, inputs)), self.shape)
-        with jax.enable_x64():
-            primitive = self.equation.primitive
-            result = primitive.bind(*map(jax.numpy.asarray, inputs), **primitive.get_bind_params(self.params))
-        return xp.asarray(result[self.output] if primitive.multiple_results else result)
+        if self.operation in ("reshape", "squeeze") and (
+            self.operation == "squeeze" or self.params["dimensions"] is None
+        ):
+            return np.reshape(inputs[0], self.shape)
+        if self.operation == "concatenate":
+            return np.concatenate(inputs, self.params["dimension"])
+        if self.operation in REDUCTIONS and np.size(inputs[0]):
+            reduced = getattr(np, REDUCTIONS[self.operation])(inputs[0], tuple(self.params["axes"]))
+            return np.asarray(reduced, np.asarray(inputs[0]).dtype)
+        return None
+
+
+@dataclass(eq=False)
+class Carry:
+    """One of a scan's carries at the start of every step, along a first axis.
+
+    Attributes:
+        run: Runs the scan on the expression's inputs. None if the carry does not depend on its own past.
+        shifted: The first value, and then what each step but the last hands on.
+    """
+
+    run: Callable[[list[Any]], Any] | None
+    shifted: Expression = field(init=False)
+
+
+def evaluated(expressions: Sequence[Expression], values: Mapping[str, Any], xp: ModuleType) -> list[Any]:
+    """What they share is computed once. A long loop makes a deep graph, so this does not recurse."""
+    done: dict[Expression, Any] = {}
+    pending = list(expressions)
+    while pending:
+        if (node := pending[-1]) in done:
+            pending.pop()
+        elif not node.sites:
+            done[node] = node.constant
+        elif node.operation == "site":
+            done[node] = values[str(node.name)]
+        elif missing := [item for item in node._operands if item not in done]:
+            pending += missing
+        else:
+            done[node] = node._apply([done[item] for item in node._operands], xp)
+    return [done[node] for node in expressions]
 
 
 def data_behind(expressions: Sequence[Expression]) -> list[str]:
@@ -84,9 +125,9 @@ def data_behind(expressions: Sequence[Expression]) -> list[str]:
     return [node.name for node in seen if node.operation == "data" and node.name]
 
 
-def collapsed(array: Any) -> np.ndarray:
+def _narrow(array: Any) -> Any:
     """A compact array that broadcasts back to this one."""
-    return compact(np.asarray(array))
+    return compact(array) if isinstance(array, np.ndarray) else array
 
 
 def known(value: Any, name: str | None = None) -> Expression:
@@ -99,35 +140,3 @@ def known(value: Any, name: str | None = None) -> Expression:
 
 def latent(site: str, shape: tuple[int, ...]) -> Expression:
     return Expression("site", shape, sites=frozenset([site]), name=site)
-
-
-def expressions(
-    traced: core.ClosedJaxpr, arguments: Sequence[Expression], names: Mapping[int, str]
-) -> list[Expression]:
-    """The outputs of a jaxpr, with nested `jit` calls inlined. `names` are its constants', by `id`."""
-    jaxpr, constants = traced.jaxpr, (known(each, names.get(id(each))) for each in traced.consts)
-    values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*constants, *arguments], strict=True))
-
-    def look_up(variable: Any) -> Expression:
-        is_literal = isinstance(variable, core.Literal)
-        return known(variable.val, names.get(id(variable.val))) if is_literal else values[variable]
-
-    for equation in jaxpr.eqns:
-        inputs = tuple(map(look_up, equation.invars))
-        if equation.primitive.name == "jit":
-            outputs = expressions(equation.params["jaxpr"], inputs, names)
-        else:
-            sites = frozenset().union(*(item.sites for item in inputs))
-            outputs = [
-                Expression(
-                    equation.primitive.name,
-                    getattr(out.aval, "shape", ()),
-                    inputs,
-                    sites,
-                    equation=equation,
-                    output=i,
-                )
-                for i, out in enumerate(equation.outvars)
-            ]
-        values.update(zip(equation.outvars, outputs, strict=True))
-    return list(map(look_up, jaxpr.outvars))

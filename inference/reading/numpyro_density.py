@@ -28,10 +28,10 @@ class NumPyroDensity(JointDensity):
         layouts: dict[str, SiteLayout] = {}
 
         def describe(zero: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-            sites = self._trace(0, substitute_fn=lambda site: some_value(site, zero))
+            sites = self.trace(0, substitute_fn=lambda site: some_value(site, zero))
             layouts.update({name: _layout(site) for name, site in sites.items()})
             return (
-                {name: _support(sites[name]) for name, each in layouts.items() if each.role in CONTINUOUS},
+                {name: support_of(sites[name]) for name, each in layouts.items() if each.role in CONTINUOUS},
                 {name: sites[name]["value"] for name, each in layouts.items() if each.role == "observed"},
             )
 
@@ -62,14 +62,14 @@ class NumPyroDensity(JointDensity):
     def simulate(self, values: Arrays, names: Collection[str], redrawn: Collection[str], seed: int) -> Arrays:
         return _called(self._simulate, values, seed, tuple(names), tuple(redrawn))
 
-    def _trace(self, seed: Any, **values: Any) -> dict[str, Any]:
+    def trace(self, seed: Any, **values: Any) -> dict[str, Any]:
         model = handlers.seed(handlers.substitute(self._model, **values), jax.random.key(seed))
         return {
             name: site for name, site in handlers.trace(model).get_trace().items() if site["type"] in SITES
         }
 
     def _terms(self, values: Arrays, varied: Arrays, names: tuple[str, ...]) -> Arrays:
-        sites = self._trace(0, data=values | varied)
+        sites = self.trace(0, data=values | varied)
         return {name: _term(sites[name], self.sites[name]) for name in names}
 
     def _run_forwards(self, values: Arrays, seed: Any, names: tuple, redrawn: tuple) -> Arrays:
@@ -82,7 +82,7 @@ class NumPyroDensity(JointDensity):
 
         # Eagerly, since NumPyro sizes a multinomial's work by its largest total.
         with handlers.substitute(data=values), jax.ensure_compile_time_eval():
-            sites = self._trace(seed, substitute_fn=redraw)
+            sites = self.trace(seed, substitute_fn=redraw)
         return {name: sites[name]["value"] for name in names}
 
 
@@ -130,10 +130,10 @@ def _n_values(base: Any) -> int:
     ends = [getattr(base.support, end, None) for end in ("lower_bound", "upper_bound")]
     if any(end is None or isinstance(end, jax.core.Tracer) for end in ends) or base.event_dim:
         return 0
-    return int(np.max(base.support.upper_bound)) + 1
+    return 0 if np.min(base.support.lower_bound) < 0 else int(np.max(base.support.upper_bound)) + 1
 
 
-def _support(site: dict[str, Any]) -> Any:
+def support_of(site: dict[str, Any]) -> Any:
     if site["type"] == "param":
         return site["kwargs"].get("constraint", dist.constraints.real)
     return layers_of(site["fn"])[-1].support
@@ -142,18 +142,28 @@ def _support(site: dict[str, Any]) -> Any:
 def _term(site: dict[str, Any], layout: SiteLayout) -> Any:
     if layout.role == "deterministic":
         return site["value"]
-    *wrappers, base = layers_of(site["fn"])
-    value = site["value"]
-    log_density = base.log_prob(value) * (1 if site["scale"] is None else site["scale"])
+    base, value = layers_of(site["fn"])[-1], site["value"]
+    log_density = base.log_prob(value)
     if layout.role in ("unknown", "hidden"):
         # An improper prior says nothing of its constraint but through its support.
         is_inside = base.support(value) if layout.role == "hidden" else base.support(value).all()
         log_density = jnp.where(is_inside, log_density, -jnp.inf)
+    return jnp.broadcast_to(weighted(log_density, weight_of(site)), layout.element_shape)
+
+
+def weight_of(site: dict[str, Any]) -> Any:
+    """Each element's scale, and zero where it is masked. None if the site has neither."""
+    *wrappers, base = layers_of(site["fn"])
+    weight = site["scale"]
     for layer in wrappers:
         if isinstance(layer, dist.MaskedDistribution):
             mask = jnp.asarray(layer._mask)[(..., *[None] * (layer.event_dim - base.event_dim))]
-            log_density = jnp.where(mask, log_density, 0.0)
-    return jnp.broadcast_to(log_density, layout.element_shape)
+            weight = jnp.where(mask, 1.0 if weight is None else weight, 0.0)
+    return weight
+
+
+def weighted(log_density: Any, weight: Any) -> Any:
+    return log_density if weight is None else jnp.where(weight != 0, weight * log_density, 0.0)
 
 
 @dataclass(frozen=True, eq=False)

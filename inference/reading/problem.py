@@ -10,6 +10,7 @@ import jax
 import numpy as np
 import numpyro
 
+from inference.reading.factors import read_factors
 from inference.reading.identity import (
     NUMBERS,
     checksum,
@@ -32,7 +33,10 @@ from inference.reading.observations import (
 from inference.reading.sites import assemble
 from inference.reading.tracing import Site, trace_sites
 from inference.structure.density import JointDensity, Role
+from inference.structure.factors import FactorGraph
 from inference.structure.graph import Structure, UnsupportedProgram, Variable
+
+PYRO_ENGINES = 'SVI(engine="pyro") and NUTS(engine="pyro") run a Pyro function as it stands'
 
 
 class Problem:
@@ -64,34 +68,52 @@ class Problem:
     def on(self, library: Any) -> Callable[..., Any]:
         """The program as a function of its data alone."""
 
+        program = self.numpyro_program if library is numpyro else self.program
+
         def run(**data: Any) -> Any:
             with whole_plates(library):
-                return self.program(*[library] * self.is_portable, **data)
+                return program(*[library] * self.is_portable, **data)
 
         return run
 
     @cached_property
     def is_pyro(self) -> bool:
-        """Whether the function calls Pyro, and so cannot run on NumPyro."""
+        """Whether the function calls Pyro, and so runs on NumPyro only in translation."""
         return not self.is_portable and calls_pyro(self.program, self.data)
 
+    @cached_property
+    def _translation(self) -> Any:
+        """That of a Pyro function, or the refusal."""
+        from inference.reading.translation.program import translate
+
+        try:
+            return translate(
+                self.on(sys.modules["pyro"]), self.data, getattr(self.program, "__name__", "program")
+            )
+        except UnsupportedProgram as refusal:
+            site, reason = refusal.args
+            return UnsupportedProgram(site, f"{reason}. {PYRO_ENGINES}")
+
     @property
-    def pyro_only(self) -> TypeError:
-        return TypeError(
-            'A Pyro function runs under SVI(engine="pyro") and NUTS(engine="pyro"). For the other methods, '
-            "give it a first parameter `ppl`, and call `ppl.sample`, `ppl.plate` and `ppl.distributions`."
-        )
+    def needs_pyro(self) -> bool:
+        """Whether it is a Pyro function that has no translation, so that only Pyro can run it."""
+        return self.is_pyro and isinstance(self._translation, UnsupportedProgram)
+
+    @property
+    def numpyro_program(self) -> Callable[..., Any]:
+        """The program itself, or the translation of a Pyro function, which holds for these data alone."""
+        if self.needs_pyro:
+            raise self._translation
+        return self._translation if self.is_pyro else self.program
 
     @cached_property
     def sites(self) -> list[Site]:
-        if self.is_pyro:
-            raise self.pyro_only
         try:
-            sites = trace_sites(self.program, self.data, self.is_portable, with_values=False)
+            sites = trace_sites(self.numpyro_program, self.data, self.is_portable, with_values=False)
         except MAY_NEED_VALUES:
             sites = None
         try:
-            sites = sites or trace_sites(self.program, self.data, self.is_portable, with_values=True)
+            sites = sites or trace_sites(self.numpyro_program, self.data, self.is_portable, with_values=True)
         except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
             reason = "it gives an unknown, or what follows from one, to `if`, `int()` or NumPy"
             raise UnsupportedProgram(getattr(self.program, "__name__", "program"), reason) from error
@@ -107,30 +129,37 @@ class Problem:
     @cached_property
     def has_structure(self) -> bool:
         try:
-            return not self.is_pyro and self.structure is not None
+            return self.structure is not None
         except UnsupportedProgram:
             return False
 
     @cached_property
     def numpyro_model(self) -> Callable[[], None]:
         """The program as it stands, on its data."""
-        if self.is_pyro:
-            raise self.pyro_only
         return closed_over(self.on(numpyro), self.data, self.reads_values)
 
     @cached_property
     def reads_values(self) -> bool:
         """Whether the program gives its data to `if`, `int()` or NumPy, or takes a size from their values."""
-        return not self.is_pyro and needs_values(self.on(numpyro), self.data)
+        if self.is_pyro:
+            return not self.needs_pyro and self._translation.reads_values
+        return needs_values(self.on(numpyro), self.data)
 
     @cached_property
     def density(self) -> JointDensity:
-        if not self.is_pyro:
+        if not self.needs_pyro:
             return NumPyroDensity(self.numpyro_model)
-        from inference.reading import pyro_state
         from inference.reading.pyro_density import PyroDensity
+        from inference.reading.pyro_state import first_that_runs
 
-        return PyroDensity(pyro_state.closed_over(self.on(sys.modules["pyro"]), self.data))
+        return first_that_runs(self.on(sys.modules["pyro"]), self.data, PyroDensity)
+
+    @cached_property
+    def factors(self) -> FactorGraph:
+        """Any program's factor graph."""
+        if not isinstance(self.density, NumPyroDensity):
+            raise self.pyro_only
+        return read_factors(self.density)
 
     def outline(self, roles: Collection[Role], names: Collection[str] | None = None) -> Structure:
         """The sites of these roles, as the unknowns of a program that is not made of tables and draws."""
@@ -163,7 +192,7 @@ class Problem:
     def _read(self) -> list[Site]:
         """The sites, or none if the program cannot be read."""
         try:
-            return [] if self.is_pyro else self.sites
+            return self.sites
         except UnsupportedProgram:
             return []
 
@@ -206,7 +235,9 @@ class Problem:
 
 def _as_argument(value: Any) -> Any:
     """Lists of numbers, and the arrays of pandas, JAX and torch, become NumPy arrays."""
-    if isinstance(value, list) or (hasattr(value, "__array__") and np.ndim(value)):
+    if isinstance(value, list) or (
+        hasattr(value, "__array__") and (np.ndim(value) or hasattr(value, "detach"))
+    ):
         try:
             array = np.asarray(value.detach().numpy() if hasattr(value, "detach") else value)
         except ValueError:

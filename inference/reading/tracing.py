@@ -18,12 +18,14 @@ from numpyro import handlers
 from numpyro.primitives import Messenger
 
 from inference.reading.conjugacy import is_discrete_draw
-from inference.reading.expressions import Expression, data_behind, expressions, known, latent
+from inference.reading.expressions import Expression, data_behind, known, latent
+from inference.reading.jaxprs import expressions
 from inference.reading.libraries import jax_arrays, using_numpyro, whole_plates
 from inference.structure.density import dim_names, plates_by_axis
 from inference.structure.graph import UnsupportedProgram
 
 SCALARS = (bool, int, float, str, type(None))
+WISHARTS = dist.InverseWishart, dist.Wishart
 PURE = ("abs", "enumerate", "float", "int", "len", "max", "min", "range", "sum", "tuple", "zip")
 
 
@@ -45,6 +47,8 @@ class Site:
     """Each mask, and how many axes of `shape` come after its last."""
     value: Expression
     log_density: Expression | None
+    vectors: str | None = None
+    """The name of its last axis, if the program asks for that to be read as one vector."""
 
     @property
     def inputs(self) -> frozenset[str]:
@@ -211,6 +215,10 @@ def _arguments(message: dict[str, Any]) -> tuple[Any, ...]:
     parameters = {name: vars(base)[name] for name in base.arg_constraints if name in vars(base)}
     if type(base) is dist.InverseGamma:
         parameters = {"concentration": base.concentration, "rate": base.rate}
+    if type(base) in WISHARTS:
+        held = vars(base.base_dist)
+        given = next(name for name in ("scale_matrix", "rate_matrix", "scale_tril") if name in held)
+        parameters = {name: held[name] for name in ("concentration", given)}
     log_density = None if is_discrete_draw(type(base)) else fn.log_prob(value).sum()
     return parameters, [layer._mask for layer in _masked(fn)], value, log_density
 
@@ -235,4 +243,5 @@ def _site(
         ],
         value=value,
         log_density=log_density,
+        vectors=message["infer"].get("vectors"),
     )

@@ -88,14 +88,15 @@ class JointDensity(ABC):
             if name in values
         }
 
-    def random_values(self, seed: int, spread: float = 1.0) -> Arrays:
-        """Values of all the unknowns that satisfy no equation by chance."""
+    def random_values(self, seed: int, spread: float = 1.0, names: Collection[str] | None = None) -> Arrays:
+        """Values of the unknowns, by default all, that satisfy no equation by chance."""
         rng = frozen_stream(seed)
         return {
             name: site.bijection.constrain(rng.uniform(-spread, spread, site.bijection.free_shape))[0]
             if site.bijection
             else np.asarray(rng.randint(site.n_values or 2, size=site.shape))
             for name, site in self.latents.items()
+            if names is None or name in names
         }
 
     @cached_property

@@ -138,6 +138,8 @@ class FactorGraph:
         fixed: The values that the program gives its `param` sites.
         hidden_sites: Those whose elements are numbered. One that no factor reads is masked out.
         tangled: Hidden sites that no table can hold, each with the reason. All that reads them is a term.
+        derived: The values of the deterministic sites that no hidden site enters.
+        inputs: For each of the program's sites, the other unknowns that it depends on directly.
     """
 
     continuous: Mapping[str, SiteLayout]
@@ -149,6 +151,8 @@ class FactorGraph:
     conjugates: Mapping[str, Conjugate]
     gaussians: Mapping[str, Standardised]
     tangled: Mapping[str, str]
+    derived: Mapping[str, Term] = field(default_factory=dict)
+    inputs: Mapping[str, frozenset[str]] = field(default_factory=dict)
 
     @cached_property
     def spans(self) -> dict[str, slice]:

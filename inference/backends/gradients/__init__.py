@@ -1,0 +1,1 @@
+"""What the methods that follow gradients on a factor graph share."""

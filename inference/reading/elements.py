@@ -1,0 +1,273 @@
+"""Evaluate some elements of an expression at every value of the hidden elements that they read.
+
+A *place* has an array of coordinates for each axis of an expression. It is followed back through the graph, so
+`topic_words[z][word]` ends as entries of `topic_words`, and the array of tokens by words is never made.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial, reduce
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.lax import GatherScatterMode
+from numpyro import distributions as dist
+
+from inference.reading.expressions import Expression, data_behind
+from inference.reading.formulas import Blockwise, Elementwise, Node, Reduce, Take, Value, shape_of
+from inference.reading.jaxprs import expressions
+from inference.reading.lookups import whole_numbers
+from inference.reading.movements import MOVEMENTS, Place, broadcast_to, pieces
+from inference.reading.primitives import ELEMENTWISE, REDUCTIONS
+from inference.structure.broadcast import compact
+from inference.structure.density import SiteLayout
+from inference.structure.factors import spans_of
+
+MOST_JOINT_VALUES = 2**16
+MOST_ENTRIES = 2**28
+MOST_KNOWN_ENTRIES = 2**20
+"""A larger table of known numbers waits until the elements that are alike have been joined."""
+MOST_DEPTH, MOST_PIECES = 100, 16
+"""Past these, what no hidden site enters is computed whole."""
+
+SELECT, MULTIPLY = Elementwise(jax.lax.select_n_p), Elementwise(jax.lax.mul_p, (("out_dtype", None),))
+
+
+class Tangled(Exception):
+    """No table can hold the expression. The argument says why."""
+
+
+class Split(Exception):
+    """The elements read different things, and must be taken in groups. The argument numbers those."""
+
+
+@jax.jit
+def whole_normal(value: Any, loc: Any, scale_tril: Any) -> Any:
+    """As one operation, each covariance is solved for once, and not once for each element."""
+    return dist.MultivariateNormal(loc, scale_tril=scale_tril, validate_args=False).log_prob(value)
+
+
+class HiddenSites:
+    def __init__(self, sites: Mapping[str, SiteLayout]) -> None:
+        self.sites, self.spans = sites, spans_of(sites)
+        self.inlined: dict[tuple[Expression, int], Expression] = {}
+
+
+class ElementReader:
+    """Attributes:
+    slots: For each hidden element that an element reads: its number, and its values along their axis.
+    """
+
+    def __init__(self, hidden: HiddenSites, size: int) -> None:
+        self._hidden, self._size = hidden, size
+        self.slots: list[tuple[np.ndarray, np.ndarray]] = []
+        self._n_axes, self._depth, self._n_guards = 1, 0, 0
+        self._done: dict[tuple[Any, ...], tuple[Place, Value]] = {}
+
+    def new_axis(self, length: int) -> np.ndarray:
+        self._n_axes += 1
+        return np.arange(length).reshape(-1, *[1] * (self._n_axes - 1))
+
+    def at(self, node: Expression, place: Place) -> Value:
+        if (key := (node, *map(id, place))) not in self._done:
+            self._depth += 1
+            self._done[key] = place, self._read(node, place)
+            self._depth -= 1
+        return self._done[key][1]
+
+    def _read(self, node: Expression, place: Place) -> Value:
+        operation, is_hidden = node.operation, self._is_hidden(node)
+        if operation == "site" and is_hidden:
+            return self._hidden_values(node, place)
+        if not is_hidden and not self._is_worth_following(node):
+            return _entries(node, place)
+        if operation in MOVEMENTS:
+            return self.at(*MOVEMENTS[operation](node, place, partial(self._start, node)))
+        if operation == "select_n":
+            return self._choice(node, node.inputs[0], [(each, place) for each in node.inputs[1:]], place)
+        if operation in ELEMENTWISE:
+            inputs = [self.at(each, broadcast_to(place, each)) for each in node.inputs]
+            return applied(Elementwise(node.equation.primitive, tuple(node.params.items())), *inputs)
+        if (rule := RULES.get(operation)) is None:
+            raise Tangled(f"it goes through `{operation}`, which is not read element by element")
+        return rule(self, node, place)
+
+    def _is_hidden(self, node: Expression) -> bool:
+        return any(name in self._hidden.sites for name in node.sites)
+
+    def _is_worth_following(self, node: Expression) -> bool:
+        if self._depth > MOST_DEPTH or len(node.inputs) > MOST_PIECES or "constant" in vars(node):
+            return False
+        if node.operation in ("gather", "dynamic_slice"):
+            return not any(each.sites for each in node.inputs[1:])
+        if node.operation == "carried":
+            return node.data.run is None
+        return any(node.operation in each for each in (MOVEMENTS, ELEMENTWISE, FOLLOWED))
+
+    def _hidden_values(self, node: Expression, place: Place) -> np.ndarray:
+        site = self._hidden.sites[str(node.name)]
+        flat = np.atleast_1d(np.ravel_multi_index(place, site.shape) if place else 0)
+        rows = (flat + self._hidden.spans[site.name].start).reshape(-1, flat.shape[-1])
+        values = [self._slot(np.broadcast_to(row, self._size), site.n_values) for row in rows]
+        if len(rows) == 1:
+            return values[0]
+        return SELECT([np.arange(len(rows)).reshape(*flat.shape[:-1], 1), *values], np)
+
+    def _slot(self, numbers: np.ndarray, n_values: int) -> np.ndarray:
+        for known, values in self.slots:
+            if (is_same := known == numbers).all():
+                return values
+            if is_same.any():
+                raise Split(is_same)
+        if self.slots and n_values * math.prod(len(each) for _, each in self.slots) > MOST_JOINT_VALUES:
+            raise Tangled(f"one element reads hidden draws with over {MOST_JOINT_VALUES:,} joint values")
+        self.slots.append((numbers, self.new_axis(n_values)))
+        return self.slots[-1][1]
+
+    def _start(self, node: Expression, index: Expression, place: Place, axis: int) -> np.ndarray:
+        """Where a slice begins. JAX would silently clamp an index that is out of range."""
+        if isinstance(start := self.at(index, place), Node):
+            raise Tangled("it is indexed by something continuous")
+        source = node.inputs[0]
+        n_starts = source.shape[axis] - node.params["slice_sizes"][axis] + 1
+        if start.min() >= 0 and start.max() < n_starts:
+            return start
+        if not self._n_guards and node.params.get("mode") is not GatherScatterMode.CLIP:
+            name = ", ".join([*sorted(index.sites), *data_behind([index])]) or "An index"
+            rows = min(source.sites, default=source.name or "an array")
+            whole_numbers(start, n_starts, f"{name!r}, which numbers the rows of {rows!r},")
+        return start.clip(0, n_starts - 1)
+
+    def _choice(
+        self, node: Expression, which: Expression | Value, cases: list[tuple[Expression, Place]], place: Place
+    ) -> Value:
+        chosen = self.at(which, broadcast_to(place, which)) if isinstance(which, Expression) else which
+        if isinstance(chosen, np.ndarray):
+            if chosen.min() == chosen.max():
+                return self.at(*cases[int(chosen.flat[0])])
+            if chosen.size == chosen.shape[-1] and any(self._is_hidden(case) for case, _ in cases):
+                raise Split(chosen.ravel())
+        with self._guarded():
+            return applied(SELECT, chosen, *(self.at(*case) for case in cases))
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        self._n_guards += 1
+        yield
+        self._n_guards -= 1
+
+    def _pieced(self, node: Expression, place: Place) -> Value:
+        which, cases = pieces(node, place)
+        return self._choice(node, which, cases, place)
+
+    def _branch(self, node: Expression, place: Place) -> Value:
+        branches = enumerate(node.params["branches"])
+        cases = [(self._inlined(node, body, node.inputs[1:], i), place) for i, body in branches]
+        return self._choice(node, node.inputs[0], cases, place)
+
+    def _call(self, node: Expression, place: Place) -> Value:
+        return self.at(self._inlined(node, node.params["call_jaxpr"], node.inputs), place)
+
+    def _inlined(self, node: Expression, body: Any, inputs: Sequence[Expression], i: int = 0) -> Expression:
+        if (node, i) not in self._hidden.inlined:
+            self._hidden.inlined[node, i] = expressions(body, inputs, {})[node.output]
+        return self._hidden.inlined[node, i]
+
+    def _reduced(self, name: str, value: Value, axes: Sequence[np.ndarray]) -> Value:
+        lengths = np.broadcast_shapes(*(each.shape for each in axes))
+        return applied(Reduce(name, lengths, tuple(-each.ndim for each in axes)), value)
+
+    def _reduction(self, node: Expression, place: Place) -> Value:
+        (source,), kept = node.inputs, iter(place)
+        summed = {axis: self.new_axis(source.shape[axis]) for axis in node.params["axes"]}
+        whole = tuple(summed[axis] if axis in summed else next(kept) for axis in range(len(source.shape)))
+        return self._reduced(REDUCTIONS[node.operation], self.at(source, whole), list(summed.values()))
+
+    def _product(self, node: Expression, place: Place) -> Value:
+        contracted, batched = node.params["dimension_numbers"]
+        summed = [self.new_axis(node.inputs[0].shape[axis]) for axis in contracted[0]]
+        free, factors = iter(place[len(batched[0]) :]), []
+        cast = Elementwise(jax.lax.convert_element_type_p, _as_type(node.equation.outvars[0].aval.dtype))
+        for side, own, batch in zip(node.inputs, contracted, batched, strict=True):
+            given = dict(zip((*own, *batch), (*summed, *place), strict=False))
+            whole = tuple(given[axis] if axis in given else next(free) for axis in range(len(side.shape)))
+            factors.append(applied(cast, self.at(side, whole)))
+        return self._reduced("sum", applied(MULTIPLY, *factors), summed)
+
+    def _blocks(
+        self, node: Expression, function: Callable[..., Any], ranks: list[int], batch: Place, picks: Place
+    ) -> Value:
+        """`ranks` says how many last axes of each input are its block."""
+        cores, inputs = [], []
+        for source, rank in zip(node.inputs, ranks, strict=True):
+            outer = source.shape[: len(source.shape) - rank]
+            axes = [self.new_axis(size) for size in source.shape[len(outer) :]]
+            cores.append(tuple((-each.ndim, len(each)) for each in axes))
+            inputs.append(self.at(source, (*broadcast_to(batch, outer), *axes)))
+        name = node.operation, node.params.get("name") or repr(node.params), node.output
+        return applied(Blockwise(name, tuple(cores), function), *inputs, *picks)
+
+    def _of_matrices(self, node: Expression, place: Place) -> Value:
+        def function(*matrices: Any) -> Any:
+            batch = jnp.broadcast_shapes(*(each.shape[:-2] for each in matrices))
+            spread = (jnp.broadcast_to(each, batch + each.shape[-2:]) for each in matrices)
+            return node.equation.primitive.bind(*spread, **node.params)
+
+        return self._blocks(node, function, [2] * len(node.inputs), place[:-2], place[-2:])
+
+    def _along_last_axis(self, node: Expression, place: Place) -> Value:
+        axis = node.params["axis"] if "axis" in node.params else node.params["axes"][0]
+        if axis != len(node.inputs[0].shape) - 1:
+            raise Tangled(f"it goes through `{node.operation}` along another axis than the last")
+
+        def function(x: Any) -> Any:
+            last = {"axis": x.ndim - 1} if "axis" in node.params else {"axes": (x.ndim - 1,)}
+            return node.equation.primitive.bind(x, **node.params | last)
+
+        return self._blocks(node, function, [1], place[:axis], place[axis:])
+
+
+RULES: dict[str, Callable[[ElementReader, Expression, Place], Value]] = {
+    **dict.fromkeys(("concatenate", "stack", "pad"), ElementReader._pieced),
+    **dict.fromkeys(("custom_jvp_call", "custom_vjp_call"), ElementReader._call),
+    **dict.fromkeys(REDUCTIONS, ElementReader._reduction),
+    **dict.fromkeys(("cholesky", "triangular_solve"), ElementReader._of_matrices),
+    **dict.fromkeys(
+        ("cumsum", "cumprod", "cumlogsumexp", "argmax", "argmin"), ElementReader._along_last_axis
+    ),
+    "dot_general": ElementReader._product,
+    "cond": ElementReader._branch,
+    "carried": lambda reader, node, place: reader.at(node.data.shifted, place),
+    "iota": lambda reader, node, place: place[node.params["dimension"]].astype(node.params["dtype"]),
+    "jit": lambda reader, node, place: reader._blocks(node, whole_normal, [1, 1, 2], place, ()),
+}
+FOLLOWED = "concatenate", "stack", "pad", "iota"
+"""The rules that serve even where no hidden site is read."""
+
+
+def applied(operation: Any, *inputs: Value) -> Value:
+    """Computed at once, if its inputs are known."""
+    shape = shape_of(operation, [each.shape for each in inputs])
+    if any(isinstance(each, Node) for each in inputs):
+        return Node(operation, inputs, shape)
+    if math.prod(shape) > MOST_ENTRIES:
+        raise Tangled(f"its table would have over {MOST_ENTRIES:,} entries")
+    with jax.ensure_compile_time_eval():
+        return np.asarray(operation(list(inputs), np))
+
+
+def _entries(node: Expression, place: Place) -> Value:
+    if not node.sites:
+        array = compact(node.constant)
+        index = tuple(each if size > 1 else 0 for each, size in zip(place, array.shape, strict=True))
+        shape = np.broadcast_shapes(*map(np.shape, index))
+        if array.dtype.kind != "f" or math.prod(shape) <= max(MOST_KNOWN_ENTRIES, *shape, 0):
+            return np.asarray(array[index])
+    return Node(Take(node), place, reduce(np.broadcast_shapes, (each.shape for each in place), ()))
+
+
+def _as_type(dtype: Any) -> tuple[tuple[str, Any], ...]:
+    return ("new_dtype", dtype), ("weak_type", False), ("sharding", None)
