@@ -7,6 +7,7 @@ import numpy as np
 from inference.prediction.conditional import Conditional
 from inference.prediction.units import Units
 from inference.reading.problem import Problem
+from inference.structure.families.vectors import VectorFamily
 from inference.structure.floors import ZERO
 from inference.structure.graph import Arrays, Draw, Structure
 from inference.structure.site_values import as_tables
@@ -99,6 +100,8 @@ def log_likelihoods(draw: Draw, tables: Arrays, hidden: Arrays) -> np.ndarray:
     table, rows = draw.table, draw.rows(hidden)
     cells = table.prior if table.family.is_known else tables[table.name]
     value = draw.value(hidden)
+    if isinstance(table.family, VectorFamily):
+        return table.family.log_likelihoods(value, draw.flat_rows(hidden), cells)
     terms = (
         amount * table.family.natural_at(cells, (*rows, cell)) for cell, amount in table.family.cells(value)
     )

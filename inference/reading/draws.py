@@ -25,6 +25,7 @@ from inference.reading.lookups import (
 from inference.reading.normals import locate_normal
 from inference.reading.priors import row_axes
 from inference.reading.tracing import Site
+from inference.reading.vectors import as_elements, is_vector, locate_vectors, vector_values
 from inference.structure.families import KNOWN
 from inference.structure.floors import ZERO
 from inference.structure.graph import Draw, Elements, Hidden, IndexColumn, Table, UnsupportedProgram
@@ -60,6 +61,10 @@ def read_draw(
     earlier: Mapping[str, Reading],
 ) -> Reading:
     """`gaps` marks the elements of an observed site that are hidden, and that other draws depend on."""
+    vectors = None
+    if site.is_observed and is_vector(site):
+        constant(site, "observed value", site.value)
+        site, vectors = as_elements(site), vector_values(site, mask_of(site))
     kept = mask_of(site)
     if kept is not None and gaps is not None:
         kept = kept | gaps
@@ -95,11 +100,14 @@ def read_draw(
     draw = Draw(site.name, table, plate, int(np.prod(shape)), picks, None, elements=elements)
     family = table.family
     can_hide = family.is_categorical and site.distribution not in COUNTED
-    if values is None:
+    if values is None and vectors is None:
         if not can_hide:
             raise UnsupportedProgram(site.name, "only a Categorical or a Bernoulli may be hidden")
         return Reading(draw, 0.0, kept)
-    values = values.reshape(-1) if family.is_discrete else _real_numbers(values, site.name)
+    if vectors is not None:
+        values = vectors
+    else:
+        values = values.reshape(-1) if family.is_discrete else _real_numbers(values, site.name)
     if refusal := family.refusal(values):
         raise UnsupportedProgram(site.name, refusal)
     if not family.is_discrete:
@@ -161,6 +169,8 @@ def _elements(site: Site, kept: np.ndarray | None) -> tuple[tuple[np.ndarray, ..
 
 
 def _table_and_row(site: Site, place: Place, tables: Mapping[str, tuple[Site, Table]]) -> tuple[Table, Place]:
+    if is_vector(site):
+        return locate_vectors(site, place, tables)
     if site.distribution is dist.Normal:
         parts, place = locate_normal(site, place)
         if parts[0] not in tables or tables[parts[0]][1].parts != parts:

@@ -51,7 +51,7 @@ def links_and_rules(structure: Structure) -> Iterator[Any]:
     for table in structure.tables:
         # A Gaussian's cells hold its scale in digits that float32 drops.
         parameters = table.family.parameters(table.prior)
-        yield _rounded(parameters) if parameters else table.family.name
+        yield _rounded(np.concatenate(parameters, axis=None)) if parameters else table.family.name
     values = random_hypers(structure, 0)
     for term in (*(hyper.log_density for hyper in structure.hypers), *structure.side_terms.values()):
         yield _rounded(term(values, np))

@@ -33,7 +33,7 @@ def read_normal_table(mean: Site, variance: Site) -> Table:
         source, place, power = _as_power(scale, broadcast_place(own, scale.shape, mean.shape), scaled=True)
         if mean.masks or variance.masks or centre.sites or power != 0.5 or source.shape != mean.shape:
             raise NotALookup
-        _require_same(place, own, mean.shape)
+        require_same(place, own, mean.shape)
     except NotALookup:
         reason = f"its prior is not Normal(a constant, sqrt({variance.name} / a constant)), row for row"
         raise UnsupportedProgram(mean.name, reason) from None
@@ -60,7 +60,7 @@ def locate_normal(site: Site, place: Place) -> tuple[tuple[str, str], Place]:
     variance, other_row, power = _as_power(scale, broadcast_place(place, scale.shape, site.shape), False)
     if mean.operation != "site" or power != 0.5 or mean.shape != variance.shape:
         raise NotALookup
-    _require_same(row, other_row, mean.shape)
+    require_same(row, other_row, mean.shape)
     return (str(mean.name), str(variance.name)), row
 
 
@@ -85,7 +85,7 @@ def _as_power(node: Expression, place: Place, scaled: bool) -> tuple[Expression,
     return source, place, power * below
 
 
-def _require_same(place: Place, other: Place, shape: tuple[int, ...]) -> None:
+def require_same(place: Place, other: Place, shape: tuple[int, ...]) -> None:
     if not all(size == 1 or _same(*pair) for *pair, size in zip(place, other, shape, strict=True)):
         raise NotALookup
 

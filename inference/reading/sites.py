@@ -9,10 +9,11 @@ from inference.reading.conjugacy import family_of_prior, is_among, is_discrete_d
 from inference.reading.draws import Reading, mask_of, read_draw
 from inference.reading.expressions import Expression
 from inference.reading.lookups import check_indices
-from inference.reading.normals import normal_pairs, read_normal_table
+from inference.reading.normals import normal_pairs
 from inference.reading.priors import read_hyper, read_table, stays_conjugate
 from inference.reading.tracing import Site
-from inference.structure.families import NORMAL, Family
+from inference.reading.vectors import read_pair, wishart_pairs
+from inference.structure.families import Family
 from inference.structure.graph import Draw, Hidden, Hyper, Structure, Table, UnsupportedProgram
 
 
@@ -30,17 +31,18 @@ def assemble(sites: list[Site]) -> Structure:
 
 
 def _assemble(sites: list[Site]) -> Structure:
-    pairs = normal_pairs(sites)
+    pairs = normal_pairs(sites) + wishart_pairs(sites)
     paired = {site.name for pair in pairs for site in pair}
     if len(paired) < 2 * len(pairs):
         raise UnsupportedProgram(pairs[-1][0].name, "several means share one variance")
 
     families = {site.name: family for site in sites if (family := _family(site, sites))}
-    sources = families | dict.fromkeys(paired, NORMAL)
+    sources = {name: family.draws for name, family in families.items()}
+    sources |= {site.name: (pair[0].distribution.__name__,) for pair in pairs for site in pair}
 
     def is_draw(site: Site) -> bool:
         """A continuous site is a draw only if it is data, and comes from a table of its family."""
-        listed = (is_among(site.distribution, sources[name].draws) for name in site.inputs & sources.keys())
+        listed = (is_among(site.distribution, sources[name]) for name in site.inputs & sources.keys())
         return is_discrete_draw(site.distribution) or (site.is_observed and any(listed))
 
     drawn = _merge_partly_observed([site for site in sites if is_draw(site)])
@@ -71,7 +73,7 @@ def _assemble(sites: list[Site]) -> Structure:
     tables = {
         site.name: (site, read_table(site, families[site.name], {each.name: each.start for each in hypers}))
         for site in table_sites
-    } | {mean.name: (mean, read_normal_table(mean, variance)) for mean, variance in pairs}
+    } | {mean.name: (mean, read_pair(mean, variance, sites)) for mean, variance in pairs}
     readings: dict[str, Reading] = {}
     for site, gaps in drawn:
         readings[site.name] = read_draw(site, gaps, tables, readings)

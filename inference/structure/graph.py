@@ -15,6 +15,7 @@ from inference.structure.broadcast import compact
 from inference.structure.density import JointDensity
 from inference.structure.families import Family
 from inference.structure.families.family import Tensor
+from inference.structure.families.vectors import VectorFamily
 from inference.structure.floors import LEAST_LOG_WEIGHT, RULED_OUT, ZERO
 
 type Formula = Callable[[Mapping[str, Any], ModuleType], Any]
@@ -194,6 +195,11 @@ class Draw:
         return tuple(pick for pick in self.picks if isinstance(pick, Hidden))
 
     @property
+    def is_vector(self) -> bool:
+        """Whether `observed` is elements by columns, with NaN in any gaps."""
+        return isinstance(self.table.family, VectorFamily)
+
+    @property
     def is_fully_observed(self) -> bool:
         """Whether the data alone fix what this draw adds to its table."""
         return self.observed is not None and not self.parents
@@ -353,7 +359,11 @@ def count(draws: tuple[Draw, ...], hidden: Mapping[str, np.ndarray]) -> Arrays:
     """The sufficient statistics that `draws` add to their tables, given the hidden values."""
     counts: Arrays = {}
     for draw in draws:
-        value = draw.value(hidden)
+        value, table = draw.value(hidden), draw.table
+        if isinstance(table.family, VectorFamily):
+            added = table.family.counts(value, draw.flat_rows(hidden), table.prior.shape)
+            counts[table.name] = counts.get(table.name, 0) + added
+            continue
         for cell, amount in draw.table.family.cells(value):
             add_counts(counts, draw.table, (*draw.rows(hidden), np.broadcast_to(cell, value.shape)), amount)
     return counts

@@ -6,6 +6,7 @@ Every array here has the elements of a level on its first axis, and an axis for 
 from __future__ import annotations
 
 import copy
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from types import ModuleType
@@ -15,14 +16,15 @@ import numpy as np
 from scipy import sparse
 
 from inference.structure.families import DIRICHLET
-from inference.structure.graph import Arrays, Draw, Hidden, IndexColumn, Structure, UnsupportedProgram
+from inference.structure.families.vectors import Vectors, groups_of
+from inference.structure.graph import Arrays, Draw, Hidden, IndexColumn, Structure, UnsupportedProgram, count
 from inference.summing.distinct import distinct_rows
 from inference.summing.levels import Level, find_levels
 from inference.summing.terms import Natural, TableCells, Term, as_terms, sum_by
+from inference.summing.vectors import VectorTerm
 
 MOST_CELLS = 2**28
 MOST_AXES = 31
-"""The log weight of any value but the one that was seen. It is finite, so that gradients are."""
 
 
 class Enumeration:
@@ -51,7 +53,9 @@ class Enumeration:
     @property
     def work(self) -> int:
         """Roughly the multiplications in one sum."""
-        return sum(level.n_values * sum(draw.size for draw, _ in level.draws) for level in self.levels)
+        return sum(
+            level.n_values * sum(_cells_read(draw) for draw, _ in level.draws) for level in self.levels
+        )
 
     def log_likelihood(self, natural: Natural, xp: ModuleType = np) -> Any:
         """Each unit's log probability, less the families' constants. `xp` is NumPy or `jax.numpy`."""
@@ -89,13 +93,13 @@ class Enumeration:
     def counts_given(self, posteriors: dict[Level, np.ndarray]) -> Arrays:
         counts: Arrays = {}
         for level, posterior in posteriors.items():
-            for term in self._terms[level]:
+            for term in self.terms[level]:
                 term.add_counts(counts, posterior)
         return counts
 
-    def log_weights(self, level: Level, natural: Natural, xp: ModuleType) -> Any:
-        """The log probability of a level's own draws, for each of its elements and joint values."""
-        parts = [term.log_weights(natural, xp) for term in self._terms[level]]
+    def log_weights(self, level: Level, natural: Natural, xp: ModuleType, but: object = None) -> Any:
+        """The log probability of a level's own terms `but` one, for each of its elements and joint values."""
+        parts = [term.log_weights(natural, xp) for term in self.terms[level] if term is not but]
         for draw in level.hidden:
             if draw.name in self._clamped:
                 # The value that is seen stays finite, and no weight of another, however large, may beat it.
@@ -122,6 +126,14 @@ class Enumeration:
             values |= own
         return values
 
+    def draw_counted(self, natural: Natural, rng: np.random.Generator) -> tuple[Arrays, Arrays]:
+        """That draw, and its `counts_of`."""
+        hidden = self.draw_hidden(natural, rng)
+        return hidden, self.counts_of(hidden)
+
+    def counts_of(self, hidden: Arrays) -> Arrays:
+        return count(self.structure.incomplete, hidden)
+
     def subset(self, units: np.ndarray) -> Structure:
         """The incomplete draws of some units, which are given in increasing order."""
         kept: dict[Level, np.ndarray] = {}
@@ -143,8 +155,8 @@ class Enumeration:
         """Sums over some units only. With one level, its `structure` is still the whole one."""
         if len(self.levels) > 1:
             return Enumeration(self.subset(units))
-        terms, batch = self._terms, copy.copy(self)
-        batch._terms = {level: [term.of_elements(units) for term in own] for level, own in terms.items()}
+        terms, batch = self.terms, copy.copy(self)
+        batch.terms = {level: [term.of_elements(units) for term in own] for level, own in terms.items()}
         batch._clamped = {name: seen[units] for name, seen in self._clamped.items()}
         return batch
 
@@ -155,34 +167,61 @@ class Enumeration:
                 raise UnsupportedProgram(level.hidden[0].name, reason)
 
     @cached_property
-    def _terms(self) -> dict[Level, list[Term]]:
+    def terms(self) -> dict[Level, list[Term | VectorTerm]]:
         self.check_size()
         return {
-            level: as_terms([self._as_matrix(draw, via, level.size) for draw, via in level.draws])
+            level: [
+                *as_terms(
+                    [self._as_matrix(*each, level.size) for each in level.draws if not each[0].is_vector]
+                ),
+                *(
+                    term
+                    for each in level.draws
+                    if each[0].is_vector
+                    for term in self._as_vectors(*each, level.size)
+                ),
+            ]
             for level in self.levels
         }
+
+    def _as_vectors(self, draw: Draw, via: IndexColumn | None, n_elements: int) -> Iterator[VectorTerm]:
+        """One term for each distinct value of the data that pick rows."""
+        keys, vectors = _keys(draw), Vectors.of(draw.value({}))
+        columns = [key.values for key in keys if key]
+        for _, own in groups_of(distinct_rows(columns, draw.size)[0]) if columns else [(0, None)]:
+            rows = self._rows(draw, [key and self._on_elements(key.values[own][:1]) for key in keys])
+            flat, owners = np.ravel_multi_index(rows, draw.table.rows), via.values if via else None
+            if own is None:
+                yield VectorTerm(draw.table, flat, vectors, owners, n_elements)
+            else:
+                yield VectorTerm(
+                    draw.table, flat, vectors[own], own if owners is None else owners[own], n_elements
+                )
+
+    def _rows(self, draw: Draw, keys: list[Any]) -> tuple[np.ndarray, ...]:
+        """A draw's rows of its table at some values of its keys, for every value of its hidden parents."""
+        by_name = {each.name: each for each in self.structure.hidden}
+        return tuple(
+            pick.row(self._grid(by_name[pick.draw]), key) if isinstance(pick, Hidden) else key
+            for pick, key in zip(draw.picks, keys, strict=True)
+        )
 
     def _as_matrix(
         self, draw: Draw, via: IndexColumn | None, n_elements: int
     ) -> tuple[TableCells, sparse.coo_array]:
         """A category is one more column of data. A number adds to each cell of its row."""
-        keys = [pick if isinstance(pick, IndexColumn) else pick.key for pick in draw.picks]
+        keys = _keys(draw)
         added: list[Any] = [(None, 1.0)] if draw.observed is None else draw.table.family.cells(draw.observed)
         places = [place for place, _ in added]
         columns = [key.values for key in keys if key] + [place for place in places if np.ndim(place)]
         codes, examples = distinct_rows(columns, draw.size)
         at = [key and self._on_elements(np.tile(key.values[examples], len(added))) for key in keys]
-        by_name = {each.name: each for each in self.structure.hidden}
-        rows: list[Any] = [
-            pick.row(self._grid(by_name[pick.draw]), key) if isinstance(pick, Hidden) else key
-            for pick, key in zip(draw.picks, at, strict=True)
-        ]
         if draw.observed is None:
             last = self._grid(draw)
         else:
             picked = [np.broadcast_to(place, draw.size)[examples] for place in places]
             last = self._on_elements(np.concatenate(picked))
-        cells = TableCells(draw.table, (*rows, last), len(added) * len(examples))
+        cells = TableCells(draw.table, (*self._rows(draw, at), last), len(added) * len(examples))
         element = np.tile(via.values if via else np.arange(draw.size, dtype=np.int32), len(added))
         column = np.concatenate([codes + i * len(examples) for i in range(len(added))])
         amounts = np.concatenate([np.broadcast_to(amount, draw.size) for _, amount in added], dtype=float)
@@ -212,6 +251,15 @@ class Enumeration:
         return np.arange(draw.n_values).reshape(
             [-1 if axis == self.axes[draw.name] else 1 for axis in range(len(self.axes) + 1)]
         )
+
+
+def _keys(draw: Draw) -> list[IndexColumn | None]:
+    """The data that each of its picks reads."""
+    return [pick if isinstance(pick, IndexColumn) else pick.key for pick in draw.picks]
+
+
+def _cells_read(draw: Draw) -> int:
+    return draw.size * (draw.table.prior.shape[-1] // 4 if draw.is_vector else 1)
 
 
 def restricted(draw: Draw, elements: np.ndarray, parents: Arrays) -> Draw:

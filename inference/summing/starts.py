@@ -6,7 +6,9 @@ Unlabelled data that start at random outvote a few labels, and Gaussians that st
 import numpy as np
 
 from inference.structure.graph import Arrays, Draw, Structure
+from inference.summing.clusters import sampled_clusters
 from inference.summing.enumeration import MOST_CELLS, Enumeration
+from inference.summing.mixture import MixtureSummation, enumeration
 from inference.summing.summation import Summation, random_counts
 from inference.summing.terms import at_naturals
 from inference.summing.tokens import TokenPattern
@@ -39,8 +41,8 @@ def starting_counts(sums: Summation, rng: np.random.Generator) -> Arrays:
 
 def seeded_hidden(structure: Structure, rng: np.random.Generator) -> Arrays:
     """Hidden values drawn under tables that are fitted to the seeds alone."""
-    sums, label = Enumeration(structure), structure.hidden[0]
-    drawn = sums.draw_hidden(at_naturals(_seeded_naturals(sums, rng)), rng)[label.name]
+    sums, label = enumeration(structure), structure.hidden[0]
+    drawn = sums.draw_counted(at_naturals(_seeded_naturals(sums, rng)), rng)[0][label.name]
     return {label.name: np.where(_known(label) < 0, drawn, _known(label))}
 
 
@@ -49,7 +51,19 @@ def _known(label: Draw) -> np.ndarray:
 
 
 def _seeded_naturals(sums: Enumeration, rng: np.random.Generator) -> Arrays:
-    """Tables fitted to the labelled elements, and to one seed for each value that has none.
+    """Tables fitted to a few elements. Vectors that are all there is to go by are clustered first."""
+    label = sums.structure.hidden[0]
+    if isinstance(sums, MixtureSummation) and label.clamped is None and len(sums.structure.incomplete) == 2:
+        seeds = sampled_clusters(sums.main, rng)
+    else:
+        seeds = _one_seed_each(sums, rng)
+    if label.table.family.is_known and np.ptp(label.table.prior):
+        seeds = _matched_to_weights(sums, seeds, rng)
+    return _naturals_given(sums, seeds)
+
+
+def _one_seed_each(sums: Enumeration, rng: np.random.Generator) -> np.ndarray:
+    """The elements' labels, with one seed for each value that has none.
 
     As in k-means++, a seed is drawn from where the tables so far fit worst, and the best of a few is kept.
     """
@@ -72,9 +86,7 @@ def _seeded_naturals(sums: Enumeration, rng: np.random.Generator) -> Arrays:
         fits = [fit_with(element, value) for element in candidates]
         best = np.argmax([each.sum() for each in fits])
         seeds[candidates[best]], fit = value, fits[best]
-    if label.table.family.is_known and np.ptp(label.table.prior):
-        seeds = _matched_to_weights(sums, seeds, rng)
-    return _naturals_given(sums, seeds)
+    return seeds
 
 
 def _matched_to_weights(sums: Enumeration, seeds: np.ndarray, rng: np.random.Generator) -> np.ndarray:

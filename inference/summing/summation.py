@@ -16,6 +16,7 @@ from inference.structure.graph import Arrays, Draw, Hidden, IndexColumn, Structu
 from inference.summing.bags import Bags, count_pairs, weigh_all, weighted_sum
 from inference.summing.distinct import distinct_rows
 from inference.summing.enumeration import Enumeration
+from inference.summing.mixture import enumeration
 from inference.summing.rows import RowPattern, RowSummation
 from inference.summing.scaling import scaled_weights
 from inference.summing.terms import Natural, at_naturals
@@ -121,8 +122,9 @@ def summation(structure: Structure, rough: bool = False) -> Summation:
     """If `rough`, a large pass over counts runs in float32, which is twice as quick."""
     if rows := RowPattern.find(structure):
         return RowSummation(structure, rows)
-    whole = Enumeration(structure)
-    if len(whole.levels) == 1 and not any(via for _, via in whole.levels[0].draws):
+    whole = enumeration(structure)
+    has_vectors = any(draw.is_vector for draw in structure.incomplete)
+    if not has_vectors and len(whole.levels) == 1 and not any(via for _, via in whole.levels[0].draws):
         for draw in reversed(structure.incomplete):
             match draw:
                 case Draw(observed=np.ndarray(), picks=(Hidden(lookup=None),)) if (

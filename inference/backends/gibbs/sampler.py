@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from scipy import sparse
 
+from inference.backends.gibbs.blocked import BlockedKernel
 from inference.backends.gibbs.dense import DenseKernel
 from inference.backends.gibbs.factors import DrawLinks
 from inference.backends.gibbs.group import GroupKernel, GroupPattern
@@ -26,6 +27,7 @@ from inference.structure.estimates import Estimates, SparseEstimate, posterior_m
 from inference.structure.families import DIRICHLET
 from inference.structure.floors import ZERO
 from inference.structure.graph import Arrays, Structure, Table, UnsupportedProgram, draw_tables
+from inference.summing.mixture import enumeration
 from inference.summing.rows import RowPattern
 from inference.summing.starts import needs_seeds, seeded_hidden
 from inference.summing.tokens import TokenPattern
@@ -63,6 +65,8 @@ def choose_kernel(structure: Structure) -> partial[Any]:
     """The fastest kernel that suits the structure, as a function of the starting values."""
     if not structure.hidden:
         return partial(_NothingHidden)
+    if any(draw.is_vector for draw in structure.incomplete):
+        return partial(BlockedKernel, enumeration(structure))
     if groups := GroupPattern.find(structure):
         return partial(GroupKernel, groups)
     if (pattern := TokenPattern.find(structure)) and (stream := TokenStream(pattern)).fits_float32:

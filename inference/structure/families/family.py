@@ -54,6 +54,8 @@ class Family(ABC):
     """Whether a table's entries are Gamma variates, over their row's sum if it is categorical."""
     starts_from_seeds = True
     """Whether a mixture's components each start from one datum, since those that start alike stay alike."""
+    part_places: tuple[int | slice, ...] = 0, 1
+    """If a table is made of two sites, where each lies on its last axis."""
 
     @property
     def learns_categories(self) -> bool:
