@@ -14,7 +14,7 @@ import numpy as np
 import xarray as xr
 
 from inference.backends import METHODS
-from inference.base import Interrupted, require_count, with_fit
+from inference.base import Interrupted, require_between, require_count, with_fit
 from inference.prediction import FittedProgram, log_likelihood
 from inference.reading import Problem
 from inference.results import Draws, labelled
@@ -176,6 +176,12 @@ class Fit(Result):
         """The labels of the dimensions."""
         groups = (self.idata[group].coords for group in ("observed_data", "posterior") if group in self.idata)
         return {str(dim): each[dim] for each in groups for dim in each if dim not in ("chain", "draw")}
+
+
+def interval_ends(level: float) -> list[float]:
+    """The quantiles of a central interval."""
+    require_between("level", level, 0, 1)
+    return [(1 - level) / 2, (1 + level) / 2]
 
 
 def infer_into[F](make_fit: Callable[[xr.DataTree], F], *arguments: Any, **options: Any) -> F:

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from inference.base import require_between, require_count
+from inference.base import require_count
 from inference.running import Method
 from ppl_models.display.markup import Html
-from ppl_models.fit import Fit, infer_into
+from ppl_models.fit import Fit, infer_into, interval_ends
 from ppl_models.network import page, results
 from ppl_models.network.answers import Labels, Marginals
 from ppl_models.network.evidence import Codebook, Evidence
@@ -48,7 +48,7 @@ class NetworkFit[N: Network](Fit):
     def table(self, node: str, *, level: float = 0.9) -> pd.DataFrame:
         """Each entry of a node's table: its posterior mean, and the ends of its central credible interval."""
         named([node], self.model.parents)
-        mean, (lower, upper) = self._posterior.entries(node, _tails(level))
+        mean, (lower, upper) = self._posterior.entries(node, interval_ends(level))
         index = self._labels.index([*self.model.parents[node], node])
         return pd.DataFrame({"mean": mean, "lower": lower, "upper": upper}, index)
 
@@ -67,7 +67,7 @@ class NetworkFit[N: Network](Fit):
         if isinstance(evidence, pd.DataFrame):
             raise TypeError("Intervals are for one mapping of evidence. For a DataFrame, use predict_proba.")
         names, numbers, findings = self._codebook.question(nodes, evidence, do)
-        found = self._posterior.summary(findings, numbers, _tails(level))
+        found = self._posterior.summary(findings, numbers, interval_ends(level))
         columns = np.column_stack([found.mean, *found.ends])
         by_node = self._labels.by_node(names, columns, pd.Index(["mean", "lower", "upper"]))
         answer = Marginals({node: frame.T for node, frame in by_node.items()})
@@ -141,8 +141,3 @@ def fit_network(training: NetworkTraining, method: str | Method | None, **option
         return NetworkFit(training, results.label(tree, training))
 
     return infer_into(make_fit, belief_network, training.arguments(), method, **options)
-
-
-def _tails(level: float) -> list[float]:
-    require_between("level", level, 0, 1)
-    return [(1 - level) / 2, (1 + level) / 2]

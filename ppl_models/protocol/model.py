@@ -27,7 +27,7 @@ type Program = Callable[..., Any]
 """A NumPyro or Pyro function, or a portable one whose first parameter is `ppl`."""
 type Data = Corpus | pd.DataFrame | np.ndarray | Mapping[str, Any]
 """What some model's `fit` takes. The mapping is a program's arguments."""
-type DataKind = Literal["documents", "features", "nodes", "arguments"]
+type DataKind = Literal["documents", "features", "nodes", "sequences", "arguments"]
 type ClassLabels = ArrayLike | str | int
 """One for each row, or the name of their column."""
 
@@ -36,7 +36,7 @@ class Estimator(ABC):
     """Whatever is fitted, shown and saved, even with no program. The commands find those exported."""
 
     data_kind: ClassVar[DataKind]
-    """What `fit` takes: a corpus, rows with a class, a table with a column for each node, or a dict."""
+    """What `fit` takes: a corpus, rows with a class, a column for each node, sequences, or a dict."""
     data_options: ClassVar[tuple[str, ...]] = ()
     """The keywords that say how to read those data, such as `labels`."""
     default_method: ClassVar[Method | None] = None

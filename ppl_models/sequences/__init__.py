@@ -1,0 +1,1 @@
+"""Hidden Markov models of words, counts and vectors."""
