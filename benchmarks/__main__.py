@@ -7,9 +7,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-PAGES = [
-    ROOT / "docs" / name for name in ("performance.md", "timings.md", "findings.md", "classification.md")
-]
+PAGES = sorted((ROOT / "docs").glob("*.md"))
 MARKED = re.compile(r"<!-- ((\w+)\.\w+) -->\n(.*?)<!-- end -->", re.DOTALL)
 
 

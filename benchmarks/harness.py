@@ -20,7 +20,7 @@ from scipy import sparse
 import ppl_models as zoo
 
 ALPHA, ETA = 0.1, 0.01
-PEERS = "tomotopy", "scikit-learn", "gensim", "pyagrum", "pgmpy"
+PEERS = "tomotopy", "scikit-learn", "gensim", "pyagrum", "pgmpy", "hmmlearn"
 CORES = len(os.sched_getaffinity(0))
 
 
