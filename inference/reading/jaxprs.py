@@ -1,6 +1,6 @@
 """From a jaxpr to expressions. Calls of `jit` are inlined, and a `scan` becomes all its steps side by side."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -50,6 +50,7 @@ class _Scan:
 
     def __init__(self, equation: Any, inputs: tuple[Expression, ...]) -> None:
         body, self._inputs = equation.params["jaxpr"], inputs
+        self._body = body.jaxpr
         self._step, self._avals = core.jaxpr_as_fun(body), [each.aval for each in equation.invars]
         self._length, self._reverse = equation.params["length"], equation.params["reverse"]
         # What is scanned over, and what is stacked, has one more axis outside the body than inside.
@@ -71,11 +72,13 @@ class _Scan:
             reads = [own.union(*(reads[i - n_inputs] for i in own if i >= n_inputs)) for own in reads]
         carried = []
         for number, (own, stacked) in enumerate(zip(reads, self._stacked, strict=True)):
-            places = sorted(i for i in own if i < n_inputs)
+            places, recurs = sorted(i for i in own if i < n_inputs), n_inputs + number in own
             inputs = tuple(self._inputs[i] for i in places)
-            run = partial(self._run, number, places) if n_inputs + number in own else None
+            run = self._counter(number) or partial(self._run, number, places)
             sites = frozenset().union(*(item.sites for item in inputs))
-            carried.append(Expression("carried", stacked.shape, inputs, sites, data=Carry(run)))
+            carried.append(
+                Expression("carried", stacked.shape, inputs, sites, data=Carry(run if recurs else None))
+            )
         found = expressions(traced, [*self._inputs, *carried], {})
         for each, shifted in zip(carried, found, strict=False):
             each.data.shifted = shifted
@@ -91,6 +94,17 @@ class _Scan:
             for first, each in zip(firsts, handed_on, strict=True)
         ]
         return [*shifted, *(each[0 if self._reverse else self._length - 1] for each in handed_on), *ys]
+
+    def _counter(self, number: int) -> Callable[[list[Any]], Any] | None:
+        """A carry that only counts the steps, as NumPyro's own does, is known with nothing compiled."""
+        own, out = self._body.invars[self._carries[number]], self._body.outvars[number]
+        for equation in self._body.eqns:
+            if equation.primitive.name == "add" and equation.outvars[0] is out and equation.invars[0] is own:
+                stride, dtype = equation.invars[1], own.aval.dtype
+                if isinstance(stride, core.Literal) and dtype.kind == "i" and not own.aval.shape:
+                    added = np.arange(self._length, dtype=dtype) * np.asarray(stride.val, dtype)
+                    return lambda given: given[0] + (added[::-1] if self._reverse else added)
+        return None
 
     def _run(self, number: int, places: list[int], given: list[Any]) -> Any:
         """One carry, step by step. The inputs that it does not depend on may be anything."""
