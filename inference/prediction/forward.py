@@ -161,15 +161,15 @@ def with_observed(problem: Problem, drawn: Arrays) -> Problem:
     data = problem.data | {argument: drawn[name] for name, argument in arguments.items()}
     by_site = {name: name.removesuffix("_observed") if name not in drawn else name for name in observed}
     others = {site: drawn[name] for site, name in by_site.items() if name not in arguments}
-    return conditioned(Problem(problem.program, data), others, problem.is_pyro)
+    return conditioned(Problem(problem.program, data), others)
 
 
-def conditioned(problem: Problem, values: Arrays, is_pyro: bool) -> Problem:
+def conditioned(problem: Problem, values: Arrays) -> Problem:
     """The problem in which these sites observe these values."""
     if not values:
         return problem
     data = problem.data | {f"observed {site}": each for site, each in values.items()}
-    if is_pyro:
+    if problem.is_pyro:
         return Problem(_Conditioned(problem.program, False, "pyro"), data)
     return Problem(_Conditioned(problem.program, problem.is_portable).on_library, data)
 
@@ -194,7 +194,7 @@ def without_sites(problem: Problem, names: Collection[str]) -> Problem:
     """The problem less some unknowns that nothing depends on, whose terms sum to one."""
     if not names:
         return problem
-    if problem.is_pyro:
+    if problem.needs_pyro:
         pyro = import_module("pyro")
         return Problem(lambda **data: pyro.poutine.block(problem.on(pyro), hide=names)(**data), problem.data)
     some = problem.density.random_values(0)

@@ -4,7 +4,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -117,14 +117,13 @@ class _StopAtNumPyro(Messenger):
 def calls_pyro(program: Callable[..., Any], data: Mapping[str, Any]) -> bool:
     """Found by running it up to its first statement, since a wrapper or a method hides what it calls."""
     was_loaded = "pyro" in sys.modules
-    with suppress(Exception), warnings.catch_warnings(action="ignore"), using_numpyro(), ExitStack() as stops:
-        stops.enter_context(_StopAtNumPyro())
-        if was_loaded:
-            stops.enter_context(_stop_at_pyro())
-        try:
-            program(**tensors(data) if was_loaded else data)
-        except _Reached as reached:
-            return reached.args[0] == "pyro"
+    for as_given in (tensors, dict) if was_loaded else (dict,):
+        with suppress(Exception), warnings.catch_warnings(action="ignore"), using_numpyro(), _StopAtNumPyro():
+            try:
+                with _stop_at_pyro() if was_loaded else nullcontext():
+                    program(**as_given(data))
+            except _Reached as reached:
+                return reached.args[0] == "pyro"
     # It may have imported Pyro as it ran.
     return not was_loaded and "pyro" in sys.modules and calls_pyro(program, data)
 

@@ -18,15 +18,7 @@ class PyroDensity(JointDensity):
     def __init__(self, model: Callable[[], None]) -> None:
         self._model = model
         with Globals(np.random.default_rng(0)).use():
-            try:
-                sites = self._trace({})
-            except RuntimeError as error:
-                if "double" not in str(error).lower() or "float" not in str(error).lower():
-                    raise
-                raise TypeError(
-                    "The program runs in float64, and uses a tensor of float32. Give that tensor as an "
-                    "argument, or call its `.double()`."
-                ) from error
+            sites = self._trace({})
             constraints = pyro.get_param_store().get_state()["constraints"]
         self._dtypes = {name: site["value"].dtype for name, site in sites.items()}
         self.sites = {name: _layout(site, constraints) for name, site in sites.items()}

@@ -126,7 +126,7 @@ def _as_observed(problem: Problem, idata: xr.DataTree) -> tuple[Problem, set[str
     made_up = {name for name, site in sites.items() if site.shape != before[name].shape}
     some = problem.density.random_values(0)
     values = {name: some[name] if name in made_up else before[name].values for name in sites}
-    return conditioned(problem, values, problem.is_pyro), made_up
+    return conditioned(problem, values), made_up
 
 
 class _Replicas:

@@ -19,7 +19,7 @@ from ppl_models.protocol.subject import HELD_OUT_DRAWS, ByDraw, Request, Subject
 
 
 def usual_method(problem: Problem) -> Method:
-    return Gibbs() if problem.has_structure else NUTS(engine="pyro" if problem.is_pyro else None)
+    return Gibbs() if problem.has_structure else NUTS(engine="pyro" if problem.needs_pyro else None)
 
 
 class ProgramSubject(Subject):
@@ -30,7 +30,7 @@ class ProgramSubject(Subject):
     def __init__(self, model: Any, request: Request) -> None:
         super().__init__(model, request)
         problem = Problem(model.program, model.data(request.data))
-        self.train, self._is_pyro = problem.data, problem.is_pyro
+        self.train, self._needs_pyro = problem.data, problem.needs_pyro
         if request.held_out is None and not request.is_loo:
             return
         try:
@@ -76,7 +76,7 @@ class ProgramSubject(Subject):
 
     @property
     def usual_methods(self) -> Sequence[str | Method]:
-        return (SVI(engine="pyro"), NUTS(engine="pyro")) if self._is_pyro else super().usual_methods
+        return (SVI(engine="pyro"), NUTS(engine="pyro")) if self._needs_pyro else super().usual_methods
 
     def problem(self) -> Problem:
         return Problem(self.model.program, self.train)

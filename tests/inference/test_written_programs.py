@@ -291,9 +291,7 @@ def test_a_pyro_program_is_known_however_it_is_wrapped():
 
     data = {"flips": np.array([1] * 29 + [0] * 9)}
     for program in (pyro.infer.config_enumerate(pyro_coin), partial(pyro_coin, heads=1.0), Coin().model):
-        assert Problem(program, data).is_pyro
-        with pytest.raises(TypeError, match='engine="pyro"'):
-            zoo.infer(program, data)
+        assert [table.name for table in Problem(program, data).structure.tables] == ["p"]
     for flips in (data["flips"], torch.tensor(data["flips"], dtype=torch.float32)):
         tree = zoo.infer(
             Coin().model, {"flips": flips}, zoo.SVI(engine="pyro", max_epochs=8), chains=1, seed=0
@@ -307,8 +305,8 @@ def test_a_pyro_program_is_known_however_it_is_wrapped():
             "y", (design @ pyro.sample("b", pyro.distributions.Normal(0, 1).expand([2]).to_event())).sum()
         )
 
-    with pytest.raises(TypeError, match="float32"):
-        zoo.infer(with_float32, {}, zoo.NUTS(engine="pyro"))
+    tree = zoo.infer(with_float32, {}, zoo.SVI(engine="pyro", max_epochs=8), chains=1, seed=0)
+    assert float(tree["posterior/b"].mean()) == pytest.approx(2, abs=0.25)
 
 
 def test_whatever_the_density_depends_on_is_part_of_a_runs_identity(tmp_path):

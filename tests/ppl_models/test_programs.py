@@ -134,8 +134,6 @@ def test_pyros_nuts_matches_enumeration_and_leaves_pyro_as_it_was():
 
 @needs_pyro
 def test_a_program_of_the_wrong_library_is_told_what_to_do():
-    with pytest.raises(TypeError, match="first parameter `ppl`"):
-        zoo.infer(pyro_normal_mean(), {"y": Y}, "nuts")
     with pytest.raises(TypeError, match="takes a Pyro function"):
         zoo.infer(normal_mean, {"y": Y}, zoo.NUTS(engine="pyro"))
 

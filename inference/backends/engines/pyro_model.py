@@ -12,7 +12,7 @@ from pyro.poutine.util import site_is_subsample
 
 from inference.backends.engines.shared import Finished, as_stored, continuous_sites
 from inference.reading.problem import Problem
-from inference.reading.pyro_state import closed_over
+from inference.reading.pyro_state import first_that_runs, tried
 from inference.running.chains import Sampler
 from inference.structure.density import Role
 from inference.summing.likelihood import naturals_of
@@ -71,11 +71,12 @@ class PyroSampler(Sampler):
             raise TypeError(
                 'engine="pyro" takes a Pyro function, or a portable one whose first parameter is `ppl`.'
             )
-        run_program = closed_over(problem.on(pyro), problem.data)
-        self.model = (
-            _summed_out(problem, run_program)
-            if problem.has_structure
-            else pyro.infer.config_enumerate(run_program)
-        )
+
+        def runnable(run_program: Callable[[], None]) -> Callable[[], None]:
+            model = _summed_out(problem, run_program) if problem.has_structure else run_program
+            tried(model)
+            return model if problem.has_structure else pyro.infer.config_enumerate(model)
+
+        self.model = first_that_runs(problem.on(pyro), problem.data, runnable)
         self.hidden = [] if problem.has_structure else list(problem.density.named("hidden"))
         super().__init__(problem.structure if problem.has_structure else problem.outline(self.returns))

@@ -39,7 +39,7 @@ class SVI(Method):
 
     def sampler(self, problem: Problem) -> Sampler:
         budget = Budget(self.max_epochs, self.tolerance, self.n_draws)
-        if self.engine is None and (problem.is_pyro or problem.has_structure):
+        if self.engine is None and problem.has_structure:
             from inference.backends.svi.sampler import SVISampler
 
             return SVISampler(problem.structure, budget, self.batch_size, self.decay)

@@ -26,7 +26,7 @@ class Node:
 
 def read_graph(problem: Problem) -> tuple[list[Node], dict[str, str]]:
     """The nodes, parents first, and the plates' sizes in words."""
-    if problem.is_pyro:
+    if problem.needs_pyro:
         return _graph_of_density(problem)
     pairs = obs_mask_pairs(problem.sites)
     sites, kinds = [site for site, _ in pairs], {site.name: _kind(site, unseen) for site, unseen in pairs}
@@ -52,7 +52,7 @@ def read_graph(problem: Problem) -> tuple[list[Node], dict[str, str]]:
 
 
 def _graph_of_density(problem: Problem) -> tuple[list[Node], dict[str, str]]:
-    """A Pyro function shows its sites and plates, but not what its parameters are made from."""
+    """A Pyro function with no translation shows its sites and plates, but not how they are made."""
     sites = problem.density.named("unknown", "hidden", "observed", "factor")
     _require_few(len(sites))
     sizes = {plate: site.shape[axis] for site in sites.values() for axis, plate in site.plates.items()}
