@@ -1,5 +1,6 @@
 """A table's mean given one state of a chain, in the forms that recording needs."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -77,6 +78,17 @@ def posterior_means(tables: tuple[Table, ...], counts: Arrays) -> Estimates:
 def with_values(means: Estimates, variables: tuple[Variable, ...], values: Arrays) -> Estimates:
     """The means, and for other variables their present values."""
     return means | {each.name: Estimate(each, np.asarray(values[each.name])) for each in variables}
+
+
+class DeferredEstimate(Estimate):
+    """One of some means that are costly, and that an optimiser needs only at its end."""
+
+    def __init__(self, variable: Variable, means: Callable[[], Arrays]) -> None:
+        self.table, self._means = variable, means
+
+    @property
+    def _mean(self) -> np.ndarray:  # type: ignore[override]
+        return np.asarray(self._means()[self.table.name])
 
 
 class LazyEstimate(Estimate):

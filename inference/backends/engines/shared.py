@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from inference.backends.optimising.loop import Optimiser
-from inference.structure.estimates import Estimate, Estimates, with_values
+from inference.structure.estimates import DeferredEstimate, Estimates, with_values
 from inference.structure.floors import SMALLEST
-from inference.structure.graph import Arrays, Structure, UnsupportedProgram, Variable
+from inference.structure.graph import Arrays, Structure, UnsupportedProgram
 from inference.structure.site_values import as_tables
 
 STEPS_PER_EPOCH = 50
@@ -73,7 +73,7 @@ class GuideOptimiser(Optimiser):
         if not structure.others:
             return self._elbo, with_values({}, structure.unknowns, self._mean_of(DRAWS_EACH_EPOCH))
         means = cache(partial(self._mean_of, DRAWS_AT_END))
-        return self._elbo, {each.name: _Deferred(each, means) for each in structure.others}
+        return self._elbo, {each.name: DeferredEstimate(each, means) for each in structure.others}
 
     def _mean_of(self, n_draws: int) -> Arrays:
         sums = self._draw()
@@ -86,15 +86,6 @@ class GuideOptimiser(Optimiser):
 
     def _draw(self) -> Arrays:
         return as_stored(self._structure, self.sample())
-
-
-class _Deferred(Estimate):
-    def __init__(self, variable: Variable, means: Callable[[], Arrays]) -> None:
-        self.table, self._means = variable, means
-
-    @property
-    def _mean(self) -> np.ndarray:  # type: ignore[override]
-        return np.asarray(self._means()[self.table.name])
 
 
 def learning_rate(step: Any, decay: float) -> Any:

@@ -91,6 +91,11 @@ class Dirichlet(Family):
     def can_take(self, table: np.ndarray) -> bool:
         return super().can_take(table) and np.abs(table.sum(axis=-1) - 1).max() <= SUM_TOLERANCE
 
+    def log_normaliser_in_jax(self, posterior: Tensor) -> Tensor:
+        from jax.scipy.special import gammaln
+
+        return gammaln(posterior).sum(axis=-1) - gammaln(posterior.sum(axis=-1))
+
     def natural_of_unconstrained(self, free: Tensor, xp: ModuleType) -> Tensor:
         return free
 

@@ -153,6 +153,10 @@ class Family(ABC):
 
     # Gradients. `xp` is NumPy, `jax.numpy` or torch.
 
+    def log_normaliser_in_jax(self, posterior: Tensor) -> Tensor:
+        """Needed only where a factor graph's other sites set the prior."""
+        raise NotImplementedError
+
     def unconstrained(self, table: Tensor, xp: ModuleType) -> Tensor:
         """The table over all real numbers, in which nothing underflows. By default, its log."""
         return xp.log(table)

@@ -56,6 +56,11 @@ class Gamma(Family):
         ways = math.lgamma(shape + value) - math.lgamma(shape)
         return ways + shape * math.log(rate) - (shape + value) * math.log(rate + 1)
 
+    def log_normaliser_in_jax(self, posterior: Tensor) -> Tensor:
+        from jax.scipy.special import gammaln, xlogy
+
+        return gammaln(posterior[..., 0]) - xlogy(posterior[..., 0], posterior[..., 1])
+
     def natural_of_unconstrained(self, free: Tensor, xp: ModuleType) -> Tensor:
         return xp.stack([free, -xp.exp(free)], -1)
 
