@@ -5,15 +5,19 @@ the passes, and those of one tree at a time.
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
-from inference.base.compiled import in_place, inlined
+from inference.base.compiled import in_place, inlined, kernel
 from inference.summing.doubles import COUNTS, DRAW, MARGINALS, MOST_PROBABLE, TOTALS, exponentiate, pick_value
 from inference.summing.elimination import Buckets
 
+# A call would copy all the arrays' descriptions, which costs more than a small block does.
+pasted = partial(kernel, _nrt=False, forceinline=True)
 
-@in_place
+
+@pasted
 def _locate(
     b: Buckets, node: int, scope: np.ndarray, start: int, stop: int, offset: int, places: np.ndarray
 ) -> int:
@@ -51,7 +55,7 @@ def _move(
                 block[own + np.uint64(k)] += table[other + np.uint64(k * step)]
 
 
-@in_place
+@pasted
 def _exchange(
     b: Buckets,
     node: int,
@@ -221,7 +225,7 @@ def pass_buckets(
                 _exchange(b, node, offsets, counts, slots, messages, block, places, True)
 
 
-@in_place
+@pasted
 def _fill_row(
     b: Buckets,
     node: int,

@@ -71,7 +71,7 @@ def chain_passes(factors: Sequence[Factor], starts: np.ndarray, buckets: Buckets
     """One for each number of values. `starts` says where each factor's logs start."""
     sizes, lengths = _plain_sizes(buckets), np.diff(buckets.tree_starts)
     for size in np.flatnonzero(np.bincount(sizes, lengths)[1:] >= FEWEST_ELEMENTS) + 1:
-        unit = 4 if size <= 64 else 32
+        unit = 4 if size <= 20 else 8 if size <= 64 else 32
         width, n_rows, tables, item_rows = int(-(-size // unit) * unit), FIRST_ROW, [], []
         for factor, start in zip(factors, starts, strict=False):
             height = {(size,): 1, (size, size): 2 * width}.get(factor.sizes, 0)
@@ -247,7 +247,7 @@ def _pass_chains(width: int) -> Any:
                     break
                 set_row(sums, WORK, message * own)
                 transpose = moves[np.uint64(step), 1]
-                message = _combine(weights, transpose, sums, zeros, width)
+                message = _combine(weights, transpose, sums, zeros, size, width)
                 shift, scale = shift + peaks[np.uint64(transpose)], 1.0
                 least = least_of(message + row_of(weights, PADDING, width))
                 if not least > RESCALE_BELOW:
@@ -287,7 +287,7 @@ def _pass_chains(width: int) -> Any:
                         set_row(batch, BATCH + n_batched, inside)
                         n_batched += 1
                     set_row(sums, WORK, outside)
-                    outside = _combine(weights, move, sums, zeros, width)
+                    outside = _combine(weights, move, sums, zeros, size, width)
                 chances, outside = outside * inside, outside * own
                 if wanted == COUNTS:
                     for at in range(start, stop):
@@ -304,11 +304,11 @@ def _pass_chains(width: int) -> Any:
 
 
 @inlined
-def _combine(matrix: np.ndarray, first: int, factors: np.ndarray, zeros: Any, width: int) -> Any:
+def _combine(matrix: np.ndarray, first: int, factors: np.ndarray, zeros: Any, size: int, width: int) -> Any:
     """The sum of a square's rows, each times its factor. A narrow one has two sums, so that neither waits."""
     even = odd = zeros
-    if width > 24:
-        for k in range(width):
+    if width > 20:
+        for k in range(size):  # Unrolled, it would not stay in registers.
             even += row_of(matrix, first + k, width) * factors[k]
         return even
     for k in range(0, width, 2):

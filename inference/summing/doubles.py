@@ -26,23 +26,29 @@ ROUNDER = 1.5 * 2.0**52
 
 
 class Doubles(types.Type):
+    """Held in blocks of four or eight, since LLVM takes a vector of an odd width apart."""
+
     def __init__(self, width: int) -> None:
         self.width = width
         super().__init__(f"Doubles({width})")
+
+    @property
+    def block(self) -> Any:
+        return ir.VectorType(ir.DoubleType(), 4 if self.width % 8 else 8)
 
 
 @register_model(Doubles)
 class _DoublesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Doubles) -> None:
-        super().__init__(manager, kind, ir.VectorType(ir.DoubleType(), kind.width))
+        super().__init__(manager, kind, ir.ArrayType(kind.block, kind.width // kind.block.count))
 
 
-def _row_pointer(context: Any, b: Any, kind: Any, array: Any, row: Any, width: int) -> Any:
-    view = context.make_array(kind)(context, b, array)
+def _block_pointers(context: Any, b: Any, kind: Any, array: Any, row: Any, width: int) -> list[Any]:
+    view, block = context.make_array(kind)(context, b, array), Doubles(width).block
     if context.enable_boundscheck:
         cgutils.do_boundscheck(context, b, row, b.sdiv(view.nitems, row.type(width)))
     first = b.gep(view.data, [b.mul(row, row.type(width))])
-    return b.bitcast(first, ir.VectorType(ir.DoubleType(), width).as_pointer())
+    return [b.bitcast(b.gep(first, [INT(i)]), block.as_pointer()) for i in range(0, width, block.count)]
 
 
 @intrinsic(prefer_literal=True)
@@ -50,7 +56,8 @@ def row_of(_: Any, matrix: Any, row: Any, width: Any) -> Any:
     """A row of a flattened matrix, whose width is a constant."""
 
     def generate(context: Any, b: Any, signature: Any, args: Any) -> Any:
-        return b.load(_row_pointer(context, b, matrix, args[0], args[1], width.literal_value), align=8)
+        pointers = _block_pointers(context, b, matrix, args[0], args[1], width.literal_value)
+        return cgutils.pack_array(b, [b.load(each, align=8) for each in pointers])
 
     return Doubles(width.literal_value)(matrix, types.intp, width), generate
 
@@ -58,7 +65,8 @@ def row_of(_: Any, matrix: Any, row: Any, width: Any) -> Any:
 @intrinsic
 def set_row(_: Any, matrix: Any, row: Any, vector: Any) -> Any:
     def generate(context: Any, b: Any, signature: Any, args: Any) -> Any:
-        b.store(args[2], _row_pointer(context, b, matrix, args[0], args[1], vector.width), align=8)
+        for i, pointer in enumerate(_block_pointers(context, b, matrix, args[0], args[1], vector.width)):
+            b.store(b.extract_value(args[2], i), pointer, align=8)
         return context.get_dummy_value()
 
     return types.void(matrix, types.intp, vector), generate
@@ -71,7 +79,8 @@ def _reduction(join: Callable[[Any, Any, Any], Any]) -> Any:
         def pick(vector: Any, places: Any) -> Any:
             return b.shuffle_vector(vector, vector, ir.VectorType(INT, 4)(list(places)))
 
-        parts = [pick(args[0], range(i, i + 4)) for i in range(0, signature.args[0].width, 4)]
+        blocks = cgutils.unpack_tuple(b, args[0])
+        parts = [pick(each, range(i, i + 4)) for each in blocks for i in range(0, each.type.count, 4)]
         while len(parts) > 1:
             parts = [*parts[2:], join(b, *parts[:2])]
         halves = join(b, parts[0], pick(parts[0], (2, 3, 0, 1)))
@@ -86,11 +95,13 @@ least_of = _reduction(lambda b, left, right: b.select(b.fcmp_ordered("<", left, 
 
 def _teach(functions: list[Callable[..., Any]], instruction: Callable[[Any, Any, Any], Any]) -> None:
     def generate(context: Any, b: Any, signature: Any, args: Any) -> Any:
-        left, right = args
-        if right.type != left.type:
-            first = b.insert_element(left.type(None), right, INT(0))
-            right = b.shuffle_vector(first, first, ir.VectorType(INT, left.type.count)(None))
-        return instruction(b, left, right)
+        left, kind = cgutils.unpack_tuple(b, args[0]), signature.return_type.block
+        if signature.args[1] == types.float64:
+            first = b.insert_element(kind(None), args[1], INT(0))
+            right = [b.shuffle_vector(first, first, ir.VectorType(INT, kind.count)(None))] * len(left)
+        else:
+            right = cgutils.unpack_tuple(b, args[1])
+        return cgutils.pack_array(b, [instruction(b, *pair) for pair in zip(left, right, strict=True)])
 
     for function in functions:
         type_callable(function)(lambda _: lambda left, right: left if isinstance(left, Doubles) else None)
