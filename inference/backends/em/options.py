@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Literal
 
@@ -18,7 +19,8 @@ class EM(Method):
     """Expectation-maximisation. Its result is one point for each restart.
 
     Attributes:
-        estimate: "map" is the mode in the softmax basis, and "ml" ignores the tables' priors.
+        estimate: "map" is the mode in the unconstrained basis, which for a table is the softmax's. "ml" ignores
+            the priors.
         tempered: Hold a tenth of the tokens out, stop early on them, and lower the power of the E-step's
             weights while that helps them (Hofmann 2001).
         max_epochs, tolerance: As for `SVI`. Tempering has its own rule, and needs no tolerance.
@@ -32,6 +34,20 @@ class EM(Method):
 
     def sampler(self, problem: Problem) -> Sampler:
         from inference.backends.em.sampler import EMSampler
+        from inference.structure.graph import UnsupportedProgram
+        from inference.summing.tokens import TokenPattern
 
         budget = Budget(self.max_epochs, self.tolerance, self.n_draws)
-        return EMSampler(problem.structure, budget, with_prior=self.estimate == "map", tempered=self.tempered)
+        if problem.has_structure:
+            if pattern := TokenPattern.find(problem.structure):
+                pattern.refuse_learned("EM", "use SVI or Gibbs", pattern.shares, pattern.topics)
+            with suppress(UnsupportedProgram):  # Its hidden draws do not nest.
+                return EMSampler(problem.structure, budget, self.estimate == "map", self.tempered)
+        if self.tempered:
+            raise ValueError(
+                "Tempering holds out some units of a program of nested tables and draws, which this is not. "
+                "Use EM(tempered=False)."
+            )
+        from inference.backends.optimising.graph.sampler import GraphSampler
+
+        return GraphSampler(problem, budget, self.estimate)

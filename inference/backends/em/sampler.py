@@ -21,7 +21,6 @@ from inference.structure.graph import Arrays, Structure, Table
 from inference.summing.starts import starting_counts
 from inference.summing.summation import BagSummation, Summation, summation
 from inference.summing.terms import at_naturals
-from inference.summing.tokens import TokenPattern
 
 HELD_OUT = 0.1
 COOLING = 0.95
@@ -144,8 +143,6 @@ class _Tempered(EMState):
 class EMSampler(OptimisingSampler):
     def __init__(self, structure: Structure, budget: Budget, with_prior: bool, tempered: bool) -> None:
         super().__init__(structure)
-        if pattern := TokenPattern.find(structure):
-            pattern.refuse_learned("EM", "use SVI or Gibbs", pattern.shares, pattern.topics)
         self.objective = "log_posterior" if with_prior else "log_likelihood"
         self.budget, self._with_prior, self._tempered = budget, with_prior, tempered
         self._sums, self._hypers = summation(structure, rough=True), HyperUpdates(structure)

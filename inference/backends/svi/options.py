@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Literal
 
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
 class SVI(Method):
     """Mean-field variational inference by minibatch natural gradients (Hoffman et al. 2013).
 
+    A program that is not tables and draws gets coordinate ascent, with a Gaussian for what is not conjugate. It takes
+    no `batch_size` or `decay`.
+
     Attributes:
         batch_size: Documents, or rows, in a minibatch. `None` gives coordinate ascent (Blei et al. 2003),
             whose ELBO never falls; so does a size that covers all the data.
@@ -26,7 +30,7 @@ class SVI(Method):
         decay: With b batches in an epoch, step t has size (b + t) ** -decay.
         draws: Draws to store from each restart's approximation.
         engine: "numpyro" or "pyro" runs that library's own SVI instead, with a diagonal Gaussian guide and
-            no minibatches. NumPyro's is also what a program gets that is not tables and draws.
+            no minibatches.
     """
 
     name: ClassVar[str] = "svi"
@@ -39,10 +43,8 @@ class SVI(Method):
 
     def sampler(self, problem: Problem) -> Sampler:
         budget = Budget(self.max_epochs, self.tolerance, self.n_draws)
-        if self.engine is None and problem.has_structure:
-            from inference.backends.svi.sampler import SVISampler
-
-            return SVISampler(problem.structure, budget, self.batch_size, self.decay)
+        if self.engine is None:
+            return self._derived(problem, budget)
         if self.batch_size not in (None, SVI.batch_size):
             raise ValueError(
                 "NumPyro's and Pyro's SVI take all the data at each step, so leave batch_size out."
@@ -60,6 +62,22 @@ class SVI(Method):
         from inference.backends.engines.numpyro_svi import NumPyroSVI
 
         return NumPyroSVI(problem, budget, self.decay)
+
+    def _derived(self, problem: Problem, budget: Budget) -> Sampler:
+        if problem.has_structure:
+            from inference.backends.svi.sampler import SVISampler
+            from inference.structure.graph import UnsupportedProgram
+
+            with suppress(UnsupportedProgram):  # Its hidden draws do not nest.
+                return SVISampler(problem.structure, budget, self.batch_size, self.decay)
+        if self.batch_size not in (None, SVI.batch_size) or self.decay != SVI.decay:
+            raise ValueError(
+                "Only a program of nested tables and draws has minibatches. On this one SVI takes whole steps "
+                "on all the data, so leave batch_size and decay out."
+            )
+        from inference.backends.optimising.graph.sampler import GraphSampler
+
+        return GraphSampler(problem, budget, "elbo")
 
 
 @dataclass(frozen=True)
