@@ -244,7 +244,7 @@ RULES: dict[str, Callable[[ElementReader, Expression, Place], Value]] = {
     "iota": lambda reader, node, place: place[node.params["dimension"]].astype(node.params["dtype"]),
     "jit": lambda reader, node, place: reader._blocks(node, whole_normal, [1, 1, 2], place, ()),
 }
-FOLLOWED = "concatenate", "stack", "pad", "iota"
+FOLLOWED = "concatenate", "stack", "pad", "iota", "custom_jvp_call"
 """The rules that serve even where no hidden site is read."""
 
 

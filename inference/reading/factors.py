@@ -17,7 +17,7 @@ from scipy import sparse
 from inference.reading.conjugacy import family_of_prior
 from inference.reading.elements import MOST_ENTRIES, ElementReader, HiddenSites, Split, Tangled
 from inference.reading.expressions import evaluated
-from inference.reading.formulas import Elementwise, Node, Tape, joined
+from inference.reading.formulas import Elementwise, Tape, joined
 from inference.reading.links import PRIORS_OF, links_of
 from inference.reading.numpyro_density import CONTINUOUS, NumPyroDensity
 from inference.reading.terms import TracedSite, trace_terms
@@ -81,7 +81,7 @@ def read_factors(density: NumPyroDensity) -> FactorGraph:
         hidden_sites=hidden.sites,
         factors=tuple(_factor(each, conjugates, some) for each in alike.values()),
         terms=tuple(
-            Term(name, site.log_density.evaluate, site.log_density.sites)
+            Term(name, site.log_density.evaluate, site.log_density.sites, math.prod(site.layout.shape))
             for name, site in sites.items()
             if name not in pieces and name not in params
         ),
@@ -93,7 +93,7 @@ def read_factors(density: NumPyroDensity) -> FactorGraph:
         },
         tangled=tangled,
         derived={
-            name: Term(name, value.evaluate, value.sites)
+            name: Term(name, value.evaluate, value.sites, math.prod(value.shape))
             for name, value in derived.items()
             if hidden_names.isdisjoint(value.sites)
         },

@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +11,7 @@ import jax
 import numpy as np
 import numpyro
 
+from inference.base.snapshots import is_same_problem
 from inference.reading.factors import read_factors
 from inference.reading.identity import (
     NUMBERS,
@@ -37,6 +39,16 @@ from inference.structure.factors import FactorGraph
 from inference.structure.graph import Structure, UnsupportedProgram, Variable
 
 PYRO_ENGINES = 'SVI(engine="pyro") and NUTS(engine="pyro") run a Pyro function as it stands'
+
+
+@dataclass(frozen=True)
+class _Untranslated:
+    """A Pyro function that only Pyro is to run."""
+
+    __wrapped__: Callable[..., Any]
+
+    def __call__(self, **data: Any) -> Any:
+        return self.__wrapped__(**data)
 
 
 class Problem:
@@ -67,7 +79,6 @@ class Problem:
 
     def on(self, library: Any) -> Callable[..., Any]:
         """The program as a function of its data alone."""
-
         program = self.numpyro_program if library is numpyro else self.program
 
         def run(**data: Any) -> Any:
@@ -86,10 +97,11 @@ class Problem:
         """That of a Pyro function, or the refusal."""
         from inference.reading.translation.program import translate
 
+        name = getattr(self.program, "__name__", "program")
+        if isinstance(self.program, _Untranslated):
+            return UnsupportedProgram(name, "this fit is of the program as Pyro runs it, so fit it again")
         try:
-            return translate(
-                self.on(sys.modules["pyro"]), self.data, getattr(self.program, "__name__", "program")
-            )
+            return translate(self.on(sys.modules["pyro"]), self.data, name)
         except UnsupportedProgram as refusal:
             site, reason = refusal.args
             return UnsupportedProgram(site, f"{reason}. {PYRO_ENGINES}")
@@ -158,7 +170,7 @@ class Problem:
     def factors(self) -> FactorGraph:
         """Any program's factor graph."""
         if not isinstance(self.density, NumPyroDensity):
-            raise self.pyro_only
+            raise self._translation
         return read_factors(self.density)
 
     def outline(self, roles: Collection[Role], names: Collection[str] | None = None) -> Structure:
@@ -206,6 +218,13 @@ class Problem:
         """Whether a digest is of this density. Unlike the whole digest, that outlasts Python's versions."""
         return digest == self.digest if self.has_structure else digest.endswith(self.digest.partition("-")[2])
 
+    def as_saved(self, digest: str | None, engine: str | None) -> "Problem":
+        """The problem in the layout of a saved run. Pyro's engines have saved runs without translating."""
+        if engine != "pyro" or not self.is_pyro or digest in (None, self.digest):
+            return self
+        plain = Problem(_Untranslated(self.program), self.data)
+        return plain if plain.has_density(str(digest)) or is_same_problem(digest, plain.digest) else self
+
     def _defining_parts(self) -> Iterator[Any]:
         if self.has_structure:
             yield from data_and_priors(self.structure)
@@ -213,7 +232,9 @@ class Problem:
         leaves = [self.data[name] for name in sorted(self.data)]
         leaves += [values for _, values in observed_in(self._read).values()]
         yield from (each for each in leaves if isinstance(each, NUMBERS))
-        yield from code_and_numbers(self.program)
+        yield from code_and_numbers(
+            self.program.__wrapped__ if isinstance(self.program, _Untranslated) else self.program
+        )
 
     @property
     def observed(self) -> Observed:

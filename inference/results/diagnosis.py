@@ -227,7 +227,7 @@ def _judge_exact(tree: Any, stabilities: dict[str, np.ndarray], findings: Findin
 
 
 def _judge_trajectories(tree: Any, findings: Findings) -> dict[str, Any]:
-    traces, limit = tree["traces"], json.loads(tree.attrs["options"])["max_tree_depth"]
+    traces, limit = tree["traces"], json.loads(tree.attrs["options"]).get("max_tree_depth", 10)
     real = traces["draw"] < tree["chains"]["steps"]
     divergences = int((traces["diverging"] & real).sum())
     saturated, total = int(((traces["n_steps"] >= 2**limit - 1) & real).sum()), int(real.sum())

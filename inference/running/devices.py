@@ -8,13 +8,15 @@ import jax
 from inference.reading.problem import Problem
 
 
-def placement_for(problem: Problem) -> Callable[[], AbstractContextManager[None]]:
+def placement_for(
+    problem: Problem, calls_kernels: bool = False
+) -> Callable[[], AbstractContextManager[None]]:
     """A context of float64, for the thread that enters it.
 
-    The pass over a structure's counts runs on the CPU, so all its work does. Any other program goes where JAX
-    puts it.
+    Kernels, such as the pass over a structure's counts, run on the CPU, and so does all the work around them.
+    Any other program goes where JAX puts it.
     """
-    device = jax.devices("cpu")[0] if problem.has_structure else None
+    device = jax.devices("cpu")[0] if calls_kernels or problem.has_structure else None
 
     @contextmanager
     def placed() -> Iterator[None]:

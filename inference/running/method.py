@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, fields
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -33,6 +33,11 @@ class Method(ABC):
         """Derive this method's work from a program."""
 
 
+def _require_names(name: str, value: Any) -> None:
+    if not isinstance(value, Collection) or not all(isinstance(each, str) for each in value):
+        raise TypeError(f"{name} must be the names of sites, such as ['topic_words'], not {value!r}.")
+
+
 MOST_DRAWS = 10**7
 
 CHECKS: dict[str, Callable[[str, Any], None]] = {
@@ -47,5 +52,6 @@ CHECKS: dict[str, Callable[[str, Any], None]] = {
     "max_tree_depth": partial(require_count, most=20),
     "tempered": partial(require_choice, choices=(False, True)),
     "estimate": partial(require_choice, choices=("map", "ml")),
+    "uncollapsed": _require_names,
     "engine": partial(require_choice, choices=(None, "numpyro", "pyro")),
 }

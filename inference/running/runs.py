@@ -53,6 +53,10 @@ def run(
     workers = CORES if workers is None else workers
     is_seed_given = seed is not None or extends is not None
     seed = earlier.get("seed", int(np.random.default_rng().integers(2**63))) if seed is None else seed
+    if checkpoint is not None and not isinstance(checkpoint, Checkpoint):
+        checkpoint = Checkpoint(checkpoint)
+    saved = earlier.get("problem") or (checkpoint.digest if checkpoint else None)
+    problem = problem.as_saved(saved, getattr(method, "engine", None))
     if problem.has_structure:
         _check_size(problem.structure, chains)
     options = _as_json(method)
@@ -66,7 +70,6 @@ def run(
         _check_names(sampler.structure, coords)
         claim = None
         if checkpoint is not None:
-            checkpoint = checkpoint if isinstance(checkpoint, Checkpoint) else Checkpoint(checkpoint)
             claim = held.enter_context(checkpoint.claim(identity, is_seed_given))
             seed = claim.seed
         plan = Plan(sampler.structure, chains, method.n_draws, memory)
@@ -154,7 +157,10 @@ def _as_json(method: Method) -> str:
             )
         return value.item()
 
-    return json.dumps(asdict(method), default=plain)
+    given = {
+        name: value for name, value in asdict(method).items() if not (isinstance(value, tuple) and not value)
+    }
+    return json.dumps(given, default=plain)
 
 
 @cache

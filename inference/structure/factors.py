@@ -94,6 +94,7 @@ class Term:
     site: str
     formula: Formula
     reads: frozenset[str]
+    size: int = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,6 +170,10 @@ class FactorGraph:
         names = self.hidden_sites if names is None else names
         return {name: hidden[self.spans[name]].reshape(self.hidden_sites[name].shape) for name in names}
 
+    def tangled_in(self, hidden: Any) -> dict[str, Any]:
+        """The values that terms read."""
+        return {name: each.astype(int) for name, each in self.by_site(hidden, self.tangled).items()}
+
     def joined(self, sites: Arrays) -> np.ndarray:
         """The inverse of `by_site`."""
         return np.concatenate([[], *(np.ravel(sites[name]) for name in self.hidden_sites)]).astype(np.int32)
@@ -179,7 +184,7 @@ class FactorGraph:
         return [names[i] for i in np.flatnonzero(is_read)]
 
     def log_joint(self, values: Values, hidden: np.ndarray) -> float:
-        given = {**self.fixed, **values, **self.by_site(hidden, self.tangled)}
+        given = {**self.fixed, **values, **self.tangled_in(hidden)}
         return float(
             sum(np.sum(term.formula(given, np)) for term in self.terms)
             + sum(np.ravel(each.table(given))[each.places(hidden)].sum() for each in self.factors)

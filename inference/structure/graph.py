@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -20,6 +21,8 @@ from inference.structure.floors import LEAST_LOG_WEIGHT, RULED_OUT, ZERO
 
 type Formula = Callable[[Mapping[str, Any], ModuleType], Any]
 """A function of the hyperparameters' values, in NumPy or `jax.numpy`."""
+
+LEAST_CHAIN = 4
 
 
 class UnsupportedProgram(ValueError):
@@ -266,6 +269,12 @@ class Structure:
     def incomplete(self) -> tuple[Draw, ...]:
         """The hidden draws and their children."""
         return tuple(draw for draw in self.draws if not draw.is_fully_observed)
+
+    @property
+    def has_chain(self) -> bool:
+        """Whether hidden draws follow each other through one table, as a loop over time makes them."""
+        uses = Counter(draw.table.name for draw in self.hidden if draw.parents)
+        return max(uses.values(), default=0) >= LEAST_CHAIN
 
     @property
     def is_closed_form(self) -> bool:

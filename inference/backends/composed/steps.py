@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 
 class State(NamedTuple):
@@ -17,6 +18,8 @@ class State(NamedTuple):
 
     values: dict[str, Any]
     hidden: Any
+    tally: Any = None
+    """The `Tally` of the hidden values, once their steps are done."""
 
 
 class Turn(NamedTuple):
@@ -49,6 +52,8 @@ class Step(ABC):
     """An update of some sites that leaves their posterior given the others as it is."""
 
     account: Account
+    work = 0
+    """About how many numbers a turn takes, beyond one pass over the density."""
 
     def init(self, state: State, turn: Turn) -> Any:
         """What it carries from sweep to sweep, as a tree of arrays. A snapshot holds it."""
@@ -60,3 +65,12 @@ class Step(ABC):
     def statistics(self, own: Any) -> dict[str, Any]:
         """What is traced of its last turn."""
         return {}
+
+
+def spawned(seed: Any, number: Any) -> Any:
+    """A seed from a seed and a number, by SplitMix64's mixer. Either library's arrays will do."""
+    number = np.array(number, np.uint64) if isinstance(number, int) else number.astype(np.uint64)
+    bits = seed + number * np.array(0x9E3779B97F4A7C15, np.uint64)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))

@@ -6,11 +6,11 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
-from jax.extend import core
 from numpyro.infer.hmc import hmc
 
+from inference.backends.composed.gradient import trajectory_statistics
 from inference.base.compile_clock import counted_as_compiling
+from inference.base.staging import lifted
 
 MOST_KEPT = 16
 
@@ -38,7 +38,9 @@ class NUTSKernel:
     def __init__(
         self, target: Any, position: Any, warmup: int, target_accept: float, max_tree_depth: int
     ) -> None:
-        (potential, first), (values, second) = (_lift(f, position) for f in (target.potential, target.values))
+        (potential, first), (values, second) = (
+            lifted(f, position) for f in (target.potential, target.values)
+        )
         self._numbers = jax.device_put((first, second))
         shapes = jax.tree.map(jax.typeof, (self._numbers, position))
 
@@ -64,7 +66,7 @@ def _compile(form: _Form) -> tuple[Any, Any]:
     )
 
     def with_report(numbers: Any, state: Any) -> Iteration:
-        return Iteration(state, _statistics(state), form.values(numbers[1], state.z))
+        return Iteration(state, trajectory_statistics(state), form.values(numbers[1], state.z))
 
     def begin(numbers: Any, position: Any, key: Any) -> Iteration:
         settings = {"target_accept_prob": target_accept, "max_tree_depth": max_tree_depth}
@@ -81,35 +83,3 @@ def _compile(form: _Form) -> tuple[Any, Any]:
 
 
 _compile_once = lru_cache(MOST_KEPT)(_compile)
-
-
-def _lift(function: Callable[[Any], Any], position: Any) -> tuple[Callable[[Any, Any], Any], list[Any]]:
-    """The function with the arrays and real numbers that it closes over as a first argument, and those."""
-    traced, layout = jax.make_jaxpr(function, return_shape=True)(position)
-    variables, numbers = list(traced.jaxpr.constvars), list(traced.consts)
-
-    def lifted(atom: Any) -> Any:
-        is_data = atom.aval.shape or jnp.issubdtype(atom.aval.dtype, float)
-        if not (is_data and isinstance(atom, core.Literal)):
-            return atom
-        variables.append(core.Var(atom.aval))
-        numbers.append(atom.val)
-        return variables[-1]
-
-    steps = [step.replace(invars=list(map(lifted, step.invars))) for step in traced.jaxpr.eqns]
-    graph = traced.jaxpr.replace(constvars=[], invars=[*variables, *traced.jaxpr.invars], eqns=steps)
-    run, tree = core.jaxpr_as_fun(core.ClosedJaxpr(graph, [])), jax.tree.structure(layout)
-    return lambda numbers, position: jax.tree.unflatten(tree, run(*numbers, position)), numbers
-
-
-def _statistics(state: Any) -> dict[str, Any]:
-    """Under the names that ArviZ knows."""
-    return {
-        "lp": -state.potential_energy,
-        "energy": state.energy,
-        "diverging": state.diverging,
-        "n_steps": state.num_steps,
-        "tree_depth": 64 - jax.lax.clz(state.num_steps),
-        "acceptance_rate": state.accept_prob,
-        "step_size": state.adapt_state.step_size,
-    }

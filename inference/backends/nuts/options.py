@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 from inference.backends.engines.availability import require_pyro
@@ -40,5 +42,18 @@ class NUTS(Method):
 
             return PyroNUTS(problem, *settings)
         from inference.backends.nuts.sampler import NUTSSampler
+        from inference.structure.graph import UnsupportedProgram
 
-        return NUTSSampler(problem, *settings)
+        if problem.has_structure and not problem.structure.has_chain:
+            with suppress(UnsupportedProgram):  # The factor graph sums over more kinds of ties.
+                return NUTSSampler(problem, *settings)
+        if problem.factors.tangled:
+            return NUTSSampler(problem, *settings)
+        from inference.backends.composed.gradient import Tuning
+        from inference.backends.composed.planner import plan_nuts
+        from inference.backends.composed.sampler import PlannedSampler
+
+        plan = plan_nuts(problem.factors, Tuning(self.target_accept, self.max_tree_depth))
+        return PlannedSampler(
+            problem, plan, (self.warmup, self.draws, 1), partial(NUTSSampler, problem, *settings)
+        )

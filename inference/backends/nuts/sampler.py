@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import Any, Protocol
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from inference.backends.nuts.kernel import Iteration, NUTSKernel
 from inference.backends.nuts.program import ProgramTarget
 from inference.backends.nuts.tables import TableTarget
+from inference.base.trees import as_arrays, from_arrays
 from inference.reading.libraries import using_numpyro
 from inference.reading.problem import Problem
 from inference.results.record import Record
@@ -83,20 +83,7 @@ class _NUTSState:
         return {name: np.asarray(value) for name, value in self._last.tables.items()}
 
     def snapshot(self) -> Arrays:
-        leaves = jax.tree.leaves_with_path(self._last.state)
-        return {_name(path): np.asarray(jax.random.key_data(x) if _is_key(x) else x) for path, x in leaves}
+        return as_arrays(self._last.state)
 
     def restore(self, saved: Arrays) -> None:
-        def as_saved(path: Any, leaf: Any) -> Any:
-            values: Any = saved[_name(path)]
-            return jax.random.wrap_key_data(values) if _is_key(leaf) else jnp.full_like(leaf, values)
-
-        self._last = self._last._replace(state=jax.tree.map_with_path(as_saved, self._last.state))
-
-
-def _name(path: Any) -> str:
-    return jax.tree_util.keystr(path, simple=True, separator=".")
-
-
-def _is_key(leaf: Any) -> bool:
-    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+        self._last = self._last._replace(state=from_arrays(self._last.state, saved))

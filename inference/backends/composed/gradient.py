@@ -1,0 +1,119 @@
+"""The step for continuous sites that are not conjugate: one iteration of NumPyro's NUTS."""
+
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from numpyro.infer.hmc import hmc
+from numpyro.infer.util import ParamInfo
+
+from inference.backends.composed.steps import Account, State, Step, Turn
+from inference.backends.gradients.coordinates import Centring, Coordinates
+from inference.structure.factors import FactorGraph, Values
+
+type Density = Callable[[State], Callable[[Values], Any]]
+"""Given the rest of a state, the log density as a function of the sites' values."""
+
+CENTRING_UNTIL, CENTRING_RATE, PROBE = 0.5, 0.05, 1e-4
+"""Centrings are running means over the first part of the warm-up. The rest tunes the sampler to them."""
+
+
+class Tuning(NamedTuple):
+    target_accept: float = 0.8
+    max_tree_depth: int = 10
+    is_dense: bool = False
+
+
+class _Own(NamedTuple):
+    sampler: Any
+    centring: dict[str, Centring]
+
+
+class GradientStep(Step):
+    def __init__(
+        self, graph: FactorGraph, sites: Collection[str], density: Density, tuning: Tuning, why: str
+    ) -> None:
+        self._graph, self._density, self._tuning = graph, density, tuning
+        self._coordinates = Coordinates(graph, sites)
+        self.centred = [
+            name for name, each in graph.gaussians.items() if name in sites and each.reads & {*sites}
+        ]
+        self._initialise, self._iterate = hmc(potential_fn_gen=lambda potential: potential, algo="NUTS")
+        self.account = Account(self._coordinates.sites, "NUTS", why)
+
+    def init(self, state: State, turn: Turn) -> _Own:
+        centring = {}
+        for name in self.centred:
+            loc, log_scale = self._coordinates.typical(name, state.values)
+            centring[name] = Centring(jnp.full(log_scale.shape, 0.5), loc, log_scale)
+        position = self._coordinates.unconstrain(state.values, centring)
+        sampler = self._initialise(
+            ParamInfo(position, jnp.zeros(()), jnp.zeros_like(position)),
+            turn.warmup,
+            0.1,
+            dense_mass=self._tuning.is_dense,
+            target_accept_prob=self._tuning.target_accept,
+            max_tree_depth=self._tuning.max_tree_depth,
+            model_args=(jnp.sum,),
+            rng_key=turn.key,
+        )
+        return _Own(sampler, centring)
+
+    def step(self, state: State, own: _Own, turn: Turn) -> tuple[State, _Own]:
+        density, (sampler, centring) = self._density(state), own
+        if centring:
+            is_adapting = turn.sweep < CENTRING_UNTIL * turn.warmup
+            centring = jax.lax.cond(
+                is_adapting, lambda: self._adapted(centring, state.values, density, turn), lambda: centring
+            )
+
+        def potential(position: Any) -> Any:
+            values, log_jacobian = self._coordinates.constrain(position, state.values, centring)
+            return -(density(values) + log_jacobian)
+
+        # The last position has digits that a value near the edge of its support has lost.
+        last = self._coordinates.constrain(sampler.z, state.values, centring)[0]
+        is_same = [jnp.isclose(last[n], state.values[n], 1e-12, 0).all() for n in self._coordinates.sites]
+        position = self._coordinates.unconstrain(state.values, centring)
+        position = jnp.where(jnp.array(is_same).all(), sampler.z, position)
+        energy, gradient = jax.value_and_grad(potential)(position)
+        sampler = sampler._replace(z=position, potential_energy=energy, z_grad=gradient)
+        sampler = self._iterate(sampler, (potential,))
+        values = self._coordinates.constrain(sampler.z, state.values, centring)[0]
+        return state._replace(values=values), _Own(sampler, centring)
+
+    def statistics(self, own: _Own) -> dict[str, Any]:
+        return trajectory_statistics(own.sampler)
+
+    def _adapted(
+        self, centring: dict[str, Centring], values: Values, density: Callable[[Values], Any], turn: Turn
+    ) -> dict[str, Centring]:
+        """The best weight is the data's share of a deviation's precision, which a random probe estimates."""
+        standard = {}
+        for name, each in centring.items():
+            loc, log_scale = self._coordinates.typical(name, values)
+            standard[name] = Centring(jnp.zeros_like(each.weight), loc, log_scale)
+        coordinates = Coordinates(self._graph, centring)
+        position = coordinates.unconstrain(values, standard)
+        signs = jax.random.rademacher(turn.key, position.shape, float)
+        gradient = jax.grad(lambda at: density(coordinates.constrain(at, values, standard)[0]))
+        here, there = jax.lax.map(gradient, jnp.stack([position, position + PROBE * signs]))
+        shares = 1 - 1 / jnp.fmax(signs * (here - there) / PROBE, 1)
+        for name, each in standard.items():
+            share = shares[coordinates.spans[name]].reshape(-1, *each.weight.shape).mean(0)
+            standard[name] = each._replace(weight=share)
+        return jax.tree.map(lambda mean, new: mean + CENTRING_RATE * (new - mean), centring, standard)
+
+
+def trajectory_statistics(state: Any) -> dict[str, Any]:
+    """Of NumPyro's state, under the names that ArviZ knows."""
+    return {
+        "lp": -state.potential_energy,
+        "energy": state.energy,
+        "diverging": state.diverging,
+        "n_steps": state.num_steps,
+        "tree_depth": 64 - jax.lax.clz(state.num_steps),
+        "acceptance_rate": state.accept_prob,
+        "step_size": state.adapt_state.step_size,
+    }

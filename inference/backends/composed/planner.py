@@ -1,0 +1,159 @@
+"""Give each block of a factor graph its step."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from inference.backends.composed.exact_steps import ConjugateStep, ForestStep
+from inference.backends.composed.gradient import GradientStep, Tuning
+from inference.backends.composed.metropolis import MetropolisStep
+from inference.backends.composed.one_by_one import OneByOne, can_collapse
+from inference.backends.composed.steps import State, Step
+from inference.backends.composed.tally import CollapsedDensity
+from inference.backends.gradients.coordinates import Coordinates
+from inference.structure.factors import Factor, FactorGraph, Values
+from inference.structure.graph import UnsupportedProgram
+from inference.summing.forest import Forest
+
+MOST_TIED = 4
+"""Hidden elements that are tied in larger groups move too slowly one by one, and so are drawn together."""
+MOST_DENSE_MASS, LEAST_DENSE_WARMUP = 32, 300
+
+
+@dataclass(frozen=True, eq=False)
+class SweepPlan:
+    """A sweep takes the steps of the hidden sites, tallies them, and takes those of the continuous ones.
+
+    Attributes:
+        integrated: The conjugate sites that no step draws. They are drawn only when a draw is stored.
+        is_summed: Whether the hidden sites are summed out, and so have no values.
+        forest: Of all the factors, if they form one.
+    """
+
+    graph: FactorGraph
+    of_hidden: tuple[Step, ...]
+    of_continuous: tuple[Step, ...]
+    integrated: tuple[str, ...]
+    forest: Forest | None
+    is_summed: bool = False
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        return *self.of_hidden, *self.of_continuous
+
+
+def plan_gibbs(graph: FactorGraph, uncollapsed: Collection[str], warmup: int) -> SweepPlan:
+    for name in uncollapsed:
+        if name not in graph.conjugates:
+            raise ValueError(
+                f"uncollapsed names {name!r}, but the program's conjugate tables are {list(graph.conjugates)}."
+            )
+    groups = _groups(graph)
+    forests = [_forest(factors, graph) for factors in groups]
+    loose = [i for i, each in enumerate(forests) if not each or _largest_tree(each) <= MOST_TIED]
+    collapsed = _collapsible(graph, [each for i in loose for each in groups[i]], uncollapsed)
+    one_by_one = [
+        i for i in loose if not forests[i] or any(collapsed & each.links.keys() for each in groups[i])
+    ]
+
+    of_hidden: list[Step] = []
+    if one_by_one:
+        tables = [name for name in graph.conjugates if name in collapsed]
+        of_hidden.append(OneByOne(graph, [each for i in one_by_one for each in groups[i]], tables))
+    whole = [i for i in range(len(groups)) if i not in one_by_one]
+    if whole:
+        forest = (
+            forests[whole[0]] if len(whole) == 1 else _forest([f for i in whole for f in groups[i]], graph)
+        )
+        assert forest
+        of_hidden.append(ForestStep(graph, forest))
+    if graph.tangled:
+        of_hidden.append(MetropolisStep(graph))
+
+    of_continuous: list[Step] = []
+    if others := [name for name in _unknowns(graph) if name not in graph.conjugates]:
+        of_continuous.append(_gradient_step(graph, others, warmup))
+    linked = {name for factors in groups for each in factors for name in each.links} - collapsed
+    shown = frozenset().union(*(term.reads for term in graph.derived.values()))
+    reasons = {
+        "`uncollapsed` asks for it": set(uncollapsed),
+        "the hidden draws are taken given its value": linked - {*uncollapsed},
+        "a deterministic site needs its value": shown - linked - {*uncollapsed},
+    }
+    for why, names in reasons.items():
+        if drawn := [table for name, table in graph.conjugates.items() if name in names]:
+            of_continuous.append(ConjugateStep(drawn, why))
+    integrated = tuple(name for name in graph.conjugates if name not in {*uncollapsed, *linked, *shown})
+    forest = _forest(graph.factors, graph) if groups and all(forests) and not graph.tangled else None
+    return SweepPlan(graph, tuple(of_hidden), tuple(of_continuous), integrated, forest)
+
+
+def plan_nuts(graph: FactorGraph, tuning: Tuning) -> SweepPlan:
+    """One step for all the continuous sites, with the hidden ones summed out."""
+    try:
+        forest = Forest(graph.factors, graph.n_values)
+    except UnsupportedProgram as error:
+        site, reason = error.args
+        raise UnsupportedProgram(site, f'{reason}. NUTS must sum it out, so use "gibbs" or "svi"') from None
+
+    def density(values: Values) -> Any:
+        tables = [factor.table(values, jnp) for factor in graph.factors]
+        return sum(term.formula(values, jnp).sum() for term in graph.terms) + forest.log_total_in_jax(tables)
+
+    step = GradientStep(graph, _unknowns(graph), lambda _: density, tuning, "the hidden draws are summed out")
+    return SweepPlan(graph, (), (step,), (), forest, is_summed=True)
+
+
+def _unknowns(graph: FactorGraph) -> list[str]:
+    return [name for name in graph.continuous if name not in graph.fixed]
+
+
+def _gradient_step(graph: FactorGraph, sites: list[str], warmup: int) -> Step:
+    def density(state: State) -> Any:
+        collapsed, tangled = CollapsedDensity(graph, state.tally, sites), graph.tangled_in(state.hidden)
+        return lambda values: collapsed({**values, **tangled})
+
+    why = "no conjugate table holds " + ("it" if len(sites) == 1 else "them")
+    if below := [name for name, table in graph.conjugates.items() if table.reads]:
+        why += f". The step has {', '.join(below)} integrated out"
+    is_dense = Coordinates(graph, sites).size <= MOST_DENSE_MASS and warmup >= LEAST_DENSE_WARMUP
+    return GradientStep(graph, sites, density, Tuning(is_dense=is_dense), why)
+
+
+def _groups(graph: FactorGraph) -> list[list[Factor]]:
+    """The factors that read hidden sites, in groups that share none."""
+    factors, numbers = (
+        [each for each in graph.factors if each.sizes],
+        {n: i for i, n in enumerate(graph.spans)},
+    )
+    reads = sparse.lil_array((len(factors), len(numbers)))
+    for i, factor in enumerate(factors):
+        reads[i, [numbers[name] for name in graph.hidden_read_by(factor)]] = 1
+    n_groups, group = connected_components(reads @ reads.T) if factors else (0, ())
+    return [[each for each, own in zip(factors, group, strict=True) if own == i] for i in range(n_groups)]
+
+
+def _forest(factors: Sequence[Factor], graph: FactorGraph) -> Forest | None:
+    with suppress(UnsupportedProgram):
+        return Forest(factors, graph.n_values)
+    return None
+
+
+def _largest_tree(forest: Forest) -> int:
+    return int(np.bincount(forest.tree_of + 1)[1:].max())
+
+
+def _collapsible(graph: FactorGraph, factors: list[Factor], uncollapsed: Collection[str]) -> set[str]:
+    """The tables that only these factors draw from. A factor's tables are collapsed all or none."""
+    found = {name for each in factors for name in each.links} - {*uncollapsed}
+    found -= {name for each in graph.factors if each.sizes and each not in factors for name in each.links}
+    found = {name for name in found if can_collapse(graph, name)}
+    while mixed := [each for each in factors if found & each.links.keys() and each.links.keys() - found]:
+        found -= mixed[0].links.keys()
+    return found
