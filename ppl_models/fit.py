@@ -75,9 +75,14 @@ class Fit(Result):
         )
         return str(card(attrs["model"], self.caption(), *parts))
 
+    @property
+    def by_site(self) -> xr.DataTree:
+        """`idata` without any variable that only repeats a part of a site."""
+        return self.idata
+
     def diagnose(self) -> Diagnosis:
         """Whether the run can be trusted, in a few sentences and the figures behind them."""
-        return diagnose(self.idata)
+        return diagnose(self.by_site)
 
     @cached_property
     def problem(self) -> Problem:
@@ -87,7 +92,7 @@ class Fit(Result):
     @cached_property
     def draws(self) -> Draws:
         """The draws and means by site, and the chains that summaries use."""
-        return Draws(self.idata)
+        return Draws(self.by_site)
 
     def hidden(self, name: str, *, seed: int | None = 0) -> xr.DataArray:
         """The posterior probabilities of an unobserved discrete site, with its values on the last axis."""
@@ -97,6 +102,11 @@ class Fit(Result):
         dims = dims if len(set(dims)) == len(dims) else (*dims[:-1], f"{name}_value")
         return labelled({name: (dims, probabilities)}, self.coords)[name]
 
+    def most_probable(self, name: str) -> xr.DataArray:
+        """A hidden site's most probable joint value at the posterior means: for a chain, Viterbi's path."""
+        fitted = self.fitted
+        return labelled({name: (fitted.dims_of_hidden(name), fitted.most_probable(name))}, self.coords)[name]
+
     def draw_hidden(self, name: str, *, seed: int | None = 0, memory: float = 1e9) -> xr.DataArray:
         """A joint draw of a hidden site for each stored draw. One seed gives all sites' draws together."""
         fitted, rng = self.fitted, np.random.default_rng(seed)
@@ -104,12 +114,7 @@ class Fit(Result):
             fitted.dims_of_hidden(name),
             np.min_scalar_type(-max(fitted.hidden_site(name).n_values, 2**15)),
         )
-        drawn = fitted.for_each_draw(
-            lambda values: {name: np.asarray(fitted.completed(values, rng)[name], dtype)},
-            rng,
-            memory,
-            with_shared=True,
-        )
+        drawn = fitted.for_each_draw(lambda values: {name: values[name].astype(dtype)}, rng, memory, [name])
         return labelled({name: (("chain", "draw", *dims), drawn[name])}, self.coords)[name]
 
     def log_likelihood(self, memory: float = 1e9) -> xr.Dataset | xr.DataArray:

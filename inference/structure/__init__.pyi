@@ -4,6 +4,12 @@ from .families import KNOWN as KNOWN
 from .families import NORMAL as NORMAL
 from .families import Family as Family
 from .families.normal import LOG_ROOT_TWO_PI as LOG_ROOT_TWO_PI
+from .families.vectors import IndependentNormals as IndependentNormals
+from .families.vectors import Vectors as Vectors
+from .families.wishart import NormalInverseWishart as NormalInverseWishart
+from .families.wishart import cholesky as cholesky
+from .families.wishart import inverse_of_lower as inverse_of_lower
+from .families.wishart import log_determinant as log_determinant
 from .floors import NO_PRIOR as NO_PRIOR
 from .floors import SMALLEST as SMALLEST
 from .floors import ZERO as ZERO

@@ -78,10 +78,28 @@ def choose(
 def _standardised(
     seen: np.ndarray, sampled: np.ndarray, label: np.ndarray, n_classes: int, prior: GaussianPrior = INFERRED
 ) -> dict[str, Any]:
-    """A Gaussian's settings. An outlier does not move its centre, from which sums of squares are taken."""
-    least, most, ordered = seen.min(), seen.max(), np.sort(sampled)
-    size, middle = max(most, -least), len(ordered) // 2
-    centre, scale = float(ordered[middle] + ordered[~middle]) / 2, float(size * (seen / size).std()) or 1.0
+    least, most = seen.min(), seen.max()
+    size = max(most, -least)
+    scale = size * (seen / size).std()
+    return gaussian_settings(least, most, scale, sampled, np.sort(sampled), label, n_classes, prior)
+
+
+def gaussian_settings(
+    least: float,
+    most: float,
+    scale: float,
+    sampled: np.ndarray,
+    ordered: np.ndarray,
+    label: np.ndarray,
+    n_classes: int,
+    prior: GaussianPrior,
+) -> dict[str, Any]:
+    """From a column's range and standard deviation, and a sample of it, which is given `ordered` too.
+
+    An outlier does not move the centre, from which sums of squares are taken.
+    """
+    middle = len(ordered) // 2
+    centre, scale = float(ordered[middle] + ordered[~middle]) / 2, float(scale) or 1.0
     sd = within_sd((sampled - centre) / scale, label, (ordered - centre) / scale, n_classes)
     span = most / scale - least / scale or 1.0
     return {"centre": centre, "scale": scale, "parameters": prior.parameters(centre, scale, sd, span)}

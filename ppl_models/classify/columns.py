@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -14,10 +13,19 @@ from ppl_models.classify.bins import Binned
 from ppl_models.classify.categories import Boolean, Categorical, factorize
 from ppl_models.classify.choice import choose
 from ppl_models.classify.features import Column, Count, Gaussian, LogNormal, Measured, Scalar
+from ppl_models.classify.gaussians import CorrelatedGaussians, Gaussians, joined_gaussians
 from ppl_models.classify.held_out import Sample, held_out
+from ppl_models.classify.measurements import read_measurements
 from ppl_models.classify.priors import GaussianPrior
 from ppl_models.classify.redundancy import mark_redundant, sharing_tails
-from ppl_models.classify.rows import MOST_WITHOUT_REPEATS, Rows, in_order, never_repeats, require_table
+from ppl_models.classify.rows import (
+    MOST_WITHOUT_REPEATS,
+    Rows,
+    in_order,
+    never_repeats,
+    require_table,
+    site_names,
+)
 from ppl_models.classify.units import Unit, unit_of, written_unit
 from ppl_models.classify.words import Text
 
@@ -31,7 +39,7 @@ FEW_LABELS = 0.1
 """Below this share of labelled rows, it is the others that make the classes."""
 _MEASURED = {each.__name__: each for each in (Count, Gaussian, LogNormal, Binned)}
 
-type Coded = tuple[Column, Any]
+type Coded = tuple[Any, Any]
 type Saved = list[dict[str, Any] | None]
 """What was chosen for each column, as plain data."""
 
@@ -45,6 +53,8 @@ class Columns:
     word_prior: float
     gaussian_prior: GaussianPrior | Mapping[Any, GaussianPrior]
     skip_redundant: bool
+    as_one: bool = False
+    """Whether the columns, which are all declared Gaussian, make one feature."""
 
     def read(self, table: pd.DataFrame, label: np.ndarray, n_classes: int) -> Rows:
         """Choose each column's feature. One that is empty, or one number throughout, is left out."""
@@ -56,10 +66,12 @@ class Columns:
         if not table.shape[1]:
             raise ValueError("The table has no columns to learn from.")
         sample, kinds = Sample.of(label, n_classes), {**self.kinds, **dict.fromkeys(priors, "gaussian")}
+        if self.as_one and (found := read_measurements(table, sample, self.gaussian_prior)):
+            return _rows([(Gaussians(found[0]), found[1])], table.index)
         for name, dtype in table.dtypes.items():
             if isinstance(dtype, pd.CategoricalDtype):
                 kinds.setdefault(name, "categorical")
-        pairs = zip(table.items(), _site_names(table.columns), strict=True)
+        pairs = zip(table.items(), site_names(table.columns), strict=True)
         coded = {name: self._read(column, site, kinds.get(name), sample) for (name, column), site in pairs}
         if np.mean(label >= 0) < FEW_LABELS:
             features = [each[0] for each in coded.values() if each]
@@ -68,17 +80,20 @@ class Columns:
         rows = _rows(list(coded.values()), table.index)
         if self.skip_redundant:
             mark_redundant(rows, sample, kinds)
-        return rows
+        return self._joined(rows)
 
     def restore(self, table: pd.DataFrame, saved: Saved) -> Rows:
         """With the features that `saved_features` described."""
-        columns = zip(table.items(), _site_names(table.columns), saved, strict=True)
+        columns = zip(table.items(), site_names(table.columns), saved, strict=True)
         coded = [self._restore(column, site, each) if each else None for (_, column), site, each in columns]
         features: list[Any] = [each and each[0] for each in coded]
         for feature, each in zip(features, saved, strict=True):
             if each and "stands_in_for" in each:
                 feature.stands_in_for = features[each["stands_in_for"]]
-        return _rows(coded, table.index)
+        return self._joined(_rows(coded, table.index))
+
+    def _joined(self, rows: Rows) -> Rows:
+        return _rows([joined_gaussians(rows.items())], rows.index) if self.as_one and rows.features else rows
 
     def _restore(self, column: pd.Series, site: str, saved: dict[str, Any]) -> Coded | None:
         if saved["type"] in ("Categorical", "Boolean"):
@@ -163,7 +178,7 @@ class Columns:
 def saved_features(rows: Rows, names: pd.Index) -> Saved:
     """A file keeps the choices, so that its answers do not depend on how they are made."""
     saved: dict[Any, dict[str, Any]] = {}
-    for feature in rows.features:
+    for feature in rows.columns:
         each = saved[feature.name] = {"type": type(feature).__name__}
         if isinstance(feature, Scalar) and feature.stands_in_for:
             each["stands_in_for"] = names.get_loc(feature.stands_in_for.name)
@@ -171,6 +186,10 @@ def saved_features(rows: Rows, names: pd.Index) -> Saved:
             each |= {"unit": asdict(feature.unit), "settings": feature.settings()}
         elif isinstance(feature, Text):
             each["words"] = feature.values.tolist()
+    for feature in rows.features:
+        if isinstance(feature, CorrelatedGaussians):
+            for column, line in zip(feature.columns, feature.correlations.tolist(), strict=True):
+                saved[column.name]["correlations"] = line
     return [saved.get(name) for name in names]
 
 
@@ -192,15 +211,3 @@ def _identifier(name: Any, sign: str) -> ValueError:
         f"The column {name!r} {sign}, like an identifier. Drop it or make it the index. If it is a "
         f"measurement, use kinds={{{name!r}: 'gaussian'}}."
     )
-
-
-def _site_names(columns: pd.Index) -> list[str]:
-    """The columns' names, unless they would clash with each other or with the program's own."""
-    names = [re.sub(r"\W", "_", str(name)) for name in columns]
-    taken = {"ppl", "n_rows", "label", "known", "alpha", "stories", "class", "row", "chain", "draw", "probe"}
-    endings = ("_row", "_prior", "_probs", "_rate", "_mean", "_variance", "_cell", "_seen")
-    taken |= {"", "class_weights", *(name + ending for name in names for ending in endings)}
-    renamed = [
-        f"{name}_{i}" if name in taken or names.count(name) > 1 else name for i, name in enumerate(names)
-    ]
-    return renamed if len(set(renamed)) == len(names) else [f"column_{i}" for i in range(len(names))]

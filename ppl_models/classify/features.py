@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -26,7 +27,7 @@ class Feature(ABC):
     """`name` is the user's, and `site` starts the names in the program. `data` is what `encode` returns."""
 
     kind: str
-    family: ClassVar[Family]
+    family: Family
     story: ClassVar[Callable[..., None]]
     prior: Any
     """The cells of a row of its table."""
@@ -35,6 +36,19 @@ class Feature(ABC):
 
     def __init__(self, name: Any, site: str) -> None:
         self.name, self.site = name, site
+
+    @property
+    def columns(self) -> tuple[Feature, ...]:
+        """What the user sees it as: itself, unless it stands for several."""
+        return (self,)
+
+    def gathered(self, by_name: dict[Any, Any]) -> Any:
+        """Its data, from that of its columns."""
+        return by_name[self.name]
+
+    def by_column(self, table: np.ndarray) -> list[np.ndarray]:
+        """The table of each of its columns alone."""
+        return [table]
 
     @abstractmethod
     def arguments(self, data: Any) -> tuple[Any, Any, Any]:
@@ -214,7 +228,10 @@ class Gaussian(Number):
     ) -> None:
         super().__init__(name, site, unit)
         self.centre, self.scale, self.parameters = centre, scale, tuple(parameters)
-        self.prior = NORMAL.from_parameters(*parameters)
+
+    @cached_property
+    def prior(self) -> np.ndarray:  # type: ignore[override]
+        return NORMAL.from_parameters(*self.parameters)
 
     def settings(self) -> dict[str, Any]:
         return {"centre": self.centre, "scale": self.scale, "parameters": self.parameters}

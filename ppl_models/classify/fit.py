@@ -14,6 +14,7 @@ from scipy import sparse, special
 
 from inference.backends import EM, Exact
 from inference.base import require_between, require_choice, require_count, require_room
+from inference.reading import Problem
 from inference.running import Method
 from ppl_models.classify import page, storage
 from ppl_models.classify.categories import Categorical
@@ -21,6 +22,7 @@ from ppl_models.classify.features import Scalar
 from ppl_models.classify.rows import Rows, as_labels, joined, joined_column, read_like
 from ppl_models.classify.rules import RULES, ClassPosterior, Point, Tables, draw_labels, log_joint, scores_by
 from ppl_models.classify.training import Training
+from ppl_models.classify.views import add_views, without_views
 from ppl_models.corpus import Corpus
 from ppl_models.display.markup import Html, card, element, folded, line
 from ppl_models.display.models import options as options_line
@@ -55,19 +57,33 @@ class ClassifierFit(Fit):
     ) -> None:
         self.model, self.training, self.method = model, training, method
         self._options = {name: value for name, value in options.items() if name not in FOR_ONE_RUN}
-        self.classes = training.classes
+        self.classes, self._tree = training.classes, idata
         if idata is not None:
-            super().__init__(model, idata)
+            idata.attrs["model"] = type(model).__name__
         elif training.is_labelled:
             self._belief = self._posterior([training.label])
 
     @cached_property
     def idata(self) -> xr.DataTree:  # type: ignore[override]
-        """An exact fit needs no draws to predict, so it runs the program only when they are asked for."""
-        data, coords = self.training.arguments(), self.training.coords()
-        tree = infer(self.model.program, data, self.method or "exact", coords=coords, **self._options)
-        tree.attrs["model"] = type(self.model).__name__
+        """Gaussian columns that are one site of the program are also shown one by one."""
+        add_views(tree := self._drawn(), self.training.joined)
         return tree
+
+    @property
+    def by_site(self) -> xr.DataTree:
+        return without_views(self._drawn(), self.training.joined)
+
+    @cached_property
+    def problem(self) -> Problem:
+        return Problem(self.model.program_for(self.training), self.arguments())
+
+    def _drawn(self) -> xr.DataTree:
+        """An exact fit needs no draws to predict, so it runs the program only when they are asked for."""
+        if self._tree is None:
+            coords = self.training.coords()
+            self._tree = infer(self.problem, None, self.method or "exact", coords=coords, **self._options)
+            self._tree.attrs["model"] = type(self.model).__name__
+        return self._tree
 
     def __repr__(self) -> str:
         return (
@@ -149,7 +165,7 @@ class ClassifierFit(Fit):
         require_count("n", n)
         tables = [
             table if self._is_text else table.add_prefix(f"{feature.name}=")
-            for feature, table in zip(self.training.rows.features, self.tables.values(), strict=True)
+            for feature, table in zip(self.training.rows.columns, self.tables.values(), strict=True)
             if feature.values is not None
         ]
         if not tables or len(self.classes) < 2:
@@ -171,12 +187,16 @@ class ClassifierFit(Fit):
     def tables(self) -> dict[Hashable, pd.DataFrame]:
         """Each feature's table by class, in its own units, as the MAP rule takes it."""
         pairs = zip(self.training.rows.features, self._belief.mode()[1:], strict=True)
-        return {feature.name: feature.describe(table).set_axis(self.classes) for feature, table in pairs}
+        return {
+            column.name: column.describe(own).set_axis(self.classes)
+            for feature, table in pairs
+            for column, own in zip(feature.columns, feature.by_column(table), strict=True)
+        }
 
     @property
     def kinds(self) -> dict[Hashable, str]:
         """How each column is modelled. One that is empty, or one number throughout, is not."""
-        return {feature.name: feature.kind for feature in self.training.rows.features}
+        return {feature.name: feature.kind for feature in self.training.rows.columns}
 
     @property
     def redundant(self) -> dict[Hashable, Hashable]:
@@ -205,7 +225,7 @@ class ClassifierFit(Fit):
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model, its data and any draws to one netCDF file, which `load` reads."""
         tree = (
-            self.idata
+            self.by_site
             if self._has_draws
             else xr.DataTree(xr.Dataset(attrs={"model": type(self.model).__name__}))
         )
@@ -232,7 +252,7 @@ class ClassifierFit(Fit):
 
     @property
     def _has_draws(self) -> bool:
-        return "idata" in vars(self)
+        return self._tree is not None
 
     @property
     def _is_text(self) -> bool:
@@ -274,9 +294,10 @@ class ClassifierFit(Fit):
         chains = draws.sampled_chains if training.has_labels else [draws.best]
         gaps = np.flatnonzero(training.label < 0)
         places = [(chain, draw) for chain in chains for draw in range(draws.shape[1])]
-        work = sum(data.size * len(self.classes) + FEATURE_OVERHEAD for data in training.rows.data)
+        cells = sum(data.size for data in training.rows.data)
+        work = cells * len(self.classes) + FEATURE_OVERHEAD * len(training.rows.columns)
         n_kept = min(len(places), np.clip(COMPONENTS_WORK // (work + 1), LEAST_COMPONENTS, MOST_COMPONENTS))
-        rng, unlabelled = np.random.default_rng(self.idata.attrs["seed"]), training.rows[gaps]
+        rng, unlabelled = np.random.default_rng(self._drawn().attrs["seed"]), training.rows[gaps]
         labels = np.tile(training.label, (n_kept, 1))
         for i, label in enumerate(labels):
             scores = log_joint(unlabelled, self._tables_at(*places[i * len(places) // n_kept]))

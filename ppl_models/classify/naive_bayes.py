@@ -15,7 +15,7 @@ import xarray as xr
 from inference.backends import Exact, as_method
 from inference.base import LEAST_PRIOR, MOST_PRIOR, require_between, require_choice, require_count
 from inference.reading import Problem
-from inference.running import Method, check_options
+from inference.running import Checkpoint, Method, check_options
 from ppl_models.classify import design, page, storage
 from ppl_models.classify.columns import KINDS, Columns, Saved
 from ppl_models.classify.fit import FOR_ONE_RUN, ClassifierFit
@@ -30,7 +30,7 @@ from ppl_models.display.models import model_page
 from ppl_models.fit import infer_into
 from ppl_models.programs import infer
 from ppl_models.protocol.design import Design, repeated
-from ppl_models.protocol.model import ClassLabels, Data, GenerativeModel, saved_model
+from ppl_models.protocol.model import ClassLabels, Data, GenerativeModel, Program, saved_model
 
 MOST_CLASSES = 2**15
 
@@ -47,6 +47,13 @@ class ClassModel(GenerativeModel):
     @abstractmethod
     def read(self, features: Any, labels: Any, saved: Saved | None = None) -> Training:
         """The data as the program takes them. A table's features are chosen, unless they were `saved`."""
+
+    def program_for(self, training: Training) -> Program:
+        return self.program
+
+    def apart(self, training: Training, saved: Saved | None = None) -> Training:
+        """With three sites for each Gaussian column, as some saved fits and checkpoints have."""
+        return replace(training, joins=False)
 
     def data(self, features: Data, labels: ClassLabels | None = None) -> dict[str, Any]:
         """All the program's arguments: `model.program(numpyro, **model.data(features, labels))` runs it."""
@@ -78,14 +85,30 @@ class ClassModel(GenerativeModel):
             inspect.signature(infer).bind(None, None, None, coords=None, **options)
             check_options(**options)
             return self.fit_type(self, training, method, options)
+        training = self._as_begun(training, options)
         return infer_into(
             lambda tree: self.fit_type(self, training, method, options, tree),
-            self.program,
+            self.program_for(training),
             training.arguments(),
             method,
             coords=training.coords(),
             **options,
         )
+
+    def _as_begun(self, training: Training, options: Mapping[str, Any]) -> Training:
+        """A run that is carried on keeps the sites that it had."""
+        checkpoint, earlier = options.get("checkpoint"), options.get("extends")
+        if training.joined and isinstance(earlier, xr.DataTree) and "posterior" in earlier.children:
+            return training if "mean" in earlier["posterior"] else self.apart(training)
+        if training.joined and checkpoint is not None:
+            checkpoint = checkpoint if isinstance(checkpoint, Checkpoint) else Checkpoint(checkpoint)
+            if checkpoint.has_run and not checkpoint.is_of(
+                Problem(self.program, training.arguments()).digest
+            ):
+                apart = self.apart(training)
+                if checkpoint.is_of(Problem(self.program_for(apart), apart.arguments()).digest):
+                    return apart
+        return training
 
     def small_training(self, complete: bool) -> Training:
         """A few made-up rows. Some lack their label, unless `complete`."""
@@ -103,7 +126,10 @@ class ClassModel(GenerativeModel):
         settings, source, labels, saved, method, options = storage.unpack(tree)
         model, idata = saved_model(cls, model, settings), tree.drop_nodes(storage.GROUPS, errors="ignore")
         drawn = idata if "posterior" in idata.children else None
-        return model.fit_type(model, model.read(source, labels, saved), method, options, drawn)
+        training = model.read(source, labels, saved)
+        if drawn is not None and training.joined and "mean" not in drawn["posterior"]:
+            training = model.apart(training, saved)
+        return model.fit_type(model, training, method, options, drawn)
 
     def _repr_html_(self) -> str:
         takes_stories = "stories" in inspect.signature(self.program).parameters
@@ -156,7 +182,7 @@ class NaiveBayes(ClassModel):
         object.__setattr__(self, "gaussian_prior", checked_gaussian_prior(self.gaussian_prior, self.kinds))
         object.__setattr__(self, "class_weights", checked_weights(self.class_weights))
 
-    def read(self, features: Any, labels: Any, saved: Saved | None = None) -> Training:
+    def read(self, features: Any, labels: Any, saved: Saved | None = None, as_one: bool = False) -> Training:
         if not isinstance(features, pd.DataFrame | Corpus):
             raise TypeError(
                 f"Expected a DataFrame or a Corpus, not a {type(features).__name__}. For word counts, use "
@@ -173,7 +199,7 @@ class NaiveBayes(ClassModel):
         if self.text != "multinomial":
             raise ValueError("`text` is for a Corpus. For a table, use boolean columns.")
         prior = self.gaussian_prior or GaussianPrior()
-        columns = Columns(self.kinds, self.value_prior, self.word_prior, prior, self.skip_redundant)
+        columns = Columns(self.kinds, self.value_prior, self.word_prior, prior, self.skip_redundant, as_one)
         rows = (
             columns.read(features, label, len(classes)) if saved is None else columns.restore(features, saved)
         )

@@ -26,7 +26,7 @@ def classes_table(
     describe: Callable[[], dict[Any, pd.DataFrame]],
     most_telling: Callable[[int], pd.DataFrame],
 ) -> list[Html | None]:
-    label, n_classes, features = training.label, len(training.classes), training.rows.features
+    label, n_classes, features = training.label, len(training.classes), training.rows.columns
     columns: dict[Any, Any] = {"class": training.classes[:MOST_ROWS].tolist()}
     if training.has_labels:
         columns["labelled rows"] = np.bincount(label[label >= 0], minlength=n_classes).tolist()

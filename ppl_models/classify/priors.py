@@ -102,6 +102,8 @@ def within_sd(values: np.ndarray, label: np.ndarray, ordered: np.ndarray, n_clas
     given `ordered` too, counts for two rows more, which decides where there are no labels.
     """
     crowded, known = _crowded_sd(ordered, n_classes), label >= 0
+    if not known.any():
+        return crowded
     values, label = values[known], label[known]
     sizes = np.bincount(label)
     means = np.bincount(label, values) / np.maximum(sizes, 1)

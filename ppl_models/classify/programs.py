@@ -53,6 +53,17 @@ def gaussian(ppl: Any, name: str, classes: Any, z: Any, value: Any, prior: Any) 
         ppl.sample(f"{name}_seen", dist.Normal(mean[z], variance[z] ** 0.5), obs=value)
 
 
+def gaussians(ppl: Any, name: str, classes: Any, z: Any, value: Any, prior: Any) -> None:
+    """Several Gaussian columns at once. `value` is rows by columns, and NaN where a cell is missing."""
+    dist, (centre, weight, shape, rate) = ppl.distributions, prior
+    with classes:
+        variance = ppl.sample("variance", dist.InverseGamma(shape, rate).to_event(1))
+        mean = ppl.sample("mean", dist.Normal(centre, (variance / weight) ** 0.5).to_event(1))
+    with ppl.plate(f"{name}_cell", len(z)):
+        cells = dist.Normal(mean[z], variance[z] ** 0.5).mask(value == value)
+        ppl.sample(name, cells.to_event(1), obs=value, infer={"vectors": "column"})
+
+
 def presence(ppl: Any, name: str, classes: Any, z: Any, value: Any, prior: Any) -> None:
     dist, words = ppl.distributions, ppl.plate(name, value.shape[1], dim=-1)
     with classes, words:

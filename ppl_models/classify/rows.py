@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import warnings
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -41,8 +43,16 @@ class Rows:
         """Their tables are large, and laid out afresh for each batch of rows."""
         return any(map(sparse.issparse, self.data))
 
+    @property
+    def columns(self) -> list[Feature]:
+        return columns_of(self.features)
+
     def items(self) -> list[tuple[Feature, Any]]:
         return list(zip(self.features, self.data, strict=True))
+
+
+def columns_of(features: tuple[Feature, ...]) -> list[Feature]:
+    return [column for feature in features for column in feature.columns]
 
 
 def read_like(training: pd.DataFrame | Corpus | None, features: tuple[Feature, ...], new: Any) -> Rows:
@@ -53,9 +63,10 @@ def read_like(training: pd.DataFrame | Corpus | None, features: tuple[Feature, .
     if isinstance(new, Mapping | pd.Series) and all(np.ndim(value) == 0 for value in dict(new).values()):
         new = pd.DataFrame([dict(new)])
     require_table(new)
-    if absent := [feature.name for feature in features if feature.name not in new.columns]:
+    columns = columns_of(features)
+    if absent := [feature.name for feature in columns if feature.name not in new.columns]:
         raise ValueError(f"The columns {absent} are missing. If their cells are unknown, fill them with NaN.")
-    coded = {each.name: each.encode(new[each.name]) for each in features if isinstance(each, Column)}
+    coded = {each.name: each.encode(new[each.name]) for each in columns if isinstance(each, Column)}
     unknown = {name: int(n_unknown) for name, (_, n_unknown) in coded.items() if n_unknown}
     # New words are to be expected of any text.
     if cells := {
@@ -69,7 +80,7 @@ def read_like(training: pd.DataFrame | Corpus | None, features: tuple[Feature, .
     for each in features:
         if isinstance(each, Scalar) and (other := each.stands_in_for):
             data[each.name][~other.is_gap(data[other.name])] = each.gap
-    return Rows(features, tuple(data.values()), new.index, unknown)
+    return Rows(features, tuple(each.gathered(data) for each in features), new.index, unknown)
 
 
 def read_labels(column: pd.Series | None, n_rows: int, n_classes: int | None) -> tuple[pd.Index, np.ndarray]:
@@ -169,3 +180,14 @@ def in_order(column: pd.Series, distinct: pd.Index) -> pd.Index:
         return distinct.sort_values()
     except TypeError:
         return distinct[np.argsort(distinct.astype(str))]
+
+
+def site_names(columns: pd.Index) -> list[str]:
+    """The columns' names, unless they would clash with each other or with the program's own."""
+    names = [re.sub(r"\W", "_", str(name)) for name in columns]
+    taken = {"ppl", "n_rows", "label", "known", "alpha", "stories", "class", "row", "chain", "draw", "probe"}
+    endings = ("_row", "_prior", "_probs", "_rate", "_mean", "_variance", "_cell", "_seen")
+    taken |= {"", "class_weights", *(name + ending for name in names for ending in endings)}
+    repeats = Counter(names)
+    renamed = [f"{name}_{i}" if name in taken or repeats[name] > 1 else name for i, name in enumerate(names)]
+    return renamed if len(set(renamed)) == len(names) else [f"column_{i}" for i in range(len(names))]

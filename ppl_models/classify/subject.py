@@ -43,8 +43,8 @@ class ClassSubject(Subject):
             self._rows, self._label = self._rows[known], label[known]
             self.measure = "probability of the class"
         else:
-            self.signature = [(each.name, each.kind) for each in self._rows.features]
-            if any(isinstance(each, Gaussian) for each in self._rows.features):
+            self.signature = [(each.name, each.kind) for each in self._rows.columns]
+            if any(isinstance(each, Gaussian) for each in self._rows.columns):
                 self.measure = "density"
         if self.test is not None or request.is_loo:
             self.sizes = np.ones(len(self._rows), int)

@@ -28,7 +28,7 @@ def overlaid_entries(
     if not runs:
         raise ValueError("No method finished, so there is no posterior to show.")
     standard, structure = next(iter(runs.values())), study.subjects[model].outline
-    posterior = standard.fit.idata["posterior"].to_dataset().isel(chain=standard.marginals.chains)
+    posterior = standard.fit.by_site["posterior"].to_dataset().isel(chain=standard.marginals.chains)
     chosen = _choose(posterior, variables, coords, n)
     entries: dict[str, dict[str, np.ndarray]] = {title: {} for title, _, _ in chosen}
     for name, run in runs.items():

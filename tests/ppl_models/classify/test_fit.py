@@ -122,7 +122,7 @@ def test_updating_with_unlabelled_rows_keeps_the_classes_and_kinds():
 def test_a_saved_fit_predicts_the_same(model, features, labels, method, tmp_path):
     fit = model.fit(features, labels, method, chains=1, seed=0)
     fit.save(tmp_path / "fit.nc")
-    assert ("idata" in vars(fit)) == (method is not None)
+    assert fit._has_draws == (method is not None)
     loaded = zoo.load(tmp_path / "fit.nc")
     pd.testing.assert_frame_equal(loaded.predict_proba(features), fit.predict_proba(features))
     assert loaded.model == model
