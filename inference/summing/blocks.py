@@ -9,11 +9,13 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from inference.structure.factors import Factor, FactorGraph
-from inference.structure.graph import UnsupportedProgram
+from inference.structure.graph import Arrays, UnsupportedProgram
 
 MOST_CHEAP_VALUES = 64
 """Tied elements with no more joint values than this are one block. So is a pair tied to nothing else."""
 MOST_JOINT_VALUES = 2**12
+RULED_OUT_BY = 30.0
+"""A fixed log weight this far below another is a zero, since NumPyro keeps probabilities off 0 and 1."""
 
 
 class Blocks(NamedTuple):
@@ -67,6 +69,16 @@ def blocks_of(graph: FactorGraph, factors: Sequence[Factor]) -> Blocks:
     return Blocks(*(part.astype(np.uint32) for part in parts))
 
 
+def some_values(graph: FactorGraph, seed: int = 0) -> Arrays:
+    """Values of the continuous sites that are in no way special, and the same at each call."""
+    rng = np.random.default_rng(seed)
+    return {
+        name: site.bijection.constrain(rng.uniform(-0.5, 0.5, site.bijection.free_shape))[0]
+        for name, site in graph.continuous.items()
+        if site.bijection
+    } | graph.fixed
+
+
 def _strides(graph: FactorGraph, factors: Sequence[Factor]) -> sparse.csr_array:
     """The factors' elements by the hidden ones."""
     widths = np.concatenate([np.full(len(factor.key), len(factor.sizes)) for factor in factors])
@@ -91,13 +103,7 @@ def _labels(graph: FactorGraph, factors: Sequence[Factor]) -> np.ndarray:
     is_whole = (n_joint <= MOST_CHEAP_VALUES) | ((n_members <= 2) & (n_joint <= MOST_JOINT_VALUES))
     if is_whole.all():
         return label
-    rng = np.random.default_rng(0)
-    values = {
-        name: site.bijection.constrain(rng.uniform(-0.5, 0.5, site.bijection.free_shape))[0]
-        for name, site in graph.continuous.items()
-        if site.bijection
-    }
-    allowed = [factor.table({**values, **graph.fixed}) > -np.inf for factor in tying]
+    allowed = [_is_allowed(factor, graph) for factor in tying]
     locks = [f.scope[_is_split(each, f.sizes)[f.key]] for f, each in zip(tying, allowed, strict=True)]
     locked, n_members, n_joint = _groups(graph, locks)
     if len(too_large := np.flatnonzero((n_members > 1) & (n_joint > MOST_JOINT_VALUES))):
@@ -117,6 +123,11 @@ def _groups(graph: FactorGraph, scopes: Sequence[np.ndarray]) -> tuple[np.ndarra
     label = connected_components(ties, directed=False)[1]
     bits = np.bincount(label, np.log2(np.maximum(graph.n_values, 1)))
     return label, np.bincount(label)[label], np.round(np.exp2(np.minimum(bits, 62)))[label]
+
+
+def _is_allowed(factor: Factor, graph: FactorGraph) -> np.ndarray:
+    first, second = (factor.table(some_values(graph, seed)) for seed in range(2))
+    return (first != second) | (first > first.max(axis=1, keepdims=True) - RULED_OUT_BY)
 
 
 def _is_split(allowed: np.ndarray, sizes: tuple[int, ...]) -> np.ndarray:

@@ -8,6 +8,7 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import literally
 
 from inference.base.compiled import kernel, uniform_at
 from inference.base.lanes import (
@@ -29,6 +30,9 @@ LOOK_AHEAD = 8
 """How many tokens before their turn a word's counts are fetched from memory."""
 WIDEST_STORED_WHOLE = 64
 """Past this width, changing two of a word's counts is quicker than storing its row."""
+
+piece = partial(kernel, _nrt=False, forceinline=True)
+"""Compiled into its caller, whose constants it then sees."""
 
 
 class Background(NamedTuple):
@@ -68,98 +72,108 @@ def group_and_shuffle(doc: np.ndarray, starts: np.ndarray) -> np.ndarray:
 
 @kernel
 def tally(tokens: tuple, by_doc: np.ndarray, by_word: np.ndarray) -> None:
+    """Count the tokens that have a topic. `by_word` may have one row for all words."""
     starts, word, topic = tokens
     for doc in range(len(starts) - 1):
         for token in range(np.uint64(starts[doc]), np.uint64(starts[doc + 1])):
             if topic[token] < by_doc.shape[1]:
                 by_doc[doc, topic[token]] += 1
-                by_word[np.uint32(word[token]), topic[token]] += 1
+                by_word[np.uint32(word[token] * (len(by_word) > 1)), topic[token]] += 1
 
 
 @cache
-def token_sweep(width: int, one_eta: bool, words_are_given: bool = False) -> Any:
-    """Samples p(topic k) ∝ (n_dk + alpha_k) (n_kw + eta_w) / (n_k + sum of eta), less the token itself.
+def token_sweep(width: int, one_eta: bool) -> Any:
+    """`sweep_tokens` with both tables collapsed."""
 
-    With a `pull`, n_dk counts that many times, so at zero `alpha` is given shares. If `words_are_given`, eta
-    is all of the second part. The `scratch` has a block more than the width, which stays zero.
-    """
-
-    @partial(kernel, _nrt=False)
-    def sweep(
-        span: tuple,
-        tokens: tuple,
-        counts: tuple,
-        priors: Priors,
-        order: tuple,
-        scratch: Any,
-        seed: Any,
-        pull: Any,
-        background: Any,
-    ) -> None:
-        align_stack()
-        starts, word, topic = tokens
-        by_doc, by_word, totals = counts
-        share_prior, word_prior, word_mass = priors
-        rank_of, topic_at = order
-        eta, prior_by_word, spare = word_prior[0, 0], len(word_prior) > 1, on_stack(scratch, width)
-        for doc in range(span[0], span[1]):
-            for k in range(width):
-                totals[k] -= by_doc[doc, k]
-                scratch[k] = totals[k] + word_mass[k]
-            elsewhere = load(scratch, 0, width)
-            in_doc, own_prior = load(by_doc, doc * width, width), share_prior[min(doc, len(share_prior) - 1)]
-            alpha = load(own_prior, 0, width)
-            previous = np.int32(width)
-            if background is not None:
-                share_mass = np.float64(_sum(alpha + in_doc * pull, spare, width))
-            for token in range(np.uint64(starts[doc]), np.uint64(starts[doc + 1])):
-                for k in range(0, width, BLOCK):
-                    prefetch(by_word, word[token + np.uint64(LOOK_AHEAD)] * np.int64(width) + k)
-                row, old = word[token] * np.int64(width), rank_of[topic[token]]
-                in_doc = add_at(in_doc, old, -1)
-                share = in_doc + alpha if pull is None else in_doc * pull + alpha
-                grown = share + 1 if pull is None else share + pull
-                if words_are_given:
-                    fit = load(word_prior, row, width)
-                    weights = share * fit
-                    store(scratch, 0, fit)
-                else:
-                    in_word, size = add_at(load(by_word, row, width), old, -1), in_doc + elsewhere
-                    fit = in_word + eta if one_eta else in_word + load(word_prior, row * prior_by_word, width)
-                    weights = share / size * fit
-                    store(scratch, 0, grown / (size + 1) * fit - weights)
-                gain = scratch[topic_at[np.uint32(previous)]]
-                new = choose(weights, previous, gain, uniform_at(seed, token))
-                lane = topic_at[np.uint32(new)]
-                if rarely(lane == width or own_prior[lane] == 0):
-                    new = old
-                elif words_are_given and rarely(scratch[lane] == 0):
-                    new = old
-
-                if background is not None:
-                    share_mass -= pull * (old != width)
-                    topical, uniform = _sum(weights, spare, width) + gain, uniform_at(seed, ~token)
-                    if _switch(background, doc, word[token], old == width, topical, share_mass, uniform):
-                        new = np.int32(width)
-                    share_mass += pull * (new != width)
-
-                if words_are_given:
-                    pass
-                elif width <= WIDEST_STORED_WHOLE or background is not None:
-                    store(by_word, row, add_at(in_word, new, 1))
-                else:
-                    by_word[np.uint32(word[token]), topic[token]] -= 1
-                    by_word[np.uint32(word[token]), topic_at[np.uint32(new)]] += 1
-                topic[token] = topic_at[np.uint32(new)]
-                in_doc, previous = add_at(in_doc, previous, 1), new
-            store(by_doc, doc * width, add_at(in_doc, previous, 1))
-            for k in range(width):
-                totals[k] += by_doc[doc, k]
+    @piece
+    def sweep(span: Any, tokens: Any, counts: Any, priors: Any, order: Any, scratch: Any, seed: Any) -> None:
+        sweep_tokens(width, one_eta, False, span, tokens, counts, priors, order, scratch, seed, None, None)
 
     return sweep
 
 
-@partial(kernel, _nrt=False, forceinline=True)
+@piece
+def sweep_tokens(
+    width: int,
+    one_eta: bool,
+    words_are_given: bool,
+    span: tuple,
+    tokens: tuple,
+    counts: tuple,
+    priors: Priors,
+    order: tuple,
+    scratch: Any,
+    seed: Any,
+    pull: Any,
+    background: Any,
+) -> None:
+    """Samples p(topic k) ∝ (n_dk + alpha_k) (n_kw + eta_w) / (n_k + sum of eta), less the token itself.
+
+    With a `pull`, n_dk counts that many times, so at zero `alpha` is given shares. If `words_are_given`, eta
+    is all of the second part. The first three arguments are the caller's constants. The `scratch` has a block
+    more than the width, which stays zero.
+    """
+    literally(width)
+    align_stack()
+    starts, word, topic = tokens
+    by_doc, by_word, totals = counts
+    share_prior, word_prior, word_mass = priors
+    rank_of, topic_at = order
+    eta, prior_by_word, spare = word_prior[0, 0], len(word_prior) > 1, on_stack(scratch, width)
+    for doc in range(span[0], span[1]):
+        for k in range(width):
+            totals[k] -= by_doc[doc, k]
+            scratch[k] = totals[k] + word_mass[k]
+        elsewhere = load(scratch, 0, width)
+        in_doc, own_prior = load(by_doc, doc * width, width), share_prior[min(doc, len(share_prior) - 1)]
+        alpha = load(own_prior, 0, width)
+        previous = np.int32(width)
+        if background is not None:
+            share_mass = np.float64(_sum(alpha + in_doc * pull, spare, width))
+        for token in range(np.uint64(starts[doc]), np.uint64(starts[doc + 1])):
+            for k in range(0, width, BLOCK):
+                prefetch(by_word, word[token + np.uint64(LOOK_AHEAD)] * np.int64(width) + k)
+            row, old = word[token] * np.int64(width), rank_of[topic[token]]
+            in_doc = add_at(in_doc, old, -1)
+            share = in_doc + alpha if pull is None else in_doc * pull + alpha
+            grown = share + 1 if pull is None else share + pull
+            if words_are_given:
+                fit = load(word_prior, row, width)
+                weights = share * fit
+                store(scratch, 0, fit)
+            else:
+                in_word, size = add_at(load(by_word, row, width), old, -1), in_doc + elsewhere
+                fit = in_word + eta if one_eta else in_word + load(word_prior, row * prior_by_word, width)
+                weights = share / size * fit
+                store(scratch, 0, grown / (size + 1) * fit - weights)
+            gain = scratch[topic_at[np.uint32(previous)]]
+            new = choose(weights, previous, gain, uniform_at(seed, token))
+            lane = topic_at[np.uint32(new)]
+            if rarely(lane == width or own_prior[lane] == 0 or (words_are_given and scratch[lane] == 0)):
+                new = old
+
+            if background is not None:
+                share_mass -= pull * (old != width)
+                topical, uniform = _sum(weights, spare, width) + gain, uniform_at(seed, ~token)
+                if _switch(background, doc, word[token], old == width, topical, share_mass, uniform):
+                    new = np.int32(width)
+                share_mass += pull * (new != width)
+
+            if words_are_given:
+                pass
+            elif width <= WIDEST_STORED_WHOLE or background is not None:
+                store(by_word, row, add_at(in_word, new, 1))
+            else:
+                by_word[np.uint32(word[token]), topic[token]] -= 1
+                by_word[np.uint32(word[token]), topic_at[np.uint32(new)]] += 1
+            topic[token] = topic_at[np.uint32(new)]
+            in_doc, previous = add_at(in_doc, previous, 1), new
+        store(by_doc, doc * width, add_at(in_doc, previous, 1))
+        for k in range(width):
+            totals[k] += by_doc[doc, k]
+
+
+@piece
 def _sum(lanes: Any, spare: np.ndarray, width: int) -> float:
     store(spare, 0, lanes)
     block = load(spare, 0, BLOCK)
@@ -168,7 +182,7 @@ def _sum(lanes: Any, spare: np.ndarray, width: int) -> float:
     return total(block)
 
 
-@partial(kernel, _nrt=False, forceinline=True)
+@piece
 def _switch(
     background: Background, doc: int, word: int, was_on: bool, topical: float, mass: float, uniform: float
 ) -> bool:

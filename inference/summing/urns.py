@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from inference.structure.factors import Factor, FactorGraph, Values
+from inference.structure.floors import ZERO
+from inference.summing.blocks import some_values
 
 NO_CELL = -1
 
@@ -31,6 +33,7 @@ class Urns:
     def __init__(self, graph: FactorGraph, factors: Sequence[Factor], collapsed: Collection[str]) -> None:
         linked = {name for factor in factors for name in factor.links}
         self.sites = {name: site for name, site in graph.conjugates.items() if name in linked & {*collapsed}}
+        self._graph = graph
         self._fixed: dict[str, Any] = dict.fromkeys(self.sites, 0.0)
         for name, site in self.sites.items():
             others = [each for each in graph.factors if name in each.links and each not in factors]
@@ -44,6 +47,11 @@ class Urns:
         """A site's concentrations, with the counts of the data that no hidden draw routes."""
         site = self.sites[name]
         return xp.broadcast_to(site.prior(values, xp) + self._fixed[name], site.shape)
+
+    def has_zeros(self, name: str) -> bool:
+        """Whether a site's prior rules out some cell."""
+        values = some_values(self._graph) if self.sites[name].reads else {}
+        return bool(self.prior(name, values, np).min() <= ZERO)
 
     def cells(self, factor: Factor, name: str) -> np.ndarray:
         """The cell of a flattened site that each place of a factor's table counts in, or `NO_CELL`."""

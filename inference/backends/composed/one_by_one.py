@@ -6,10 +6,12 @@ from typing import Any
 import jax.numpy as jnp
 
 from inference.backends.composed.steps import Account, State, Step, Turn
+from inference.backends.composed.token_shape import token_shape
+from inference.backends.composed.tokens import TokenSweep
 from inference.base.foreign import call_kernel
 from inference.structure.factors import Factor, FactorGraph
 from inference.summing.block_gibbs import BlockGibbs, sweep_blocks
-from inference.summing.urns import can_collapse
+from inference.summing.urns import Urns, can_collapse
 
 __all__ = ["OneByOne", "can_collapse"]
 
@@ -18,17 +20,21 @@ class OneByOne(Step):
     """Redraws each hidden element that these factors read, given the others."""
 
     def __init__(self, graph: FactorGraph, factors: Sequence[Factor], collapsed: Collection[str]) -> None:
-        self._gibbs = BlockGibbs(graph, factors, collapsed)
+        urns = Urns(graph, factors, collapsed)
+        shape = token_shape(factors, urns)
+        self.kernel = TokenSweep(shape, urns) if shape else BlockGibbs(graph, factors, collapsed)
         read = {name for factor in factors for name in graph.hidden_read_by(factor)}
         sites = tuple(name for name in graph.hidden_sites if name in read)
-        if tables := ", ".join(self._gibbs.urns.sites):
+        if tables := ", ".join(urns.sites):
             why = f"with {tables} integrated out, each value depends on the counts of the others"
             self.account = Account(sites, "collapsed Gibbs", why)
         else:
             self.account = Account(sites, "single-site Gibbs", "each value depends on others that are hidden")
 
     def step(self, state: State, own: Any, turn: Turn) -> tuple[State, Any]:
-        inputs = [*self._gibbs.inputs(state.values, jnp, turn.seed), state.hidden]
-        outputs = [state.hidden, *self._gibbs.scratch]
+        if isinstance(self.kernel, TokenSweep):
+            return state._replace(hidden=self.kernel(state, turn)[0]), own
+        inputs = [*self.kernel.inputs(state.values, jnp, turn.seed), state.hidden]
+        outputs = [state.hidden, *self.kernel.scratch]
         hidden, *_ = call_kernel(sweep_blocks, inputs, outputs, {len(inputs) - 1: 0})
         return state._replace(hidden=hidden), own

@@ -42,7 +42,7 @@ class DenseKernel(TokenKernel):
     def _sweep_documents(self, span: tuple[int, int], priors: Priors, seed: np.uint64) -> None:
         tokens = self.stream.starts, self.stream.word, self.topic
         counts = self._by_doc, self._by_word, self.totals
-        self._sweep(span, tokens, counts, priors, self._ranks, self._scratch, seed, None, None)
+        self._sweep(span, tokens, counts, priors, self._ranks, self._scratch, seed)
 
 
 @kernel
