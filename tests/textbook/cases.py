@@ -1,27 +1,34 @@
 """The one table of cases, for the tests and the benchmark."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from importlib import import_module
 
 import numpy as np
 
-from tests.textbook import data, numpyro_programs
+from tests.textbook import data, labels
+from tests.textbook.labels import Labels
 
 
 @dataclass(frozen=True)
 class Case:
+    """The programs, data and answer of one name.
+
+    Attributes:
+        model: The name of its functions in `data` and `answers`, if cases share them.
+        separated: Whether the small data tell the labels apart. The large data always do.
+    """
+
     name: str
-    simulate: Callable
+    model: str = ""
+    labels: Labels | None = None
+    separated: bool = False
 
     def program(self, library="numpyro"):
-        if library == "numpyro":
-            return getattr(numpyro_programs, self.name)
-        return getattr(import_module("tests.textbook.pyro_programs"), self.name)
+        return getattr(import_module(f"tests.textbook.{library}_programs"), self.name)
 
     def data(self, library="numpyro", large=False):
-        arguments = self.simulate(np.random.default_rng(1), large)
+        shorter = {"n_steps": 200} if self.name.endswith("_loop") else {}
+        arguments = getattr(data, self.model or self.name)(np.random.default_rng(1), large, **shorter)
         if library == "numpyro":
             return arguments
         return import_module("tests.textbook.pyro_programs").tensors(arguments)
@@ -34,28 +41,28 @@ class Case:
 CASES = {
     case.name: case
     for case in [
-        Case("coin", data.coin),
-        Case("coin_flips", data.coin_flips),
-        Case("rat_tumours", data.rat_tumours),
-        Case("schools_centred", data.schools),
-        Case("schools_noncentred", data.schools),
-        Case("mixture", data.mixture),
-        Case("mixture_full", data.mixture_full),
-        Case("regressions", data.regressions),
-        Case("change_point_where", data.change_point),
-        Case("change_point_index", data.change_point),
-        Case("zero_inflated", data.zero_inflated),
-        Case("hmm_categorical_scan", data.hmm_categorical),
-        Case("hmm_categorical_loop", partial(data.hmm_categorical, n_steps=200)),
-        Case("hmm_poisson_scan", data.hmm_poisson),
-        Case("hmm_poisson_loop", partial(data.hmm_poisson, n_steps=200)),
-        Case("hmm_gaussian_scan", data.hmm_gaussian),
-        Case("hmm_gaussian_loop", partial(data.hmm_gaussian, n_steps=200)),
-        Case("hmm_sequences", data.hmm_sequences),
-        Case("dawid_skene", data.dawid_skene),
-        Case("latent_classes", data.latent_classes),
-        Case("block_model", data.block_model),
-        Case("lda_background", data.lda_background),
-        Case("lda_matrix", data.lda_matrix),
+        Case("coin"),
+        Case("coin_flips"),
+        Case("rat_tumours"),
+        Case("schools_centred", "schools"),
+        Case("schools_noncentred", "schools"),
+        Case("mixture", labels=labels.MIXTURE, separated=True),
+        Case("mixture_full", labels=labels.MIXTURE_FULL, separated=True),
+        Case("regressions", labels=labels.REGRESSIONS, separated=True),
+        Case("change_point_where", "change_point"),
+        Case("change_point_index", "change_point"),
+        Case("zero_inflated"),
+        Case("hmm_categorical_scan", "hmm_categorical", labels.HMM_CATEGORICAL, separated=True),
+        Case("hmm_categorical_loop", "hmm_categorical", labels.HMM_CATEGORICAL, separated=True),
+        Case("hmm_poisson_scan", "hmm_poisson", labels.HMM_POISSON, separated=True),
+        Case("hmm_poisson_loop", "hmm_poisson", labels.HMM_POISSON, separated=True),
+        Case("hmm_gaussian_scan", "hmm_gaussian", labels.HMM_GAUSSIAN, separated=True),
+        Case("hmm_gaussian_loop", "hmm_gaussian", labels.HMM_GAUSSIAN, separated=True),
+        Case("hmm_sequences", labels=labels.HMM_CATEGORICAL, separated=True),
+        Case("dawid_skene", labels=labels.DAWID_SKENE),
+        Case("latent_classes", labels=labels.LATENT_CLASSES),
+        Case("block_model", labels=labels.BLOCK_MODEL),
+        Case("lda_background", labels=labels.LDA_BACKGROUND),
+        Case("lda_matrix", labels=labels.LDA_MATRIX),
     ]
 }

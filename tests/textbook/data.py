@@ -117,7 +117,7 @@ def block_model(rng, large):
 def _tokens(rng, n_docs, n_positions, n_topics):
     """Positions by documents. Each topic has five words that it favours."""
     topics = 0.02 + np.repeat(np.eye(n_topics), 5, axis=1)
-    shares = rng.dirichlet(np.full(n_topics, 0.5), n_docs)
+    shares = rng.dirichlet(np.full(n_topics, 0.3), n_docs)
     return choose(rng, np.broadcast_to(shares @ topics, (n_positions, n_docs, 5 * n_topics)))
 
 
@@ -128,9 +128,9 @@ def lda_background(rng, large):
             "word": np.array([0, 0, 2, 0, 1, 2, 1]),
             "n_topics": 2,
         }
-    word = _tokens(rng, 50, 40, 3).T.ravel()
+    word = _tokens(rng, 20, 25, 3).T.ravel()
     word = np.where(rng.random(len(word)) < 0.3, rng.integers(15, 20, len(word)), word)
-    return {"doc": np.repeat(np.arange(50), 40), "word": word, "n_topics": 3}
+    return {"doc": np.repeat(np.arange(20), 25), "word": word, "n_topics": 3}
 
 
 def lda_matrix(rng, large):

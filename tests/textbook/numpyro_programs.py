@@ -9,8 +9,6 @@ from numpyro.contrib.funsor import config_enumerate, markov
 from numpyro.handlers import mask
 from numpyro.ops.indexing import Vindex
 
-PARALLEL = {"enumerate": "parallel"}
-
 
 def coin(tosses, heads):
     bias = numpyro.sample("bias", dist.Beta(2.0, 2.0))
@@ -67,7 +65,7 @@ def mixture_full(y, n_components):
         correlation = numpyro.sample("correlation", dist.LKJCholesky(n_columns, 2.0))
     root = scale[..., None] * correlation
     with numpyro.plate("point", n_points):
-        z = numpyro.sample("z", dist.Categorical(weights), infer=PARALLEL)
+        z = numpyro.sample("z", dist.Categorical(weights), infer={"enumerate": "parallel"})
         numpyro.sample("y", dist.MultivariateNormal(loc[z], scale_tril=root[z]), obs=y)
 
 
@@ -78,7 +76,7 @@ def regressions(x, y, n_lines=2):
         intercept = numpyro.sample("intercept", dist.Normal(0.0, 5.0))
         slope = numpyro.sample("slope", dist.Normal(0.0, 5.0))
     with numpyro.plate("point", len(x)):
-        z = numpyro.sample("z", dist.Categorical(weights), infer=PARALLEL)
+        z = numpyro.sample("z", dist.Categorical(weights), infer={"enumerate": "parallel"})
         numpyro.sample("y", dist.Normal(intercept[z] + slope[z] * x, noise), obs=y)
 
 
@@ -86,7 +84,7 @@ def change_point_where(counts):
     n_years = len(counts)
     early = numpyro.sample("early", dist.Exponential(1 / counts.mean()))
     late = numpyro.sample("late", dist.Exponential(1 / counts.mean()))
-    tau = numpyro.sample("tau", dist.DiscreteUniform(0, n_years - 1), infer=PARALLEL)
+    tau = numpyro.sample("tau", dist.DiscreteUniform(0, n_years - 1), infer={"enumerate": "parallel"})
     with numpyro.plate("year", n_years) as t:
         numpyro.sample("counts", dist.Poisson(jnp.where(t < tau, early, late)), obs=counts)
 
@@ -94,7 +92,9 @@ def change_point_where(counts):
 def change_point_index(counts):
     n_years = len(counts)
     rate = numpyro.sample("rate", dist.Gamma(1.0, 1 / np.mean(counts)).expand([2]).to_event(1))
-    tau = numpyro.sample("tau", dist.Categorical(jnp.ones(n_years) / n_years), infer=PARALLEL)
+    tau = numpyro.sample(
+        "tau", dist.Categorical(jnp.ones(n_years) / n_years), infer={"enumerate": "parallel"}
+    )
     t = jnp.arange(n_years)
     with numpyro.plate("year", n_years):
         numpyro.sample("counts", dist.Poisson(rate[(t >= tau).astype(int)]), obs=counts)
@@ -104,7 +104,7 @@ def zero_inflated(counts):
     share = numpyro.sample("share", dist.Beta(1.0, 1.0))
     rate = numpyro.sample("rate", dist.Gamma(2.0, 0.5))
     with numpyro.plate("visitor", len(counts)):
-        active = numpyro.sample("active", dist.Bernoulli(share), infer=PARALLEL)
+        active = numpyro.sample("active", dist.Bernoulli(share), infer={"enumerate": "parallel"})
         numpyro.sample("counts", dist.Poisson(rate * active), obs=counts)
 
 
@@ -121,11 +121,11 @@ def hmm_categorical_scan(symbols, n_states):
     initial, transition, emission = _categorical_tables(symbols, n_states)
 
     def step(previous, symbol):
-        z = numpyro.sample("z", dist.Categorical(transition[previous]), infer=PARALLEL)
+        z = numpyro.sample("z", dist.Categorical(transition[previous]), infer={"enumerate": "parallel"})
         numpyro.sample("y", dist.Categorical(emission[z]), obs=symbol)
         return z, None
 
-    first = numpyro.sample("z_0", dist.Categorical(initial), infer=PARALLEL)
+    first = numpyro.sample("z_0", dist.Categorical(initial), infer={"enumerate": "parallel"})
     numpyro.sample("y_0", dist.Categorical(emission[first]), obs=symbols[0])
     scan(step, first, symbols[1:])
 
@@ -133,7 +133,7 @@ def hmm_categorical_scan(symbols, n_states):
 def hmm_categorical_loop(symbols, n_states):
     probs, transition, emission = _categorical_tables(symbols, n_states)
     for t in markov(range(len(symbols))):
-        z = numpyro.sample(f"z_{t}", dist.Categorical(probs), infer=PARALLEL)
+        z = numpyro.sample(f"z_{t}", dist.Categorical(probs), infer={"enumerate": "parallel"})
         numpyro.sample(f"y_{t}", dist.Categorical(emission[z]), obs=symbols[t])
         probs = transition[z]
 
@@ -149,7 +149,7 @@ def hmm_poisson_scan(counts, n_states):
     def step(carry, count):
         t, previous = carry
         probs = jnp.where(t == 0, 1 / n_states, transition[previous])
-        z = numpyro.sample("z", dist.Categorical(probs), infer=PARALLEL)
+        z = numpyro.sample("z", dist.Categorical(probs), infer={"enumerate": "parallel"})
         numpyro.sample("y", dist.Poisson(rate[z]), obs=count)
         return (t + 1, z), None
 
@@ -161,7 +161,7 @@ def hmm_poisson_loop(counts, n_states):
     z = None
     for t, count in markov(enumerate(counts)):
         probs = jnp.ones(n_states) / n_states if z is None else transition[z]
-        z = numpyro.sample(f"z_{t}", dist.Categorical(probs), infer=PARALLEL)
+        z = numpyro.sample(f"z_{t}", dist.Categorical(probs), infer={"enumerate": "parallel"})
         numpyro.sample(f"y_{t}", dist.Poisson(rate[z]), obs=count)
 
 
@@ -203,7 +203,7 @@ def hmm_sequences(symbols, lengths, n_states):
         t, previous = carry
         with numpyro.plate("sequence", len(lengths)), mask(mask=t < lengths):
             probs = jnp.where(t == 0, initial, transition[previous])
-            z = numpyro.sample("z", dist.Categorical(probs), infer=PARALLEL)
+            z = numpyro.sample("z", dist.Categorical(probs), infer={"enumerate": "parallel"})
             numpyro.sample("y", dist.Categorical(emission[z]), obs=column)
         return (t + 1, z), None
 
@@ -218,7 +218,7 @@ def dawid_skene(raters, ratings):
     with numpyro.plate("rater", n_raters, dim=-2), numpyro.plate("class", n_classes):
         confusion = numpyro.sample("confusion", dist.Dirichlet(jnp.ones(n_classes)))
     with numpyro.plate("item", n_items, dim=-2):
-        z = numpyro.sample("z", dist.Categorical(prevalence), infer=PARALLEL)
+        z = numpyro.sample("z", dist.Categorical(prevalence), infer={"enumerate": "parallel"})
         with numpyro.plate("position", n_positions):
             numpyro.sample("ratings", dist.Categorical(Vindex(confusion)[raters, z, :]), obs=ratings)
 
@@ -230,7 +230,7 @@ def latent_classes(answers, n_classes):
     with numpyro.plate("class", n_classes, dim=-2), questions:
         agree = numpyro.sample("agree", dist.Beta(1.0, 1.0))
     with numpyro.plate("person", n_people, dim=-2):
-        z = numpyro.sample("z", dist.Categorical(weights), infer=PARALLEL)
+        z = numpyro.sample("z", dist.Categorical(weights), infer={"enumerate": "parallel"})
         with questions as question:
             numpyro.sample("answers", dist.Bernoulli(Vindex(agree)[z, question]), obs=answers)
 
@@ -255,8 +255,8 @@ def lda_background(doc, word, n_topics):
     with numpyro.plate("doc", n_docs):
         doc_topics = numpyro.sample("doc_topics", dist.Dirichlet(jnp.full(n_topics, 0.5)))
     with numpyro.plate("token", len(word)):
-        common = numpyro.sample("common", dist.Bernoulli(share), infer=PARALLEL)
-        z = numpyro.sample("z", dist.Categorical(doc_topics[doc]), infer=PARALLEL)
+        common = numpyro.sample("common", dist.Bernoulli(share), infer={"enumerate": "parallel"})
+        z = numpyro.sample("z", dist.Categorical(doc_topics[doc]), infer={"enumerate": "parallel"})
         numpyro.sample("word", dist.Categorical(topic_words[jnp.where(common, n_topics, z)]), obs=word)
 
 
@@ -269,5 +269,5 @@ def lda_matrix(words, n_topics):
     with numpyro.plate("doc", n_docs):
         doc_topics = numpyro.sample("doc_topics", dist.Dirichlet(topic_weights))
         with numpyro.plate("position", n_positions):
-            z = numpyro.sample("z", dist.Categorical(doc_topics), infer=PARALLEL)
+            z = numpyro.sample("z", dist.Categorical(doc_topics), infer={"enumerate": "parallel"})
             numpyro.sample("words", dist.Categorical(topic_words[z]), obs=words)

@@ -7,7 +7,6 @@ from pyro import poutine
 from pyro.infer import config_enumerate
 from pyro.ops.indexing import Vindex
 
-PARALLEL = {"enumerate": "parallel"}
 COUNTS = {"heads", "flips", "rats", "tumours", "counts", "answers", "links"}
 
 
@@ -80,7 +79,7 @@ def mixture_full(y, n_components):
         correlation = pyro.sample("correlation", dist.LKJCholesky(n_columns, torch.tensor(2.0)))
     root = torch.diag_embed(scale) @ correlation
     with pyro.plate("point", n_points):
-        z = pyro.sample("z", dist.Categorical(weights), infer=PARALLEL)
+        z = pyro.sample("z", dist.Categorical(weights), infer={"enumerate": "parallel"})
         pyro.sample("y", dist.MultivariateNormal(loc[z], scale_tril=root[z]), obs=y)
 
 
@@ -91,7 +90,7 @@ def regressions(x, y, n_lines=2):
         intercept = pyro.sample("intercept", dist.Normal(0.0, 5.0))
         slope = pyro.sample("slope", dist.Normal(0.0, 5.0))
     with pyro.plate("point", len(x)):
-        z = pyro.sample("z", dist.Categorical(weights), infer=PARALLEL)
+        z = pyro.sample("z", dist.Categorical(weights), infer={"enumerate": "parallel"})
         pyro.sample("y", dist.Normal(intercept[z] + slope[z] * x, noise), obs=y)
 
 
@@ -119,7 +118,7 @@ def zero_inflated(counts):
     share = pyro.sample("share", dist.Beta(1.0, 1.0))
     rate = pyro.sample("rate", dist.Gamma(2.0, 0.5))
     with pyro.plate("visitor", len(counts)):
-        active = pyro.sample("active", dist.Bernoulli(share), infer=PARALLEL)
+        active = pyro.sample("active", dist.Bernoulli(share), infer={"enumerate": "parallel"})
         pyro.sample("counts", dist.Poisson(rate * active), obs=counts)
 
 
@@ -135,7 +134,7 @@ def _categorical_tables(symbols, n_states):
 def hmm_categorical_loop(symbols, n_states):
     probs, transition, emission = _categorical_tables(symbols, n_states)
     for t in pyro.markov(range(len(symbols))):
-        z = pyro.sample(f"z_{t}", dist.Categorical(probs), infer=PARALLEL)
+        z = pyro.sample(f"z_{t}", dist.Categorical(probs), infer={"enumerate": "parallel"})
         pyro.sample(f"y_{t}", dist.Categorical(emission[z]), obs=symbols[t])
         probs = transition[z]
 
@@ -146,7 +145,7 @@ def hmm_poisson_loop(counts, n_states):
     z = None
     for t, count in pyro.markov(enumerate(counts)):
         probs = torch.ones(n_states) / n_states if z is None else transition[z]
-        z = pyro.sample(f"z_{t}", dist.Categorical(probs), infer=PARALLEL)
+        z = pyro.sample(f"z_{t}", dist.Categorical(probs), infer={"enumerate": "parallel"})
         pyro.sample(f"y_{t}", dist.Poisson(rate[z]), obs=count)
 
 
@@ -169,7 +168,7 @@ def hmm_sequences(symbols, lengths, n_states):
     with pyro.plate("sequence", len(lengths)):
         for t in pyro.markov(range(lengths.max())):
             with poutine.mask(mask=t < lengths):
-                z = pyro.sample(f"z_{t}", dist.Categorical(probs), infer=PARALLEL)
+                z = pyro.sample(f"z_{t}", dist.Categorical(probs), infer={"enumerate": "parallel"})
                 pyro.sample(f"y_{t}", dist.Categorical(emission[z]), obs=symbols[:, t])
             probs = transition[z]
 
@@ -195,7 +194,7 @@ def latent_classes(answers, n_classes):
     with pyro.plate("class", n_classes, dim=-2), questions:
         agree = pyro.sample("agree", dist.Beta(1.0, 1.0))
     with pyro.plate("person", n_people, dim=-2):
-        z = pyro.sample("z", dist.Categorical(weights), infer=PARALLEL)
+        z = pyro.sample("z", dist.Categorical(weights), infer={"enumerate": "parallel"})
         with questions as question:
             pyro.sample("answers", dist.Bernoulli(Vindex(agree)[z, question]), obs=answers)
 
@@ -235,5 +234,5 @@ def lda_matrix(words, n_topics):
     with pyro.plate("doc", n_docs):
         doc_topics = pyro.sample("doc_topics", dist.Dirichlet(topic_weights))
         with pyro.plate("position", n_positions):
-            z = pyro.sample("z", dist.Categorical(doc_topics), infer=PARALLEL)
+            z = pyro.sample("z", dist.Categorical(doc_topics), infer={"enumerate": "parallel"})
             pyro.sample("words", dist.Categorical(topic_words[z]), obs=words)
