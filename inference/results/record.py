@@ -14,14 +14,10 @@ from inference.base.compiled import in_place
 from inference.base.snapshots import part_of, under
 from inference.results.following import Follower, Watch
 from inference.results.labels import exchangeable_labels
+from inference.results.probes import Probes
 from inference.results.traces import Traces
 from inference.structure.estimates import Estimates, RunningSum
-from inference.structure.graph import Arrays, Structure, UnsupportedProgram
-from inference.summing.enumeration import Enumeration
-from inference.summing.rows import RowSummation, by_unit
-
-N_PROBES = 8
-MOST_PROBE_WORK = 2**22
+from inference.structure.graph import Arrays, Structure
 
 
 class Steps(NamedTuple):
@@ -51,7 +47,7 @@ class Plan:
             if self.kept < draws
             else ""
         )
-        self.probes = _probes(structure)
+        self.probes = Probes.of(structure)
         self.match_every = _steps_between_matches(
             structure, cells, max((len(each.kinds) for each in self.labels), default=0)
         )
@@ -71,18 +67,6 @@ def _steps_between_matches(structure: Structure, cells: int, n_labels: int) -> i
     n_hidden = sum(draw.size for draw in structure.hidden)
     inertia = min(n_hidden // (1000 * max(n_labels, 1)), 10)
     return max(inertia, math.ceil(cells * (n_labels + 40) / (5 * max(n_hidden, 400_000))))
-
-
-def _probes(structure: Structure) -> Enumeration | RowSummation | None:
-    """A few fixed parts of the data, whose probability does not depend on labels."""
-    try:
-        whole = by_unit(structure)
-    except UnsupportedProgram:
-        return None
-    n_probes = min(N_PROBES, whole.n_units)
-    middles = (np.arange(n_probes) + 0.5) * whole.n_units // max(n_probes, 1)
-    probes = by_unit(whole.subset(middles.astype(int)))
-    return probes if n_probes and probes.work <= MOST_PROBE_WORK else None
 
 
 class Record:
@@ -184,10 +168,7 @@ class Record:
         for name, value in statistics.items():
             self.traces.extend(name, [value])
         if self._plan.probes:
-            probes = self._plan.probes.log_likelihood(
-                lambda table, index: means[table.name].natural_at(index)
-            )
-            self.traces.extend("probe_log_likelihood", [probes])
+            self.traces.extend("probe_log_likelihood", [self._plan.probes.at(means)])
         self.n_steps += 1
 
     def average(self, means: Estimates) -> None:
@@ -221,6 +202,8 @@ class Record:
         for name, values in steps.statistics.items():
             self.traces.extend(name, values)
         n_steps = len(next(iter((steps.statistics or steps.means).values())))
+        if self._plan.probes:
+            self.traces.extend("probe_log_likelihood", self._plan.probes.at_each(steps.means, n_steps))
         orders = self._average_steps(steps.means) if steps.means else []
         self.n_steps += n_steps
         n_stored, number = len(self.stored_steps), np.arange(len(offered) + 1)

@@ -10,6 +10,7 @@ import pytest
 import xarray as xr
 
 import ppl_models as zoo
+from inference.backends.gibbs import small
 from inference.reading.problem import Problem
 from inference.results.record import Record
 from inference.running import checkpoint
@@ -57,9 +58,17 @@ def kill_at(position, monkeypatch):
     monkeypatch.setattr(Record, "pause", pause_then_die)
 
 
+@pytest.fixture(params=["in batches", "a sweep at a time"])
+def route(request, monkeypatch):
+    if request.param != "in batches":
+        monkeypatch.setattr(small, "MOST_CELLS", 0)
+
+
 @pytest.fixture
 def positions(monkeypatch):
+    """Where chains pause, which here is after every step."""
     seen, pause = [], Record.pause
+    monkeypatch.setattr(small, "WORK_PER_BATCH", 0)
     monkeypatch.setattr(
         Record, "pause", lambda record, at, state: (seen.append(at), pause(record, at, state))
     )
@@ -68,6 +77,7 @@ def positions(monkeypatch):
 
 @pytest.mark.filterwarnings("ignore:.*topics")
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.usefixtures("route")
 def test_a_saved_fit_extends_to_the_longer_run_without_repeating_it(case, tmp_path, positions):
     longer = fit(case, 5)
     fit(case, 2).save(tmp_path / "fit.nc")
@@ -91,6 +101,7 @@ def test_a_saved_fit_extends_to_the_longer_run_without_repeating_it(case, tmp_pa
 @pytest.mark.filterwarnings("ignore:.*topics")
 @pytest.mark.parametrize("position", [3, 13, 22])
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.usefixtures("route")
 def test_a_killed_run_resumes_with_the_same_draws(case, position, tmp_path, positions):
     place = zoo.Checkpoint(tmp_path, every=0)
     with pytest.MonkeyPatch.context() as patch:
@@ -112,7 +123,7 @@ def test_a_process_that_is_really_killed(tmp_path):
     script = f"""
 import ppl_models as zoo
 place = zoo.Checkpoint({str(tmp_path)!r}, every=0)
-zoo.LDA(3).fit(zoo.datasets.bars(20, 15), zoo.Gibbs(5000, 2), seed=0, checkpoint=place)
+zoo.LDA(3).fit(zoo.datasets.bars(20, 15), zoo.Gibbs(15_000, 2), seed=0, checkpoint=place)
 """
     with subprocess.Popen([sys.executable, "-c", script]) as process:
         while len(list(tmp_path.glob("chain-*"))) < 4 and process.poll() is None:
@@ -125,7 +136,7 @@ zoo.LDA(3).fit(zoo.datasets.bars(20, 15), zoo.Gibbs(5000, 2), seed=0, checkpoint
         process.kill()
     assert not any(is_finished(path) for path in tmp_path.glob("chain-*"))
     resumed, unbroken = (
-        zoo.LDA(3).fit(BARS, zoo.Gibbs(5000, 2), seed=0, workers=1, checkpoint=each)
+        zoo.LDA(3).fit(BARS, zoo.Gibbs(15_000, 2), seed=0, workers=1, checkpoint=each)
         for each in (tmp_path, None)
     )
     assert_same_run(resumed, unbroken)
