@@ -18,6 +18,7 @@ from inference.reading.conjugacy import family_of_prior
 from inference.reading.elements import MOST_ENTRIES, ElementReader, HiddenSites, Split, Tangled
 from inference.reading.expressions import evaluated
 from inference.reading.formulas import Elementwise, Tape, joined
+from inference.reading.gaussian_tables import gaussian_tables
 from inference.reading.links import PRIORS_OF, links_of
 from inference.reading.numpyro_density import CONTINUOUS, NumPyroDensity
 from inference.reading.terms import TracedSite, trace_terms
@@ -74,7 +75,7 @@ def read_factors(density: NumPyroDensity) -> FactorGraph:
         alike[piece.tape.form, piece.lengths, piece.sizes, piece.links].append(piece)
     params = [name for name, site in continuous.items() if site.layout.role == "param"]
     some = density.random_values(0, names=continuous) if alike else {}
-    return FactorGraph(
+    graph = FactorGraph(
         continuous={name: site.layout for name, site in continuous.items()},
         supports={name: partial(_support, *site.support) for name, site in continuous.items()},
         fixed=density.simulate({}, params, (), 0) if params else {},
@@ -101,6 +102,12 @@ def read_factors(density: NumPyroDensity) -> FactorGraph:
             name: (derived[name] if name in derived else traced[name].log_density).sites - {name}
             for name in density.sites
         },
+    )
+    found = list(gaussian_tables(graph, sites))
+    return replace(
+        graph,
+        gaussian_tables={table: factor for table, factor, _ in found},
+        vector_factors={factor: other for _, factor, other in found},
     )
 
 

@@ -19,6 +19,8 @@ from inference.structure.density import SiteLayout
 
 PARAMETERS = "probs", "rate", "total_count", "concentration", "concentration0", "concentration1"
 PARAMETERS += "loc", "scale", "scale_tril"
+DERIVED = dist.Beta, dist.InverseGamma, dist.InverseWishart
+"""Their parameters are those of a distribution inside them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,8 +87,8 @@ def trace_terms(density: NumPyroDensity) -> tuple[dict[str, TracedSite], dict[st
 
 
 def _has(base: Any, parameter: str) -> bool:
-    is_beta = type(base) is dist.Beta and parameter in base.arg_constraints
-    return is_beta or (parameter in getattr(base, "arg_constraints", ()) and parameter in vars(base))
+    is_derived = type(base) in DERIVED and parameter in base.arg_constraints
+    return is_derived or (parameter in getattr(base, "arg_constraints", ()) and parameter in vars(base))
 
 
 def _log_density(base: Any, value: Any, layout: SiteLayout) -> Any:

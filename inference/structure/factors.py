@@ -10,8 +10,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from types import ModuleType
 from typing import Any
 
@@ -20,6 +21,7 @@ from scipy import sparse
 
 from inference.structure.density import SiteLayout
 from inference.structure.families import Family
+from inference.structure.gaussian_tables import GaussianTable
 from inference.structure.graph import Arrays, Formula
 
 type Values = Mapping[str, Any]
@@ -121,7 +123,7 @@ class Conjugate:
 
 @dataclass(frozen=True, eq=False)
 class Standardised:
-    """A Gaussian site whose centre or spread is unknown. Both broadcast to it; a vector's is a Cholesky factor."""
+    """A Gaussian site whose centre or spread is unknown. A vector's spread is a Cholesky factor."""
 
     loc: Formula
     scale: Formula
@@ -136,6 +138,8 @@ class FactorGraph:
     Attributes:
         continuous: The unknowns, and the `param` sites.
         supports: For each of those, NumPyro's constraint at the values of the sites before it.
+        gaussian_tables: Conjugate pairs of sites, each with the one factor that reads it.
+        vector_factors: For some of those factors, the same with one element for each vector.
         fixed: The values that the program gives its `param` sites.
         hidden_sites: Those whose elements are numbered. One that no factor reads is masked out.
         tangled: Hidden sites that no table can hold, each with the reason. All that reads them is a term.
@@ -154,6 +158,17 @@ class FactorGraph:
     tangled: Mapping[str, str]
     derived: Mapping[str, Term] = field(default_factory=dict)
     inputs: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    gaussian_tables: Mapping[GaussianTable, Factor] = field(default_factory=dict)
+    vector_factors: Mapping[Factor, Factor] = field(default_factory=dict)
+
+    @property
+    def by_vectors(self) -> FactorGraph:
+        """The same density, in which the keys of each Gaussian table's factor are its vectors."""
+        if not (other := self.vector_factors):
+            return self
+        tables = {table: other.get(each, each) for table, each in self.gaussian_tables.items()}
+        factors = tuple(other.get(each, each) for each in self.factors)
+        return replace(self, factors=factors, gaussian_tables=tables, vector_factors={})
 
     @cached_property
     def spans(self) -> dict[str, slice]:
@@ -183,12 +198,21 @@ class FactorGraph:
         is_read = np.bincount(np.searchsorted(ends, factor.scope.ravel(), "right"))
         return [names[i] for i in np.flatnonzero(is_read)]
 
-    def log_joint(self, values: Values, hidden: np.ndarray) -> float:
+    def log_densities(self, values: Values, hidden: np.ndarray) -> Arrays:
+        """Each site's, flattened. Masked elements have zero, and are left off where they come last."""
         given = {**self.fixed, **values, **self.tangled_in(hidden)}
-        return float(
-            sum(np.sum(term.formula(given, np)) for term in self.terms)
-            + sum(np.ravel(each.table(given))[each.places(hidden)].sum() for each in self.factors)
-        )
+        found = {term.site: np.ravel(term.formula(given, np)) for term in self.terms}
+        for factor in self.factors:
+            logs, (site, element) = np.ravel(factor.table(given))[factor.places(hidden)], factor.origin.T
+            starts = np.flatnonzero(np.diff(site, prepend=-1))
+            for start, end in pairwise([*starts, len(site)]):
+                earlier = found.get(name := factor.sites[site[start]], np.zeros(0))
+                found[name] = np.bincount(element[start:end], logs[start:end], len(earlier))
+                found[name][: len(earlier)] += earlier
+        return found
+
+    def log_joint(self, values: Values, hidden: np.ndarray) -> float:
+        return float(sum(each.sum() for each in self.log_densities(values, hidden).values()))
 
 
 def spans_of(sites: Mapping[str, SiteLayout]) -> dict[str, slice]:

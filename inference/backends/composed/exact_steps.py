@@ -58,14 +58,18 @@ def draw_site(table: Conjugate, posteriors: Any, seeds: Any, xp: ModuleType) -> 
     is_row = table.family.is_categorical
     shapes = posteriors if is_row else posteriors[..., :1]
     flat = shapes.reshape(len(seeds), -1, shapes.shape[-1])
-    if xp is np:
-        _draw_gammas(seeds, np.array([is_row]), np.array(flat, order="C"), drawn := np.empty(flat.shape))
-    else:
-        (drawn,) = call_kernel(_draw_gammas, [seeds, is_row, flat], [flat])
-    drawn = drawn.reshape(shapes.shape)
+    drawn = draw_gammas(flat, seeds, is_row, xp).reshape(shapes.shape)
     if not is_row:
         return xp.maximum(drawn[..., 0] / posteriors[..., 1], SMALLEST)
     return xp.minimum(drawn[..., 1], 1 - np.finfo(float).epsneg) if table.binary else drawn
+
+
+def draw_gammas(shapes: Any, seeds: Any, is_normalised: bool, xp: ModuleType) -> Any:
+    """`shapes` is seeds by rows by cells."""
+    if xp is not np:
+        return call_kernel(_draw_gammas, [seeds, is_normalised, shapes], [shapes])[0]
+    _draw_gammas(seeds, np.array([is_normalised]), np.array(shapes, order="C"), drawn := np.empty(shapes.shape))
+    return drawn
 
 
 @in_place

@@ -11,6 +11,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from inference.backends.composed.exact_steps import ConjugateStep, ForestStep
+from inference.backends.composed.gaussian_step import GaussianStep
 from inference.backends.composed.gradient import GradientStep, Tuning
 from inference.backends.composed.metropolis import MetropolisStep
 from inference.backends.composed.one_by_one import OneByOne, can_collapse
@@ -54,7 +55,7 @@ def plan_gibbs(graph: FactorGraph, uncollapsed: Collection[str], warmup: int) ->
             raise ValueError(
                 f"uncollapsed names {name!r}, but the program's conjugate tables are {list(graph.conjugates)}."
             )
-    groups = _groups(graph)
+    groups = _groups(graph := graph.by_vectors)
     forests = [_forest(factors, graph) for factors in groups]
     loose = [i for i, each in enumerate(forests) if not each or _largest_tree(each) <= MOST_TIED]
     collapsed = _collapsible(graph, [each for i in loose for each in groups[i]], uncollapsed)
@@ -76,8 +77,9 @@ def plan_gibbs(graph: FactorGraph, uncollapsed: Collection[str], warmup: int) ->
     if graph.tangled:
         of_hidden.append(MetropolisStep(graph))
 
-    of_continuous: list[Step] = []
-    if others := [name for name in _unknowns(graph) if name not in graph.conjugates]:
+    of_continuous: list[Step] = [GaussianStep(*each) for each in graph.gaussian_tables.items()]
+    closed = {*graph.conjugates, *(name for table in graph.gaussian_tables for name in table.sites)}
+    if others := [name for name in _unknowns(graph) if name not in closed]:
         of_continuous.append(_gradient_step(graph, others, warmup))
     linked = {name for factors in groups for each in factors for name in each.links} - collapsed
     shown = frozenset().union(*(term.reads for term in graph.derived.values()))

@@ -31,7 +31,7 @@ class LinkedSites:
             for name, link in each.links.items()
         ]
         self.placeholders = {
-            name: self.as_site(name, site.family.mean(np.ones(site.shape)))
+            name: self.as_site(name, site.family.mean(self._some_cells(name)))
             for name, site in self.sites.items()
         }
         """Valid values, for the formulas whose linked places are then set aside."""
@@ -82,6 +82,10 @@ class LinkedSites:
         for factor, name, to_places, _ in self._links:
             whole[factor] = whole[factor] + (to_places @ naturals[name].ravel()).reshape(whole[factor].shape)
         return whole
+
+    def _some_cells(self, name: str) -> np.ndarray:
+        site = self.sites[name]
+        return np.ones(site.shape) if site.family.is_discrete else self._fixed[name].prior
 
     def _table(self, name: str, prior: np.ndarray) -> Table:
         site = self.sites[name]

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache, partial
+from itertools import islice
 
 import numpy as np
 
 from inference.backends.optimising.budget import Budget
-from inference.backends.optimising.graph.ascent import Ascent, n_to_average
+from inference.backends.optimising.graph.ascent import NO_EFFORT, Ascent, n_to_average
+from inference.backends.optimising.graph.gaussian_links import as_program_sites, with_linked_gaussians
 from inference.backends.optimising.graph.linked import Weighing
+from inference.backends.optimising.graph.mixtures import with_labels
 from inference.backends.optimising.graph.search import Search
 from inference.backends.optimising.loop import Optimiser, OptimisingSampler
 from inference.reading.problem import Problem
@@ -18,6 +21,8 @@ from inference.structure.graph import Arrays, UnsupportedProgram
 from inference.structure.site_values import as_tables
 
 OBJECTIVES = {"elbo": "elbo", "map": "log_posterior", "ml": "log_likelihood"}
+FAR_FROM_START = {"map": 8.0, "ml": 25.0}
+"""In the log of a Jacobian. The start heeds the priors, so a maximum of the likelihood alone may lie further."""
 ROLES: tuple[Role, ...] = "unknown", "param", "deterministic"
 
 
@@ -27,7 +32,7 @@ class GraphSampler(OptimisingSampler):
     def __init__(
         self, problem: Problem, budget: Budget, weighing: Weighing, graph: FactorGraph | None = None
     ) -> None:
-        graph = graph or problem.factors
+        graph = graph or with_labels(problem).factors
         super().__init__(
             problem.structure
             if problem.has_structure
@@ -37,14 +42,15 @@ class GraphSampler(OptimisingSampler):
         self.budget, self.weighing, self.objective = budget, weighing, OBJECTIVES[weighing]
         if weighing == "ml":
             _require_likelihood(graph)
-        self.starting = Ascent(problem, graph, is_exact=weighing != "elbo")
+        self._graph = graph
+        self.starting = Ascent(problem, with_linked_gaussians(graph), is_exact=weighing != "elbo")
         self.ascent = self.starting if weighing == "elbo" else self.starting.at_points(weighing == "map")
 
     def start(self, rng: np.random.Generator) -> Optimiser:
         return GraphRestart(self, rng)
 
     def as_stored(self, values: Arrays) -> Arrays:
-        unknowns = self.structure.unknowns
+        unknowns, values = self.structure.unknowns, as_program_sites(self._graph, values)
         tables = as_tables(
             unknowns, values | {name: term.formula(values, np) for name, term in self.derived.items()}
         )
@@ -54,8 +60,8 @@ class GraphSampler(OptimisingSampler):
 class GraphRestart(Optimiser):
     def __init__(self, sampler: GraphSampler, rng: np.random.Generator) -> None:
         self.sampler, self.rng = sampler, rng
-        self._search = Search(sampler.starting, "elbo" if sampler.weighing == "elbo" else "map", rng)
-        self._start, self.n_starting, self.at = self._search.run(), self._search.n_steps, self._search.best
+        self.search = Search(sampler.starting, "elbo" if sampler.weighing == "elbo" else "map", rng)
+        self._start, self.n_starting, self.at = self.search.run(), self.search.n_steps, self.search.best
 
     def epoch(self, number: int, warmth: float) -> Iterator[None]:
         if number >= 0:
@@ -64,13 +70,13 @@ class GraphRestart(Optimiser):
                 raise FloatingPointError(
                     f"The {self.sampler.objective} is not finite. Check that the program allows its data."
                 )
+            if self.sampler.weighing != "elbo":
+                self._require_mode()
             yield
             return
-        for ends_step in self._start:
-            yield
-            if ends_step and number < -1:
-                break
-        self.at = self._search.best
+        # The last epoch of the start takes whatever steps are left.
+        yield from islice(self._start, 1 if number < -1 else None)
+        self.at = self.search.best
 
     def report(self) -> tuple[float, Estimates]:
         means = cache(self._means)
@@ -83,6 +89,26 @@ class GraphRestart(Optimiser):
             return iter([self._means])
         drawn = map(self.sampler.as_stored, self.sampler.ascent.draws(self.at, self.rng, n_draws))
         return (partial(next, drawn) for _ in range(n_draws))
+
+    def _require_mode(self) -> None:
+        """A density that is unbounded draws a site ever further towards an edge of its support, at a steady gain."""
+        ascent, start, weighing = self.sampler.ascent, self.search.best, self.sampler.weighing
+        if not ascent.free:
+            return
+        ends = [np.concatenate([each.ravel() for each in at.guide.centres]) for at in (start, self.at)]
+        for name, span in ascent.free.layout.spans.items():
+            bijection, far = ascent.graph.continuous[name].bijection, FAR_FROM_START[weighing]
+            if bijection and np.abs(ends[1][span] - ends[0][span]).max() > far:
+                before, after = (
+                    bijection.constrain(each[span].reshape(bijection.free_shape))[1] for each in ends
+                )
+                distance = np.max(before - after)
+                if (
+                    distance > far
+                    and self.at.objective - ascent.step(start, weighing, (), NO_EFFORT).objective > far / 2
+                ):
+                    reason = "the density grows without bound as it nears an edge of its support, so there is no mode"
+                    raise UnsupportedProgram(name, f"{reason}; use SVI, Gibbs or NUTS")
 
     def _means(self) -> Arrays:
         sampler = self.sampler
