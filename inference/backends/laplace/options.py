@@ -14,12 +14,15 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Laplace(Method):
-    """A Gaussian at the mode in the softmax basis, for up to 3,000 parameters."""
+    """A Gaussian at the mode in the unconstrained basis, for up to 3,000 parameters."""
 
     name: ClassVar[str] = "laplace"
     draws: int = 500
 
     def sampler(self, problem: Problem) -> Sampler:
+        from inference.backends.laplace.graph import GraphLaplace
         from inference.backends.laplace.sampler import LaplaceSampler
 
+        if not problem.has_structure:
+            return GraphLaplace(problem, self.draws)
         return LaplaceSampler(problem.structure, self.draws)

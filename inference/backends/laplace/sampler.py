@@ -24,6 +24,21 @@ MOST_STEPS, TOLERANCE = 10_000, 1e-11
 MOST_GAUSSIAN_VARIANCE = 0.25
 
 
+def require_few(n_parameters: int) -> None:
+    if n_parameters > MOST_PARAMETERS:
+        raise ValueError(
+            f"Laplace inverts a dense Hessian, so it takes at most {MOST_PARAMETERS:,} parameters, "
+            f"and this model has {n_parameters:,}. Use SVI or Gibbs."
+        )
+
+
+def covariance_root(hessian: np.ndarray) -> np.ndarray:
+    curvatures, directions = linalg.eigh(hessian)
+    if np.any(curvatures <= 0):
+        raise ValueError("EM stopped at a saddle of the posterior, where no Gaussian fits. Try another seed.")
+    return directions / np.sqrt(curvatures)
+
+
 def _without_heavy_tails(deviations: np.ndarray, variances: np.ndarray) -> np.ndarray:
     """Wide deviations become the log of a Gamma with the same mode and curvature, quantile for quantile.
 
@@ -51,11 +66,7 @@ class LaplaceSampler(OptimisingSampler):
                     table.name, f"Laplace takes no {table.family.name} tables; use SVI or NUTS"
                 )
         self._sizes = [math.prod(table.shape) for table in structure.tables]
-        if sum(self._sizes) > MOST_PARAMETERS:
-            raise ValueError(
-                f"Laplace inverts a dense Hessian, so it takes at most {MOST_PARAMETERS:,} parameters, "
-                f"and these tables have {sum(self._sizes):,}. Use SVI or Gibbs."
-            )
+        require_few(sum(self._sizes))
         self.budget, self.sums = Budget(MOST_STEPS, TOLERANCE, n_draws), summation(structure)
         likelihood = log_likelihood(self.sums)
 
@@ -88,14 +99,9 @@ class LaplaceSampler(OptimisingSampler):
         ]
         centre = np.concatenate([each.ravel() for each in centred])
         with jax.enable_x64():
-            curvatures, directions = linalg.eigh(np.asarray(self._hessian(centre)))
-        if curvatures[0] <= 0:
-            raise ValueError(
-                "EM stopped at a saddle of the posterior, where no Gaussian fits. Try another seed."
-            )
+            factor, first = covariance_root(np.asarray(self._hessian(centre))), 0
 
         # Measured from their row's total, the deviations are those of the cells' logs.
-        factor, first = directions / np.sqrt(curvatures), 0
         for table, size in zip(self.structure.tables, self._sizes, strict=True):
             own = factor[first : (first := first + size)]
             if table.family.learns_categories:

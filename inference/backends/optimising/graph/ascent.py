@@ -40,6 +40,7 @@ class Reached(NamedTuple):
         beliefs: The hidden elements' distributions, if they are tied.
         guide, cells: The free sites' Gaussian, and the conjugate sites' counts, that the objective is of.
         gain: That of the free sites in the last M-step.
+        is_blocked: Whether that step met an edge, beyond which the density is zero.
     """
 
     counts: Sequence[np.ndarray]
@@ -48,6 +49,7 @@ class Reached(NamedTuple):
     cells: Arrays
     objective: float = -math.inf
     gain: float = math.inf
+    is_blocked: bool = False
 
 
 class Ascent:
@@ -63,7 +65,6 @@ class Ascent:
             raise UnsupportedProgram(site, f"it cannot be summed out, as {reason}; use Gibbs")
         self.graph, self.linked, self._on_device = graph, LinkedSites(graph), placement_for(problem)
         self.has_hidden = any(factor.sizes for factor in graph.factors)
-        self.has_mixtures = any(site.n_components for site in problem.density.sites.values())
         self.work = sum(len(factor.key) * factor.shape[1] for factor in graph.factors)
         self.sums = _sums(graph, self.work, is_exact)
         self.density = density = FreeDensity(graph, self.linked, problem.density.sites)
@@ -105,7 +106,9 @@ class Ascent:
             tables[place] = table
         naturals, of_linked = self.linked.naturals(cells, found.priors, found.naturals, weighing)
         objective = self._constant + float(found.rest) + of_linked
-        reached = Reached(at.counts, at.beliefs, found.guide, cells, objective, float(found.gain))
+        reached = Reached(
+            at.counts, at.beliefs, found.guide, cells, objective, float(found.gain), bool(found.is_blocked)
+        )
         return reached, self.linked.added_to(tables, naturals)
 
     def step(

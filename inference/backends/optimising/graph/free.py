@@ -39,6 +39,7 @@ class Improved(NamedTuple):
     tables: Sequence[np.ndarray]
     priors: Arrays
     naturals: Arrays
+    is_blocked: Any = False
 
 
 class Effort(NamedTuple):
@@ -120,13 +121,13 @@ class FreeSites:
             found += [(_row(values, i), _row(priors, i)) for i in range(len(part))]
         return found
 
-    def _values(self, guide: Guide, noise: Any) -> tuple[dict[str, Any], Any]:
+    def values_at(self, guide: Guide, noise: Any) -> tuple[dict[str, Any], Any]:
         position = position_at(self.layout, guide, noise)
         positions = {name: position[span] for name, span in self.layout.spans.items()}
         return self.density.values(positions, guide.is_standard if self.may_standardise else None)
 
     def _sites(self, guide: Guide, noise: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        values = self._values(guide, noise)[0]
+        values = self.values_at(guide, noise)[0]
         return {name: values[name] for name in self.layout.spans}, self.density.priors(values)
 
     def _improved(
@@ -136,7 +137,7 @@ class FreeSites:
 
         @jax.jit
         def log_density(guide: Guide, noise: Any) -> Any:
-            values, log_jacobian = self._values(guide, noise)
+            values, log_jacobian = self.values_at(guide, noise)
             total = density.log_density(values, counts, cells, self._with_priors)
             return total + log_jacobian if self._with_priors else total
 
@@ -156,7 +157,7 @@ class FreeSites:
         best = at(descent.position)
 
         def expectations(noise: Any) -> Any:
-            values = self._values(best, noise)[0]
+            values = self.values_at(best, noise)[0]
             priors = density.priors(values)
             return density.tables(values), priors, density.expected_naturals(priors, cells)
 
@@ -173,7 +174,9 @@ class FreeSites:
             bound = jnp.mean(weights, where=is_possible) + jnp.log(is_possible.mean()) + entropy(layout, best)
         gain = jnp.where(jnp.isfinite(descent.value), descent.gain, jnp.nan)
         best = rescaled(layout.blocks, best, descent.scales())
-        return Improved(best, gain, bound - counted(counts, tables), tables, priors, naturals)
+        return Improved(
+            best, gain, bound - counted(counts, tables), tables, priors, naturals, descent.is_blocked
+        )
 
 
 def _mean(function: Callable[[Any], Any], batches: Any) -> Any:

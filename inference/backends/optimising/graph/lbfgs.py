@@ -11,7 +11,7 @@ import jax.numpy as jnp
 
 FIRST_REACH, GROWTH = 4.0, 8.0
 """No coordinate moves further than the reach, which grows while it is what holds the steps back."""
-SUFFICIENT = 1e-4
+SUFFICIENT, VERY_SHORT = 1e-4, 1e-2
 LEAST_GAIN, ROUNDING = 1e-11, 1e-15
 MOST_PAIRS, LEAST_PAIRS, MOST_REMEMBERED = 16, 4, 2**20
 
@@ -22,6 +22,7 @@ class Descent(NamedTuple):
     Attributes:
         moves, turns: The last few changes of the position and of the gradient, scaled so that each pair's
             product is one. Places not yet used hold zeros.
+        is_blocked: Whether a very short step has met a value that is not finite.
     """
 
     position: Any
@@ -29,11 +30,11 @@ class Descent(NamedTuple):
     gradient: Any
     gain: Any
     step: Any
-    reach: Any
     moves: Any
     turns: Any
     n_pairs: Any
     n_tried: Any
+    is_blocked: Any
 
     def scales(self) -> Any:
         """Each coordinate's inverse root curvature, as the pairs show it, or one if they do not."""
@@ -70,20 +71,21 @@ def descend(function: Callable[[Any], tuple[Any, Any]], size: int, most_tries: A
             step = -_inverse_hessian_times(gradient, moves, turns, at.n_pairs, scale)
             step *= jnp.minimum(1, reach / jnp.abs(step).max())
             gain = at.gain + jnp.where(at.n_tried > 0, at.value - value, 0.0)
-            position = at.position + at.step
             return Descent(
-                position, value, gradient, gain, step, reach, moves, turns, at.n_pairs + 1, at.n_tried
+                at.position + at.step, value, gradient, gain, step, moves, turns, at.n_pairs + 1, *at[-2:]
             )
 
         def shorten(at: Descent) -> Descent:
             parabola = -slope / (2 * (value - at.value - slope))
-            return at._replace(step=at.step * jnp.where(is_finite, jnp.clip(parabola, 0.05, 0.5), 0.1))
+            is_blocked = at.is_blocked | (~is_finite & (jnp.abs(at.step).max() < VERY_SHORT))
+            share = jnp.where(is_finite, jnp.clip(parabola, 0.05, 0.5), 0.1)
+            return at._replace(step=at.step * share, is_blocked=is_blocked)
 
         at = jax.lax.cond(is_finite & (value <= at.value + SUFFICIENT * slope), accept, shorten, at)
         return at._replace(n_tried=at.n_tried + 1)
 
     origin, none, zero, count = jnp.zeros(size), jnp.zeros((n_kept, size)), jnp.zeros(()), jnp.zeros((), int)
-    first = Descent(origin, zero + jnp.inf, origin, zero, origin, zero, none, none, count, count)
+    first = Descent(origin, zero + jnp.inf, origin, zero, origin, none, none, count, count, zero > 0)
     return jax.lax.while_loop(goes_on, turn, first)
 
 

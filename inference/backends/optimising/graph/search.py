@@ -14,14 +14,14 @@ from inference.backends.optimising.graph.linked import Weighing
 from inference.backends.optimising.graph.seeds import clustered, random_hidden, scores
 from inference.backends.optimising.graph.tied import TiedDraws
 from inference.structure.factors import FactorGraph
-from inference.structure.graph import UnsupportedProgram
+from inference.structure.graph import Arrays, UnsupportedProgram
 
-type Steps[T] = Generator[bool, None, T]
-"""It pauses often, and says whether a step of the plan has ended."""
+type Steps[T] = Generator[None, None, T]
+"""It pauses after each step."""
 
 STARTING_WORK, MOST_STEPS, MOST_RUNS = 4e8, 600, 12
 SHORT_RUN, WIDE_RUN, LEAST_RUN, LEAST_RUNS = 24, 60, 4, 3
-MOST_PLACES, MOST_ROUNDS = 60, 100
+N_NEAR, MOST_PLACES, MOST_ROUNDS, N_PROBES = 8, 100, 100, 64
 SETTLED, CLOSE_ENOUGH = 1e-4, 0.02
 """Gains in nats, below which the best run ends, and any other."""
 SMOOTHING, MOST_FEATURES, LEAST_FEATURES = 0.1, 48, 8
@@ -44,13 +44,16 @@ class Search:
             self._n_runs = int(np.clip(steps // (SHORT_RUN + 8), LEAST_RUNS, MOST_RUNS))
             self._length = int(np.clip(steps // self._n_runs, LEAST_RUN, SHORT_RUN))
         self._n_last = max(steps - self._n_runs * self._length, steps // 4)
-        self.n_steps = self._n_runs * self._length + self._n_last if ascent.has_hidden else 1
+        self.n_steps = self._n_runs * self._length + self._n_last if ascent.has_hidden else 0
+        self.n_steps += MOST_ROUNDS if ascent.free else 1
         self.best = self._somewhere(False)
 
     def run(self) -> Steps[None]:
-        if not self._ascent.has_hidden:
-            yield from self._without_hidden()
-            return
+        yield from self._with_hidden() if self._ascent.has_hidden else self._without_hidden()
+        if self.best.is_blocked:
+            self._refuse_bounds(self.best)
+
+    def _with_hidden(self) -> Steps[None]:
         pooled = {}
         for is_standard in self._ways:
             at = self._somewhere(True) if is_standard else self.best
@@ -68,17 +71,9 @@ class Search:
         self.best = yield from self._climbed(self.best, self._weighing, self._n_last, SETTLED)
 
     def _without_hidden(self) -> Steps[None]:
-        """A mixture's components are shaken apart, by up to the spread of the data themselves."""
-        ascent, rng = self._ascent, self._rng
         for is_standard in self._ways:
             at = yield from self._settled(self._somewhere(True) if is_standard else self.best, gain=SETTLED)
-            self._keep(ascent.step(at, self._weighing))
-        for _ in range(self._n_runs if ascent.free and ascent.has_mixtures else 0):
-            guide, size = self.best.guide, ascent.density.work ** rng.uniform(0.25, 0.5)
-            shifts = (root @ rng.normal(size=(*root.shape[:2], 1)) for root in guide.roots)
-            moved = (c + size * shift[..., 0] for c, shift in zip(guide.centres, shifts, strict=True))
-            at = yield from self._settled(self.best._replace(guide=guide._replace(centres=tuple(moved))))
-            self._keep(ascent.step(at, self._weighing))
+            self._keep(self._ascent.step(at, self._weighing))
 
     def _keep(self, at: Reached) -> None:
         self.best = at if at.objective > self.best.objective else self.best
@@ -89,7 +84,7 @@ class Search:
             effort = self._ascent.effort if self._ascent.is_wide else ALONE._replace(slack=1e-4)
             for _ in range(MOST_ROUNDS):
                 at = self._ascent.maximise(at, "means", effort, held)[0]
-                yield False
+                yield
                 if not at.gain > gain * max(free.layout.size / 10, 1):
                     break
         return at
@@ -99,7 +94,7 @@ class Search:
     ) -> Steps[Reached]:
         for number in range(n_steps):
             before, at = at.objective, self._ascent.step(at, weighing, held)
-            yield True
+            yield
             if number > 1 and not abs(at.objective - before) > gain:
                 break
         return at
@@ -110,31 +105,41 @@ class Search:
         at = Reached([np.zeros(each.shape) for each in factors], None, None, {})
         for attempt in range(MOST_PLACES if ascent.free else 1):
             if ascent.free:
-                radius, spread = (
-                    (0.1 if ascent.has_hidden else 1.0) * 1.15**attempt,
-                    FIRST_SPREAD / (1 + attempt),
+                # First ever nearer the origin, where exponentials are tame, and then ever further from it.
+                radius = 0.1**attempt if attempt < N_NEAR else 1.2 ** (attempt - N_NEAR)
+                spread = FIRST_SPREAD * 0.1 ** min(attempt, N_NEAR)
+                offset = self._rng.uniform(-radius, radius, ascent.free.layout.size) / (
+                    10 if ascent.has_hidden else 1
                 )
-                offset = self._rng.uniform(-radius, radius, ascent.free.layout.size)
                 at = at._replace(guide=ascent.free.guide_near_origin(offset, spread, is_standard))
             at, tables = ascent.maximise(at, "means", NO_EFFORT)
             is_possible = [table > -np.inf for table in tables]
             if np.isfinite([at.gain, at.objective]).all() and all(each.any(1).all() for each in is_possible):
                 return self._with_counts(at, is_possible, random_hidden(self._graph.n_values, self._rng))
-        raise self._impossible(at)
-
-    def _impossible(self, at: Reached) -> UnsupportedProgram:
-        values = next(self._ascent.draws(at, self._rng, 1))
-        with np.errstate(all="ignore"):
-            sites = [
-                term.site for term in self._graph.terms if not np.isfinite(term.formula(values, np)).all()
-            ]
-            sites += [
-                f.sites[0] for f in self._graph.factors if not np.isfinite(f.table(values)).any(1).all()
-            ]
+        sites = self._impossible_sites(next(ascent.draws(at, self._rng, 1)))
         reason = (
             "its density is zero, or not a number, at every start tried. Check its data and its parameters"
         )
-        return UnsupportedProgram((sites or list(self._graph.continuous))[0], reason)
+        raise UnsupportedProgram((sites or list(self._graph.continuous))[0], reason)
+
+    def _refuse_bounds(self, at: Reached) -> None:
+        """Every Gaussian crosses a bound that the data set, and no gradient shows where that lies."""
+        wider = at._replace(guide=at.guide._replace(roots=tuple(2 * root for root in at.guide.roots)))
+        for values in self._ascent.draws(wider, self._rng, N_PROBES):
+            for site in (
+                name for name in self._impossible_sites(values) if name not in self._graph.continuous
+            ):
+                reason = "it rules out values that the priors allow, and an optimiser sticks at that edge"
+                raise UnsupportedProgram(site, f"{reason}; put the bound in the prior, or use Gibbs or NUTS")
+
+    def _impossible_sites(self, values: Arrays) -> list[str]:
+        with np.errstate(all="ignore"):
+            terms = [
+                term.site for term in self._graph.terms if not np.isfinite(term.formula(values, np)).all()
+            ]
+            return terms + [
+                f.sites[0] for f in self._graph.factors if not np.isfinite(f.table(values)).any(1).all()
+            ]
 
     def _with_counts(self, at: Reached, weights: Sequence[np.ndarray], hidden: np.ndarray) -> Reached:
         """Each key's elements are shared out by its row of weights."""
