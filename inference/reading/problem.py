@@ -14,14 +14,17 @@ import numpyro
 from inference.base.snapshots import is_same_problem
 from inference.reading.factors import read_factors
 from inference.reading.identity import (
+    BY_GRAPH,
     NUMBERS,
     checksum,
     code_and_numbers,
     data_and_priors,
     density_at_random,
+    graph_at_random,
     links_and_rules,
 )
 from inference.reading.libraries import MAY_NEED_VALUES, calls_pyro, closed_over, needs_values, whole_plates
+from inference.reading.names import stored_names
 from inference.reading.numpyro_density import NumPyroDensity
 from inference.reading.observations import Observed as Observed
 from inference.reading.observations import (
@@ -37,6 +40,7 @@ from inference.reading.tracing import Site, trace_sites
 from inference.structure.density import JointDensity, Role
 from inference.structure.factors import FactorGraph
 from inference.structure.graph import Structure, UnsupportedProgram, Variable
+from inference.structure.graph_symmetry import Outline
 
 PYRO_ENGINES = 'SVI(engine="pyro") and NUTS(engine="pyro") run a Pyro function as it stands'
 
@@ -82,7 +86,7 @@ class Problem:
         program = self.numpyro_program if library is numpyro else self.program
 
         def run(**data: Any) -> Any:
-            with whole_plates(library):
+            with whole_plates(library), stored_names(library):
                 return program(*[library] * self.is_portable, **data)
 
         return run
@@ -173,17 +177,27 @@ class Problem:
             raise self._translation
         return read_factors(self.density)
 
+    @cached_property
+    def has_factors(self) -> bool:
+        try:
+            return self.factors is not None
+        except UnsupportedProgram:
+            return False
+
     def outline(self, roles: Collection[Role], names: Collection[str] | None = None) -> Structure:
         """The sites of these roles, as the unknowns of a program that is not made of tables and draws."""
         sites = (site for site in self.density.named(*roles).values() if names is None or site.name in names)
         others = tuple(Variable(site.name, site.dims, site.shape) for site in sites)
-        return Structure((), (), others=others, density=self.density)
+        return Outline((), (), others=others, density=self.density, graph=self._factors_if_any)
+
+    def _factors_if_any(self) -> FactorGraph | None:
+        return self.factors if self.has_factors else None
 
     @cached_property
     def inputs(self) -> dict[str, frozenset[str]]:
         """The unknowns that each site depends on directly."""
         if not self.has_structure:
-            return self.density.inputs
+            return dict(self.factors.inputs) if self.has_factors else self.density.inputs
         # What `obs_mask` merges stands for its hidden part.
         hidden = {site.name.removesuffix("_unobserved"): site.name for site in self.sites if site.masks}
         hidden = {stem: name for stem, name in hidden.items() if name.endswith("_unobserved")}
@@ -211,19 +225,31 @@ class Problem:
     @cached_property
     def digest(self) -> str:
         """What tells whether a saved state belongs to this problem."""
-        rest = links_and_rules(self.structure) if self.has_structure else density_at_random(self.density)
-        return f"{checksum(self._defining_parts())}-{checksum(rest)}"
+        if self.has_structure:
+            return f"{checksum(self._defining_parts())}-{checksum(links_and_rules(self.structure))}"
+        if not self.has_factors:
+            return self._digest_by_density
+        return f"{checksum(self._defining_parts())}-{BY_GRAPH}{checksum(graph_at_random(self.factors, self.density))}"
+
+    def digest_like(self, saved: str | None) -> str:
+        """The digest of the same kind as a saved one."""
+        return self.digest if saved is None or self.has_structure or BY_GRAPH in saved else self._digest_by_density
+
+    @cached_property
+    def _digest_by_density(self) -> str:
+        return f"{checksum(self._defining_parts())}-{checksum(density_at_random(self.density))}"
 
     def has_density(self, digest: str) -> bool:
         """Whether a digest is of this density. Unlike the whole digest, that outlasts Python's versions."""
-        return digest == self.digest if self.has_structure else digest.endswith(self.digest.partition("-")[2])
+        own = self.digest_like(digest)
+        return digest == own if self.has_structure else digest.endswith(own.partition("-")[2])
 
     def as_saved(self, digest: str | None, engine: str | None) -> "Problem":
         """The problem in the layout of a saved run. Pyro's engines have saved runs without translating."""
-        if engine != "pyro" or not self.is_pyro or digest in (None, self.digest):
+        if engine != "pyro" or not self.is_pyro or digest in (None, self.digest_like(digest)):
             return self
         plain = Problem(_Untranslated(self.program), self.data)
-        return plain if plain.has_density(str(digest)) or is_same_problem(digest, plain.digest) else self
+        return plain if plain.has_density(str(digest)) or is_same_problem(digest, plain.digest_like(digest)) else self
 
     def _defining_parts(self) -> Iterator[Any]:
         if self.has_structure:

@@ -13,8 +13,11 @@ from pyro import poutine
 from torch.overrides import TorchFunctionMode
 
 from inference.reading.libraries import tensors
+from inference.structure.graph import UnsupportedProgram
 
 KEEP_WHOLE = torch.distributions.Categorical, pyro.distributions.Delta
+ABOUT_A_TENSOR = {"__get__", "__set__", "__hash__", "__len__", "__deepcopy__", "size", "dim", "numel"}
+ABOUT_A_TENSOR |= {"stride", "storage_offset", "untyped_storage", "element_size"}
 IN_PLACE = {"__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__", "__ipow__"}
 WRONG_KIND = TypeError, AttributeError, RuntimeError
 """What is raised when a tensor is used as an array, an array as a tensor, or float32 with float64."""
@@ -73,7 +76,7 @@ class _Widened(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
         name = getattr(func, "__name__", "")
-        if name in ("__get__", "__set__", "__hash__", "__deepcopy__", "untyped_storage"):
+        if name in ABOUT_A_TENSOR:
             return func(*args, **kwargs or {})
         n_kept = int(name in IN_PLACE or (name.endswith("_") and not name.endswith("__")))
         options = {key: _wide(each) for key, each in (kwargs or {}).items()}
@@ -123,8 +126,12 @@ def first_that_runs[T](
     try:
         return use(PyroModel(program, data, is_widened=True))
     except WRONG_KIND:
-        with suppress(*WRONG_KIND):
+        try:
             return use(PyroModel(program, data, has_tensors=False, is_widened=True))
+        except UnsupportedProgram:
+            raise
+        except Exception:
+            pass  # What went wrong with tensors says more.
         raise
 
 

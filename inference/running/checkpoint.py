@@ -42,19 +42,6 @@ class Checkpoint:
         object.__setattr__(self, "folder", Path(self.folder).expanduser().resolve())
         require_between("every", self.every, 0, 1e9, inclusive=True)
 
-    @property
-    def has_run(self) -> bool:
-        return os.path.exists(Path(self.folder, MANIFEST))  # noqa: PTH110  Unlike Path's, it never raises.
-
-    def is_of(self, digest: str) -> bool:
-        """Whether its run is of the problem that has this digest."""
-        try:
-            return is_same_problem(
-                json.loads(Path(self.folder, MANIFEST).read_bytes())["model or data"], digest
-            )
-        except (OSError, ValueError, KeyError, TypeError):
-            return False
-
     @contextmanager
     def claim(self, run: dict[str, Any], is_seed_given: bool) -> Iterator[Claim]:
         """Hold the folder while this run lasts. The system lets go of it if the process is killed."""
@@ -73,7 +60,7 @@ class Checkpoint:
                 ) from None
             except (OSError, NotImplementedError):
                 pass  # A folder that cannot be locked may yet be read, and a failure to write is reported.
-            if self.has_run:
+            if os.path.exists(folder / MANIFEST):  # noqa: PTH110  Unlike Path's, it never raises.
                 self._require_same(run, is_seed_given)
                 claim.manifest = (folder / MANIFEST).read_bytes()
             else:

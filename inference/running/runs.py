@@ -60,7 +60,7 @@ def run(
     if problem.has_structure:
         _check_size(problem.structure, chains)
     options = _as_json(method)
-    identity = {"model or data": problem.digest, "method": method.name, "options": json.loads(options)}
+    identity = {"model or data": problem.digest_like(saved), "method": method.name, "options": json.loads(options)}
     identity |= {"chains": chains, "seed": seed, "memory": memory}
     if extends is not None:
         require_extends(extends, identity)
@@ -100,7 +100,7 @@ def run(
         "options": options,
         "kind": sampler.kind,
         "one_mode": int(sampler.structure.is_closed_form),
-        "problem": problem.digest,
+        "problem": problem.digest_like(saved),
         "seed": seed,
         "memory": float(memory),
         "interrupted": int(ending is not None),
@@ -172,11 +172,8 @@ def _check_names(structure: Structure, coords: Mapping[str, Any]) -> None:
     """What the tree would refuse is found before the run, not after it."""
     for variable in structure.unknowns:
         for name in (variable.name, *variable.dims):
-            if name in ("chain", "draw") or "/" in name:
-                raise ValueError(
-                    f'A site or plate cannot be called {name!r}: "chain", "draw" and "/" are taken. '
-                    'For names that `handlers.scope` makes, give it divider=".".'
-                )
+            if name in ("chain", "draw"):
+                raise ValueError(f'A site or plate cannot be called {name!r}: "chain" and "draw" are taken.')
         for dim, size in zip(variable.dims, variable.shape, strict=True):
             if dim in coords and len(coords[dim]) != size:
                 raise ValueError(

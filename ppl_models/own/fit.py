@@ -14,7 +14,7 @@ import xarray as xr
 
 from inference.base import require_between, require_count
 from inference.prediction import NewData, derived_groups
-from inference.reading import Problem
+from inference.reading import Problem, stored_name
 from inference.results import group_variables
 from inference.running import Method
 from ppl_models.display.markup import MOST_ROWS, Html, listed, note, table
@@ -48,7 +48,7 @@ class ProgramFit(Fit):
     @classmethod
     def of_run(cls, model: Any, problem: Problem, tree: xr.DataTree, coords: Mapping[str, Any]) -> Self:
         fit = cls(model, problem.data, tree)
-        vars(fit)["problem"] = problem
+        vars(fit)["problem"] = _as_fitted(problem, tree)
         tree.attrs["program"] = getattr(model.program, "__name__", type(model.program).__name__)
         derived_groups(fit.fitted, tree, coords, DERIVED_SHARE * tree.attrs["memory"])
         return fit
@@ -60,6 +60,8 @@ class ProgramFit(Fit):
         for name, (variable, dtype) in json.loads(group.attrs["arrays"]).items():
             data[name] = group[variable].values.astype(dtype)
         fit = cls(model, data, tree.drop_nodes(GROUP), json.loads(group.attrs["unsaved"]))
+        if has_program:
+            vars(fit)["problem"] = _as_fitted(fit.problem, tree)
         if has_program and not fit.problem.has_density(tree.attrs["problem"]):
             raise ValueError(
                 f"This program is not the {tree.attrs['program']} that was fitted: its density differs."
@@ -73,9 +75,8 @@ class ProgramFit(Fit):
         """
         require_between("level", level, 0, 1)
         stored, chains = group_variables(self.idata, "posterior"), self.draws.chains
-        names = list(
-            stored if var_names is None else [var_names] if isinstance(var_names, str) else var_names
-        )
+        asked = stored if var_names is None else [var_names] if isinstance(var_names, str) else var_names
+        names = list(map(stored_name, asked))
         if stray := [name for name in names if name not in stored]:
             raise KeyError(f"The posterior has no {stray[0]!r}. It has {list(stored)}.")
         means, frames = self.draws.means(), []
@@ -95,7 +96,15 @@ class ProgramFit(Fit):
         """
         if data is None:
             return super().hidden(name, seed=seed)
-        return self._new(data, new).hidden(name, np.random.default_rng(seed))
+        return self._new(data, new).hidden(stored_name(name), np.random.default_rng(seed))
+
+    def most_probable(
+        self, name: str, data: Mapping[str, Any] | None = None, *, new: Plates = None, seed: int | None = 0
+    ) -> xr.DataArray:
+        """A hidden site's most probable joint value at the posterior means, in the training or new `data`."""
+        if data is None:
+            return super().most_probable(name)
+        return self._new(data, new).most_probable(stored_name(name), np.random.default_rng(seed))
 
     def transform(self, data: Mapping[str, Any], *, new: Plates = None, seed: int | None = 0) -> xr.Dataset:
         """The posterior means of the new units' own unknowns, such as new documents' shares."""
@@ -194,6 +203,10 @@ class ProgramFit(Fit):
             "unsaved": sorted({*self._unsaved, *self._data} - arrays.keys() - others.keys()),
         }
         return {GROUP: xr.Dataset(variables, attrs={key: json.dumps(each) for key, each in attrs.items()})}
+
+
+def _as_fitted(problem: Problem, tree: xr.DataTree) -> Problem:
+    return problem.as_saved(tree.attrs["problem"], json.loads(tree.attrs["options"]).get("engine"))
 
 
 def _is_numeric_array(value: Any) -> bool:

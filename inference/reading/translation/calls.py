@@ -50,7 +50,8 @@ def _rule(func: Any, name: str) -> Callable[..., Any] | None:
 
 
 def is_listed(func: Any, name: str) -> bool:
-    return bool(name in operations.NAMES or _rule(func, name)) and func is not aten.view.dtype
+    is_aten = func.namespace == "aten" and func is not aten.view.dtype
+    return is_aten and bool(name in operations.NAMES or _rule(func, name))
 
 
 def out_of_place(func: Any) -> Any:

@@ -21,7 +21,7 @@ from inference.reading.pyro_state import Globals, PyroModel
 from inference.reading.translation.distributions import layers_in_pyro
 from inference.structure.graph import UnsupportedProgram
 
-MOST_COMPILED_SITES = 30
+MOST_COMPILED_SITES = 100
 RULED_OUT = -30.0
 """Torch raises a probability of zero to 2e-16, so any two log masses below this are alike."""
 

@@ -1,23 +1,20 @@
 """Each of Pyro's distributions as NumPyro's class, so that conjugacy is seen, or else by its `log_prob`."""
 
-from collections import ChainMap
 from collections.abc import Callable
-from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pyro
 import torch
 from numpyro import distributions as dist
 
-from inference.reading.pyro_state import Globals, map_tensors
+from inference.reading.pyro_state import map_tensors
 from inference.reading.translation.blanks import kind_of
+from inference.reading.translation.log_probs import ByLogProb, PyroLogProb, rebuilt
 from inference.reading.translation.recorder import Recorder
 from inference.reading.translation.rows import as_given, normalised
-from inference.reading.translation.symbols import Symbol, Values, call, cast, evaluate, outright, unexpanded
+from inference.reading.translation.symbols import Symbol, call, cast, outright, unexpanded
 
 _TWINS = {
     "AsymmetricLaplace": "loc scale asymmetry",
@@ -56,6 +53,8 @@ _TWINS = {
 """The parameters of each. Of alternatives, the one that the program gave is taken."""
 _OTHER_NAMES = {"OneHotCategorical": "Multinomial", "OrderedLogistic": "Categorical"}
 _WISHARTS = {"df": "concentration", "covariance_matrix": "scale_matrix", "precision_matrix": "rate_matrix"}
+_SUPPORT_VARIES = {"Binomial", "BetaBinomial", "Categorical", "OrderedLogistic", "Pareto", "Uniform"}
+_SUPPORT_VARIES |= {"Multinomial", "DirichletMultinomial", "OneHotCategorical"}
 _WRAPPERS = {"Independent", "MaskedDistribution", "ExpandedDistribution"}
 
 _SUPPORTS = {
@@ -103,6 +102,7 @@ class Twins:
     """Makes the symbols of one site's distribution."""
 
     recorder: Recorder
+    site: str
     shape: tuple[int, ...]
     """That of the site's value."""
     observed: torch.Tensor | None = None
@@ -180,98 +180,20 @@ class Twins:
 
     def _mixture(self, fn: Any) -> Symbol | None:
         """NumPyro mixes only distributions whose support is fixed."""
-        parts = fn.mixture_distribution, fn.component_distribution
-        twins = [self._twin(each, lambda _: None) for each in parts]
-        if None in twins or class_name(layers_in_pyro(parts[1])[-1]) not in _MIXED:
-            return None
-        return call(dist.MixtureSameFamily, *twins)
+        weights, components = fn.mixture_distribution, fn.component_distribution
+        twins = self._plain(weights, class_name(weights)), self._twin(components, lambda _: None)
+        is_fixed = class_name(layers_in_pyro(components)[-1]) not in _SUPPORT_VARIES
+        return call(dist.MixtureSameFamily, *twins) if is_fixed and all(twins) else None
 
     def _own(self, fn: Any) -> Symbol:
         is_index = isinstance(fn, torch.distributions.Categorical)
-        value = Symbol(None, shape=self.shape, dtype=int if is_index else float)
+        value = Symbol(None, shape=self.shape, dtype=int if is_index else float, sites=frozenset([self.site]))
         log_prob = self.recorder.symbol(
             fn.log_prob(self.recorder.blank(value, torch.int64 if is_index else torch.float64))
         )
         tensors: list[torch.Tensor] = []
-        _rebuilt(fn, tensors.append)
+        rebuilt(fn, tensors.append, {})
         symbols = [cast(self.recorder.symbol(each), kind_of(each)) for each in tensors]
-        made = call(_ByLogProb, _Recorded(fn, value, log_prob, symbols), self.support(fn.support), KNOWN)
+        made = call(ByLogProb, PyroLogProb(fn, value, log_prob, symbols), self.support(fn.support), KNOWN)
         obstacle = log_prob.obstacle and f"{log_prob.obstacle}, in {type(fn).__name__}'s density"
         return Symbol(None, obstacle=obstacle) if obstacle else made
-
-
-_MIXED = {
-    "Normal",
-    "MultivariateNormal",
-    "Cauchy",
-    "Laplace",
-    "StudentT",
-    "LogNormal",
-    "Gamma",
-    "Exponential",
-}
-_MIXED |= {"Beta", "Dirichlet", "Poisson", "Bernoulli", "NegativeBinomial", "Geometric", "HalfNormal"}
-
-
-@dataclass(frozen=True, eq=False)
-class _Recorded:
-    """A distribution of Pyro's, its log density at a `value`, and the symbols of its tensors."""
-
-    fn: Any
-    value: Symbol
-    log_prob: Symbol
-    tensors: list[Symbol]
-
-
-class _ByLogProb(dist.Distribution):
-    """Its density is that recorded from Pyro's `log_prob`, and torch makes its draws."""
-
-    pytree_aux_fields = ("_recorded", "_known", "support")
-
-    def __init__(self, recorded: _Recorded, support: Any, known: Values) -> None:
-        self._recorded, self._known, self.support = recorded, known, support
-        super().__init__(tuple(recorded.fn.batch_shape), tuple(recorded.fn.event_shape), validate_args=False)
-
-    def log_prob(self, value: Any) -> Any:
-        place = self._recorded.value
-        value = jnp.broadcast_to(value, jnp.broadcast_shapes(jnp.shape(value), place.shape))
-        if value.ndim > len(place.shape):
-            return jax.vmap(self.log_prob)(value)
-        known = ChainMap({place: value.astype(place.dtype)}, self._known)
-        return jnp.where(self.support(value), evaluate(self._recorded.log_prob, known), -jnp.inf)
-
-    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Any:
-        known = ChainMap({}, self._known)
-        kinds = [each.dtype for each in self._recorded.tensors]
-        dtype = np.int64 if self.is_discrete else np.float64
-
-        def draw(seed: Any, *values: Any) -> np.ndarray:
-            tensors = (torch.tensor(_from_words(v, kind)) for v, kind in zip(values, kinds, strict=True))
-            with Globals(np.random.default_rng(np.asarray(seed))).use():
-                drawn = _rebuilt(self._recorded.fn, lambda _: next(tensors)).sample(torch.Size(sample_shape))
-            return np.array(drawn.numpy(), dtype)[..., None].view(np.uint32)
-
-        values = [_as_words(evaluate(each, known)) for each in self._recorded.tensors]
-        result = jax.ShapeDtypeStruct((*self.shape(sample_shape), 2), np.uint32)
-        seed = jax.random.bits(key, (2,), np.uint32)
-        words = jax.pure_callback(draw, result, seed, *values, vmap_method="sequential")
-        return jax.lax.bitcast_convert_type(words, dtype)
-
-
-def _as_words(x: Any) -> Any:
-    """A callback may run on a thread that is not in float64, where JAX would round anything wider."""
-    return x if x.dtype == bool else jax.lax.bitcast_convert_type(jax.lax.stop_gradient(x), np.uint32)
-
-
-def _from_words(words: Any, kind: Any) -> np.ndarray:
-    return np.array(words) if kind is bool else np.array(words, order="C").view(kind)[..., 0]
-
-
-def _rebuilt(held: Any, replaced: Callable[[torch.Tensor], Any]) -> Any:
-    """A copy of a distribution, with each of its tensors replaced."""
-    if isinstance(held, torch.distributions.Distribution | torch.distributions.Transform):
-        held = copy(held)
-        vars(held).update({name: _rebuilt(each, replaced) for name, each in vars(held).items()})
-    elif type(held) in (list, tuple):
-        held = type(held)([_rebuilt(each, replaced) for each in held])
-    return replaced(held) if isinstance(held, torch.Tensor) else held

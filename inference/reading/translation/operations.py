@@ -81,6 +81,7 @@ MOVES: Rules = {
     "roll": lambda x, shifts, dims=(): jnp.roll(x, tuple(shifts), tuple(dims) or None),
     "diagonal": jnp.diagonal,
     "gather": _gather,
+    "take": lambda x, index: x.ravel()[index],
 }
 """They only move the entries of their first argument, so whole numbers can stay integers."""
 
@@ -95,20 +96,25 @@ def _divide(x: Any, y: Any, rounding_mode: str | None = None) -> Any:
     return jnp.trunc(x / y) if rounding_mode else x / y
 
 
+def _add_product(x: Any, a: Any, b: Any, beta: float = 1, alpha: float = 1) -> Any:
+    return _scaled(x, beta) + _scaled(a @ b, alpha)
+
+
 def _softplus(x: Any, beta: float = 1, threshold: float = 20) -> Any:
     return jnp.where(_scaled(x, beta) > threshold, x, _scaled(jax.nn.softplus(_scaled(x, beta)), 1 / beta))
 
 
-_SAME = """abs acos acosh asin asinh atan atan2 atanh ceil cos cosh exp exp2 expm1 floor floor_divide fmod
-    hypot isinf isnan log log10 log1p log2 logaddexp logical_and logical_not logical_or logical_xor
-    bitwise_and bitwise_not bitwise_or bitwise_xor maximum minimum reciprocal remainder sign sin sinh sqrt tan
-    tanh trunc tril triu"""
+_SAME = """abs acos acosh asin asinh atan atan2 atanh ceil cos cosh exp exp2 expm1 floor floor_divide
+    fmax fmin fmod hypot isinf isnan log log10 log1p log2 logaddexp logical_and logical_not logical_or
+    logical_xor bitwise_and bitwise_not bitwise_or bitwise_xor maximum minimum reciprocal remainder sign
+    sin sinh sqrt tan tanh trunc tril triu"""
 
 ARITHMETIC: Rules = (
     {name: getattr(jnp, name) for name in _SAME.split()}
     | {name: getattr(special, name) for name in ("digamma", "erf", "erfc", "erfinv", "i0", "xlogy")}
     | {f"special_{name}": getattr(special, name) for name in ("i0e", "i1", "log_ndtr", "ndtri", "xlog1py")}
     | dict.fromkeys(("mm", "bmm", "mv", "dot"), jnp.matmul)
+    | dict.fromkeys(("addmm", "addmv", "baddbmm"), _add_product)
     | {
         "add": lambda x, y, alpha=1: x + _scaled(y, alpha),
         "sub": lambda x, y, alpha=1: x - _scaled(y, alpha),
@@ -123,6 +129,12 @@ ARITHMETIC: Rules = (
         "lgamma": special.gammaln,
         "sigmoid": jax.nn.sigmoid,
         "softplus": _softplus,
+        "silu": jax.nn.silu,
+        "igamma": special.gammainc,
+        "igammac": special.gammaincc,
+        "polygamma": special.polygamma,
+        "trace": jnp.trace,
+        "log_sigmoid_forward": lambda x: (jax.nn.log_sigmoid(x),),
         "relu": jax.nn.relu,
         "logit": lambda x, eps=None: special.logit(x if eps is None else x.clip(eps, 1 - eps)),
         "clamp": jnp.clip,
@@ -135,7 +147,6 @@ ARITHMETIC: Rules = (
         "logcumsumexp": lambda x, dim: lax.cumlogsumexp(x, dim % x.ndim),
         "_softmax": lambda x, dim, half_to_float: jax.nn.softmax(x, dim),
         "_log_softmax": lambda x, dim, half_to_float: jax.nn.log_softmax(x, dim),
-        "addmm": lambda x, a, b, beta=1, alpha=1: _scaled(x, beta) + _scaled(a @ b, alpha),
     }
 )
 """Their tensors are first given the type of their result, unless that is Boolean."""
@@ -202,6 +213,11 @@ def _solve_triangular(a: Any, b: Any, upper: bool, left: bool = True, unitriangu
     return lax.linalg.triangular_solve(a, b, left_side=left, lower=not upper, unit_diagonal=unitriangular)
 
 
+def _cholesky_solve(b: Any, root: Any, upper: bool = False) -> Any:
+    lower = root.mT if upper else root
+    return _solve_triangular(lower.mT, _solve_triangular(lower, b, upper=False), upper=True)
+
+
 def _solve(a: Any, b: Any, left: bool = True, check_errors: bool = False) -> tuple[Any]:
     if b.ndim == 1 or b.shape == a.shape[:-1]:
         return (jnp.linalg.solve(a, b[..., None])[..., 0],)
@@ -234,6 +250,12 @@ OTHERS: Rules = {name: _reduction(getattr(jnp, name)) for name in _REDUCTIONS} |
         x, *args, **kwargs, ord=order
     ),
     "sort": _sort,
+    "topk": lambda x, k, dim=-1, largest=True, *_: [
+        each[along(x, dim, slice(k))] for each in _sort(x, dim, largest)
+    ],
+    "_cdist_forward": lambda x, y, order, how: jnp.linalg.vector_norm(
+        x[..., None, :] - y[..., None, :, :], axis=-1, ord=order
+    ),
     "searchsorted": _search,
     "bucketize": lambda x, edges, **options: _search(edges, x, **options),
     "index_put": _put,
@@ -246,9 +268,8 @@ OTHERS: Rules = {name: _reduction(getattr(jnp, name)) for name in _REDUCTIONS} |
     "linalg_inv_ex": lambda x, check_errors=False: (jnp.linalg.inv(x),),
     "linalg_solve_triangular": _solve_triangular,
     "linalg_matrix_exp": linalg.expm,
-    "cholesky_solve": lambda b, a, upper=False: _solve_triangular(
-        a if upper else a.mT, _solve_triangular(a.mT if upper else a, b, False), True
-    ),
+    "cholesky_solve": _cholesky_solve,
+    "cholesky_inverse": lambda a, upper=False: _cholesky_solve(jnp.eye(a.shape[-1]), a, upper),
     "_linalg_solve_ex": _solve,
     "_linalg_det": lambda x: (jnp.linalg.det(x),),
     "_linalg_slogdet": lambda x: tuple(jnp.linalg.slogdet(x)),

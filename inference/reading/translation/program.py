@@ -1,8 +1,9 @@
 """A Pyro program's sites, recorded once on its data and replayed as NumPyro's."""
 
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
-from dataclasses import dataclass, field
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Literal
 
 import jax.numpy as jnp
@@ -44,11 +45,11 @@ class _Statement:
 class Translation:
     """A NumPyro program. It holds for the data that it was made on, as it may have read their values."""
 
+    values_read: list[Symbol]
+    has_tensors: bool
     __name__: str
     arguments: dict[str, Symbol] = field(default_factory=dict)
     statements: list[_Statement] = field(default_factory=list)
-    values_read: list[Symbol] = field(default_factory=list)
-    has_tensors: bool = True
 
     @property
     def reads_values(self) -> bool:
@@ -86,29 +87,13 @@ class Translation:
 
 def translate(program: Callable[..., Any], data: Mapping[str, Any], name: str) -> Translation:
     """Raises `UnsupportedProgram` for what has no translation, or has one whose density is not Pyro's."""
-
-    def recorded(model: PyroModel) -> tuple[Translation, PyroModel, Recorder]:
-        recorder, translation = Recorder(), Translation(name, has_tensors=model.has_tensors)
-        arguments = model.arguments()
-        for key, value in arguments.items():
-            if model.has_tensors and isinstance(data[key], np.ndarray):
-                translation.arguments[key] = Symbol(None, shape=data[key].shape, dtype=kind_of(value))
-                recorder.assign(value, translation.arguments[key])
-        with (
-            Globals(np.random.default_rng(0)).use(),
-            pyro.validation_enabled(False),
-            Spellings(recorder),
-            recorder.recording(),
-            _Transcriber(recorder, translation.statements),
-        ):
-            model.run(arguments)
-        translation.values_read = recorder.values_read
-        return translation, model, recorder
-
+    record = partial(_recorded, name=name)
     try:
-        translation, model, recorder = first_that_runs(program, data, recorded, widened=True)
-        if recorder.largest <= MOST_CHECKED:
+        translation, model, largest = first_that_runs(program, data, record, widened=True)
+        if largest <= MOST_CHECKED:
             require_same_density(translation, model)
+        else:
+            _check_on_fewer_rows(record, model, MOST_CHECKED / largest)
     except UnsupportedProgram:
         raise
     except Exception as error:
@@ -117,6 +102,42 @@ def translate(program: Callable[..., Any], data: Mapping[str, Any], name: str) -
         return translation
     first_that_runs(program, data, tried)  # A mistake of the program's is told in Pyro's own words.
     raise UnsupportedProgram(name, f"translating it failed with {failure!r}") from failure
+
+
+def _recorded(model: PyroModel, name: str) -> tuple[Translation, PyroModel, int]:
+    """With the most entries of any tensor that Pyro would build from the unknowns."""
+    recorder, arguments = Recorder(), model.arguments()
+    translation = Translation(recorder.values_read, model.has_tensors, name)
+    for key, value in arguments.items():
+        if model.has_tensors and isinstance(model.data[key], np.ndarray):
+            translation.arguments[key] = Symbol(None, shape=tuple(value.shape), dtype=kind_of(value))
+            recorder.assign(value, translation.arguments[key])
+    with (
+        Globals(np.random.default_rng(0)).use(),
+        pyro.validation_enabled(False),
+        Spellings(recorder),
+        recorder.recording(),
+        _Transcriber(recorder, translation.statements),
+    ):
+        model.run(arguments)
+    return translation, model, recorder.largest
+
+
+def _check_on_fewer_rows(record: Callable[..., Any], model: PyroModel, share: float) -> None:
+    """The same operations on the start of the data's longest axis, if the program will run on that."""
+    arrays = {name: each for name, each in model.data.items() if isinstance(each, np.ndarray)}
+    longest = max((size for each in arrays.values() for size in each.shape), default=0)
+    kept = slice(max(2, int(longest * share / 4)))
+    cut = {
+        name: x[tuple(kept if n == longest else slice(None) for n in x.shape)] for name, x in arrays.items()
+    }
+    try:
+        translation, smaller, largest = record(replace(model, data={**model.data, **cut}))
+    except Exception:
+        return
+    if largest <= MOST_CHECKED:
+        with suppress(IndexError, RuntimeError):  # The rows that are kept may point to some that are not.
+            require_same_density(translation, smaller)
 
 
 class _Transcriber(poutine.messenger.Messenger):
@@ -166,7 +187,9 @@ class _Transcriber(poutine.messenger.Messenger):
         name, recorder = message["name"], self._recorder
         is_index = isinstance(base, torch.distributions.Categorical)
         shape = tuple(fn.batch_shape + fn.event_shape)
-        twins = Twins(recorder, shape if value is None else np.broadcast_shapes(shape, value.shape), value)
+        twins = Twins(
+            recorder, name, shape if value is None else np.broadcast_shapes(shape, value.shape), value
+        )
         rule, scale = twins.masked(twins.of(fn), message["mask"]), message["scale"]
         scale = (
             None if isinstance(scale, int | float) and scale == 1 else recorder.symbol(torch.as_tensor(scale))
@@ -200,7 +223,7 @@ class _Transcriber(poutine.messenger.Messenger):
             if recorder.is_unknown(value):
                 raise UnsupportedProgram(name, "its first value depends on an unknown")
             constraint = pyro.get_param_store().get_state()["constraints"][name]
-            rule = Twins(recorder, value.shape).support(constraint)
+            rule = Twins(recorder, name, value.shape).support(constraint)
             result = self._add("param", message, constant(recorder.values(value)), value.shape, float, rule)
             self._params[name] = recorder.blank(result, torch.float64)
             # A module goes on to use its own tensor, and not the one that it is given back.

@@ -115,7 +115,7 @@ class Recorder(TorchDispatchMode):
         storage = storage_of(target)
         if storage not in self._logs:
             size = storage.nbytes() // target.element_size()
-            with _disable_current_modes():
+            with _disable_current_modes(), torch._C.DisableTorchFunction():
                 whole = target.detach().as_strided([size], [1], 0)
             first = next((each for each in self._symbols.get(storage, {}).items()), None)
             if not first or first[0].offset or not np.array_equal(first[0].positions(), np.arange(size)):

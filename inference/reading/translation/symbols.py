@@ -108,9 +108,10 @@ def evaluate(symbol: Symbol, known: Values) -> Any:
             assert last.function is not None
             kwargs = {name: _with_values(each, known) for name, each in last.kwargs.items()}
             value = last.function(*_with_values(last.args, known), **kwargs)
-            known[last] = (
-                value if last.dtype is None or value.dtype == last.dtype else value.astype(last.dtype)
-            )
+            if last.dtype is not None:
+                assert value.shape == last.shape, f"{last.function} disagrees with torch on a shape."
+                value = value if value.dtype == last.dtype else value.astype(last.dtype)
+            known[last] = value
     return known[symbol]
 
 
