@@ -17,7 +17,9 @@ def as_arrays(tree: Any) -> Arrays:
 def from_arrays(like: Any, saved: Arrays) -> Any:
     def as_saved(path: Any, leaf: Any) -> Any:
         values: Any = saved[_name(path)]
-        return jax.random.wrap_key_data(values) if is_key(leaf) else jnp.full_like(leaf, values)
+        if is_key(leaf):
+            return jax.random.wrap_key_data(values, impl=jax.random.key_impl(leaf))
+        return jnp.full_like(leaf, values)
 
     return jax.tree.map_with_path(as_saved, like)
 

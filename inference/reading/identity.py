@@ -13,10 +13,13 @@ import numpy as np
 
 from inference.structure.broadcast import compact
 from inference.structure.density import JointDensity
+from inference.structure.factors import FactorGraph
 from inference.structure.graph import IndexColumn, Structure
 from inference.structure.symmetry import random_hypers
 
 NUMBERS = np.ndarray, int, float
+BY_GRAPH = "g"
+"""Marks a second part that is from the factor graph, which takes less memory than the bare density."""
 SPREADS = 0.1, 1.0, 5.0
 """How far from zero the random values lie, as an edit may matter only near it or only far off."""
 
@@ -71,6 +74,20 @@ def density_at_random(density: JointDensity) -> Iterator[Any]:
     for seed, spread in enumerate(SPREADS):
         for name, term in sorted(density.at(density.random_values(seed, spread)).items()):
             yield from (name, _rounded(term))
+
+
+def graph_at_random(graph: FactorGraph, density: JointDensity) -> Iterator[Any]:
+    """By site, so that it does not depend on how the sites are divided into factors."""
+    for seed, spread in enumerate(SPREADS):
+        values = density.random_values(seed, spread)
+        found = graph.log_densities(values, graph.joined(values))
+        found |= {name: term.formula(values, np) for name, term in graph.derived.items()}
+        for name, term in sorted(found.items()):
+            finite = np.nan_to_num(np.ravel(term), nan=0.5, posinf=1.5, neginf=-1.5)
+            yield from (
+                name,
+                _rounded([part.sum() for part in np.array_split(finite, min(finite.size, 8) or 1)]),
+            )
 
 
 def _rounded(values: Any) -> np.ndarray:

@@ -20,11 +20,16 @@ def observed_in(sites: list[Site]) -> Observed:
     return {
         site.data_name: (
             site.dims,
-            np.broadcast_to(site.value.constant.copy(), site.shape + site.event_shape),
+            np.broadcast_to(_lasting(site.value.constant), site.shape + site.event_shape),
         )
         for site in sites
         if site.is_observed and not site.value.sites and site.distribution is not dist.Unit
     }
+
+
+def _lasting(values: np.ndarray) -> np.ndarray:
+    """A copy, unless their owner has already locked them."""
+    return values if values.flags.owndata and not values.flags.writeable else values.copy()
 
 
 def seen_in(sites: list[Site]) -> dict[str, np.ndarray]:
@@ -50,15 +55,20 @@ def observed_arguments(sites: list[Site]) -> list[str]:
 
 
 def arguments_equal_to(observed: Observed, data: Mapping[str, Any]) -> list[str]:
-    """All that can be told of a program that cannot be read."""
-    return [
-        name
-        for name, given in data.items()
-        if isinstance(given, NUMBERS)
-        and any(
-            np.array_equal(np.ravel(given), each.ravel(), equal_nan=True) for _, each in observed.values()
+    """All that can be told of a program that cannot be read. Its sites may each observe a part of one."""
+    values = [each.ravel() for _, each in observed.values()]
+    values.append(np.concatenate([np.zeros(0), *values]))
+
+    def is_observed(given: Any) -> bool:
+        sized = (each for each in values if each.size == np.size(given))
+        return any(
+            np.array_equal(each, np.ravel(own), equal_nan=True)
+            for each in sized
+            for own in (given, np.transpose(given))
         )
-    ]
+
+    equal = [name for name, given in data.items() if isinstance(given, NUMBERS) and is_observed(given)]
+    return [name for name in equal if np.ndim(data[name])] or equal
 
 
 def sole_arguments(sites: list[Site], data: Mapping[str, Any]) -> dict[str, str]:

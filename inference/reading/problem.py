@@ -233,7 +233,11 @@ class Problem:
 
     def digest_like(self, saved: str | None) -> str:
         """The digest of the same kind as a saved one."""
-        return self.digest if saved is None or self.has_structure or BY_GRAPH in saved else self._digest_by_density
+        return (
+            self.digest
+            if saved is None or self.has_structure or BY_GRAPH in saved
+            else self._digest_by_density
+        )
 
     @cached_property
     def _digest_by_density(self) -> str:
@@ -249,7 +253,11 @@ class Problem:
         if engine != "pyro" or not self.is_pyro or digest in (None, self.digest_like(digest)):
             return self
         plain = Problem(_Untranslated(self.program), self.data)
-        return plain if plain.has_density(str(digest)) or is_same_problem(digest, plain.digest_like(digest)) else self
+        return (
+            plain
+            if plain.has_density(str(digest)) or is_same_problem(digest, plain.digest_like(digest))
+            else self
+        )
 
     def _defining_parts(self) -> Iterator[Any]:
         if self.has_structure:

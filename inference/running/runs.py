@@ -60,7 +60,11 @@ def run(
     if problem.has_structure:
         _check_size(problem.structure, chains)
     options = _as_json(method)
-    identity = {"model or data": problem.digest_like(saved), "method": method.name, "options": json.loads(options)}
+    identity = {
+        "model or data": problem.digest_like(saved),
+        "method": method.name,
+        "options": json.loads(options),
+    }
     identity |= {"chains": chains, "seed": seed, "memory": memory}
     if extends is not None:
         require_extends(extends, identity)

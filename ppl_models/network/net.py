@@ -17,8 +17,8 @@ from ppl_models.subclasses import without_caches
 if TYPE_CHECKING:
     import xarray as xr
 
+    from inference.reading import Problem
     from inference.running import Method
-    from inference.structure import Structure
     from ppl_models.network.fit import NetworkFit
     from ppl_models.network.picture import Picture
     from ppl_models.protocol.design import Design
@@ -53,12 +53,13 @@ class BayesNet(Network, GenerativeModel):
         """The program's arguments: `net.program(numpyro, **net.data(table))` runs it."""
         return learning.prepare(self, table, **prior).arguments()
 
-    def structure(self, table: pd.DataFrame, **prior: Any) -> Structure:
-        """The tables and draws that the back ends work from. It prints in words."""
+    def problem_on(self, table: pd.DataFrame, **prior: Any) -> Problem:
+        """Its program on a table, with the nodes' names for its tables' dimensions."""
         from inference.reading import Problem
 
-        data = self.data(table, **prior)
-        return Problem(self.program, data).structure.with_dims(program.table_dims(data["parents"]))
+        problem = Problem(self.program, data := self.data(table, **prior))
+        problem.structure = problem.structure.with_dims(program.table_dims(data["parents"]))
+        return problem
 
     def fit(
         self,

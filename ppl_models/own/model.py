@@ -60,7 +60,7 @@ class Model(GenerativeModel):
 
         Args:
             data: The program's arguments, by name.
-            method: By default Gibbs where the program is tables and draws, and otherwise NUTS.
+            method: Gibbs by default.
         """
         problem = Problem(self.program, self.data(data)).with_own_data()
         method = usual_method(problem) if method is None else method
@@ -101,13 +101,19 @@ def as_model(given: GenerativeModel | Program) -> GenerativeModel:
 
 
 def explain(
-    program: GenerativeModel | Program, data: Data | None = None, **options: Any
+    program: GenerativeModel | Program,
+    data: Data | None = None,
+    method: backends.Gibbs | None = None,
+    **options: Any,
 ) -> backends.Derivation:
-    """What is collapsed and which conditionals are derived, for a program or a model on its data.
+    """The steps that Gibbs derives for a program or a model on its data, each with its reason.
 
-    The options are those of a model's `structure`, such as a classifier's `labels`.
+    `method` is for options that change them, as in `Gibbs(uncollapsed=["weights"])`. The other options are
+    those of a model's `structure`, such as a classifier's `labels`.
     """
-    return backends.explain(as_model(program).structure(data, **options))
+    if not isinstance(method, backends.Gibbs | None):
+        raise TypeError(f"explain shows what Gibbs does, so method must be Gibbs(...), not {method!r}.")
+    return backends.explain(as_model(program).problem_on(data, **options), method or backends.Gibbs())
 
 
 def _unpickled(kind: type[Model], program: bytes) -> Model:

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from inference.backends import NUTS, SVI, Gibbs
-from inference.prediction import NewData, NoRows, ProgramRows
+from inference.prediction import NewData, NoRows, ProgramRows, tied_units
 from inference.reading import Problem
 from inference.running import Method
 from inference.structure import Arrays
@@ -19,11 +19,16 @@ from ppl_models.protocol.subject import HELD_OUT_DRAWS, ByDraw, Request, Subject
 
 
 def usual_method(problem: Problem) -> Method:
-    return Gibbs() if problem.has_structure else NUTS(engine="pyro" if problem.needs_pyro else None)
+    return NUTS(engine="pyro") if problem.needs_pyro else Gibbs()
+
+
+def _checksum(observed: list[np.ndarray]) -> int | None:
+    """Sorted, since two programs may lay the same observations out in different sites."""
+    return zlib.crc32(np.sort(np.concatenate(observed, axis=None, dtype=np.float32))) if observed else None
 
 
 class ProgramSubject(Subject):
-    """Its units are rows, or the new groups of held-out data that have unknowns of their own."""
+    """Its units are rows, sequences, or the new groups of held-out data that have unknowns of their own."""
 
     measure, own_options = "likelihood", ("coords",)
 
@@ -38,6 +43,8 @@ class ProgramSubject(Subject):
             if rows.own and (request.is_optional or request.is_loo):
                 raise NoRows(f"{min(rows.own)!r} is an unknown of each row, so it needs a given `held_out`")
         except NoRows as reason:
+            if self._take_tied_units(problem):
+                return
             if not request.is_optional:
                 raise ValueError(f"The program's data cannot be scored by rows: {reason}.") from reason
             self.note = f"Nothing is held out or scored, as the program has no independent rows: {reason}."
@@ -47,9 +54,21 @@ class ProgramSubject(Subject):
         self.note = f"The arguments with an entry for each {rows.unit} are {', '.join(rows.columns)}."
         self._n_units = self._split(rows)
         self.sizes, self.per = np.ones(self._n_units, int), self.unit
-        # Sorted, since two programs may lay the same observations out in different sites.
-        observed = [values.ravel() for _, values in problem.observed.values() if rows.size in values.shape]
-        self.signature = zlib.crc32(np.sort(np.concatenate(observed, dtype=np.float32))) if observed else None
+        self.signature = _checksum([each for _, each in problem.observed.values() if rows.size in each.shape])
+
+    def _take_tied_units(self, problem: Problem) -> bool:
+        """Rows that a change point or a chain ties cannot be split off. LOO and given data need no split."""
+        request, is_given = self.request, isinstance(self.request.held_out, dict)
+        if not (is_given or (request.is_loo and request.held_out is None)) or not tied_units(problem):
+            return False
+        if is_given:
+            problem = Problem(self.model.program, self.train | request.held_out)
+        if not (part := tied_units(problem)) or (request.is_loo and part.size < 3):
+            return False
+        self.test, self._new_plates, self._n_units = request.held_out, set[str](), part.size
+        self.sizes, self.unit, self.per = np.ones(part.size, int), part.dim, part.dim
+        self.signature = _checksum([values for _, values in problem.observed.values()])
+        return True
 
     def _split(self, rows: ProgramRows) -> int:
         """Returns the number of units that are scored."""
@@ -93,10 +112,11 @@ class ProgramSubject(Subject):
 
     def log_likelihood(self, fit: Fit, held_out: bool) -> ByDraw:
         conditional = fit.fitted.conditional
+        completed = fit.fitted.completion(fit.fitted.shared, np.random.default_rng(self.request.seed))
         parts = [part for part in conditional.units.parts if part.size == self._n_units]
 
         def of_draw(values: Arrays) -> np.ndarray:
-            whole = conditional.log_likelihood(values)
+            whole = conditional.log_likelihood(completed(values))
             return np.sum([whole[part.first : part.first + part.size] for part in parts], axis=0)
 
         return of_draw

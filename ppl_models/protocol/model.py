@@ -89,7 +89,11 @@ class GenerativeModel(Estimator):
 
     def structure(self, *data: Any, **options: Any) -> Structure:
         """The tables and draws that the back ends work from, on what `fit` takes. It prints in words."""
-        return reading.Problem(self.program, self.data(*data, **options)).structure
+        return self.problem_on(*data, **options).structure
+
+    def problem_on(self, *data: Any, **options: Any) -> reading.Problem:
+        """Its program on what `fit` takes."""
+        return reading.Problem(self.program, self.data(*data, **options))
 
     def plate_problem(self, *data: Any) -> tuple[reading.Problem, bool]:
         """What a plate diagram draws, and whether its sizes are those of real data."""

@@ -8,9 +8,10 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from inference.backends.composed.steps import Account, State, Step, Turn, spawned
+from inference.backends.composed.steps import Account, State, Step, Turn
 from inference.base.compiled import in_place, inlined
 from inference.base.foreign import call_kernel
+from inference.base.keys import spawned
 from inference.junction.families import fine_uniform_at
 from inference.structure.factors import Conjugate, FactorGraph
 from inference.structure.floors import SMALLEST
@@ -68,7 +69,9 @@ def draw_gammas(shapes: Any, seeds: Any, is_normalised: bool, xp: ModuleType) ->
     """`shapes` is seeds by rows by cells."""
     if xp is not np:
         return call_kernel(_draw_gammas, [seeds, is_normalised, shapes], [shapes])[0]
-    _draw_gammas(seeds, np.array([is_normalised]), np.array(shapes, order="C"), drawn := np.empty(shapes.shape))
+    _draw_gammas(
+        seeds, np.array([is_normalised]), np.array(shapes, order="C"), drawn := np.empty(shapes.shape)
+    )
     return drawn
 
 

@@ -1,6 +1,7 @@
-"""The step for continuous sites that are not conjugate: one iteration of NumPyro's NUTS."""
+"""The step for continuous sites that are not conjugate: one iteration of NumPyro's NUTS or HMC."""
 
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -17,17 +18,26 @@ type Density = Callable[[State], Callable[[Values], Any]]
 
 CENTRING_UNTIL, CENTRING_RATE, PROBE = 0.5, 0.05, 1e-4
 """Centrings are running means over the first part of the warm-up. The rest tunes the sampler to them."""
+LENGTH_RATE = 0.03
 
 
 class Tuning(NamedTuple):
+    """After the warm-up, the turns between those of NUTS are HMC, at a random part of NUTS's usual length.
+
+    That builds no tree, and needs half the gradients.
+    """
+
     target_accept: float = 0.8
     max_tree_depth: int = 10
     is_dense: bool = False
+    nuts_every: int = 1
 
 
 class _Own(NamedTuple):
     sampler: Any
     centring: dict[str, Centring]
+    length: Any
+    """A running mean of the warm-up's trajectories, in time."""
 
 
 class GradientStep(Step):
@@ -40,7 +50,13 @@ class GradientStep(Step):
             name for name, each in graph.gaussians.items() if name in sites and each.reads & {*sites}
         ]
         self._initialise, self._iterate = hmc(potential_fn_gen=lambda potential: potential, algo="NUTS")
-        self.account = Account(self._coordinates.sites, "NUTS", why)
+        self.account = Account(
+            self._coordinates.sites, "NUTS" if tuning.nuts_every == 1 else "NUTS and HMC", why
+        )
+        self.notes = tuple(
+            f"The warm-up chooses how far to centre {name}, so that it lies in no funnel."
+            for name in self.centred
+        )
 
     def init(self, state: State, turn: Turn) -> _Own:
         centring = {}
@@ -56,12 +72,13 @@ class GradientStep(Step):
             target_accept_prob=self._tuning.target_accept,
             max_tree_depth=self._tuning.max_tree_depth,
             model_args=(jnp.sum,),
+            trajectory_length=None,
             rng_key=turn.key,
         )
-        return _Own(sampler, centring)
+        return _Own(sampler, centring, 1.0)
 
     def step(self, state: State, own: _Own, turn: Turn) -> tuple[State, _Own]:
-        density, (sampler, centring) = self._density(state), own
+        density, (sampler, centring, length) = self._density(state), own
         if centring:
             is_adapting = turn.sweep < CENTRING_UNTIL * turn.warmup
             centring = jax.lax.cond(
@@ -79,12 +96,32 @@ class GradientStep(Step):
         position = jnp.where(jnp.array(is_same).all(), sampler.z, position)
         energy, gradient = jax.value_and_grad(potential)(position)
         sampler = sampler._replace(z=position, potential_energy=energy, z_grad=gradient)
-        sampler = self._iterate(sampler, (potential,))
+        by_nuts = partial(self._iterate, sampler, (potential,))
+        if (every := self._tuning.nuts_every) > 1:
+            is_warming, step_size = turn.sweep < turn.warmup, sampler.adapt_state.step_size
+            by_hmc = partial(self._by_hmc, sampler, potential, length, turn)
+            sampler = jax.lax.cond(is_warming | (turn.sweep % every == 0), by_nuts, by_hmc)
+            length += is_warming * LENGTH_RATE * (sampler.num_steps * step_size - length)
+        else:
+            sampler = by_nuts()
         values = self._coordinates.constrain(sampler.z, state.values, centring)[0]
-        return state._replace(values=values), _Own(sampler, centring)
+        return state._replace(values=values), _Own(sampler, centring, length)
 
     def statistics(self, own: _Own) -> dict[str, Any]:
         return trajectory_statistics(own.sampler)
+
+    def _by_hmc(self, sampler: Any, potential: Callable[[Any], Any], length: Any, turn: Turn) -> Any:
+        initialise, iterate = hmc(potential, algo="HMC")
+        start = ParamInfo(sampler.z, sampler.potential_energy, sampler.z_grad)
+        initialise(start, 0, adapt_step_size=False, adapt_mass_matrix=False, rng_key=sampler.rng_key)
+        step_size, most = sampler.adapt_state.step_size, 2**self._tuning.max_tree_depth - 2
+        share = jax.random.uniform(jax.random.fold_in(turn.key, 1))
+        # It takes the fewest equal steps that are no longer than the step size, so those vary too.
+        time = jnp.clip(share * length, step_size / 2, most * step_size)
+        moved = iterate(sampler._replace(trajectory_length=time))
+        return moved._replace(
+            trajectory_length=None, num_steps=moved.num_steps.astype(sampler.num_steps.dtype)
+        )
 
     def _adapted(
         self, centring: dict[str, Centring], values: Values, density: Callable[[Values], Any], turn: Turn

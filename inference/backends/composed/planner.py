@@ -15,6 +15,7 @@ from inference.backends.composed.gaussian_step import GaussianStep
 from inference.backends.composed.gradient import GradientStep, Tuning
 from inference.backends.composed.metropolis import MetropolisStep
 from inference.backends.composed.one_by_one import OneByOne, can_collapse
+from inference.backends.composed.pooling import pooled
 from inference.backends.composed.steps import State, Step
 from inference.backends.composed.tally import CollapsedDensity
 from inference.backends.gradients.coordinates import Coordinates
@@ -25,6 +26,7 @@ from inference.summing.forest import Forest
 MOST_TIED = 4
 """Hidden elements that are tied in larger groups move too slowly one by one, and so are drawn together."""
 MOST_DENSE_MASS, LEAST_DENSE_WARMUP = 32, 300
+NUTS_EVERY, LEAST_HMC_WARMUP = 16, 150
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +57,7 @@ def plan_gibbs(graph: FactorGraph, uncollapsed: Collection[str], warmup: int) ->
             raise ValueError(
                 f"uncollapsed names {name!r}, but the program's conjugate tables are {list(graph.conjugates)}."
             )
-    groups = _groups(graph := graph.by_vectors)
+    groups = _groups(graph := pooled(graph.by_vectors))
     forests = [_forest(factors, graph) for factors in groups]
     loose = [i for i, each in enumerate(forests) if not each or _largest_tree(each) <= MOST_TIED]
     collapsed = _collapsible(graph, [each for i in loose for each in groups[i]], uncollapsed)
@@ -98,6 +100,7 @@ def plan_gibbs(graph: FactorGraph, uncollapsed: Collection[str], warmup: int) ->
 
 def plan_nuts(graph: FactorGraph, tuning: Tuning) -> SweepPlan:
     """One step for all the continuous sites, with the hidden ones summed out."""
+    graph = pooled(graph)
     try:
         forest = Forest(graph.factors, graph.n_values)
     except UnsupportedProgram as error:
@@ -125,7 +128,13 @@ def _gradient_step(graph: FactorGraph, sites: list[str], warmup: int) -> Step:
     if below := [name for name, table in graph.conjugates.items() if table.reads]:
         why += f". The step has {', '.join(below)} integrated out"
     is_dense = Coordinates(graph, sites).size <= MOST_DENSE_MASS and warmup >= LEAST_DENSE_WARMUP
-    return GradientStep(graph, sites, density, Tuning(is_dense=is_dense), why)
+    return GradientStep(
+        graph,
+        sites,
+        density,
+        Tuning(is_dense=is_dense, nuts_every=NUTS_EVERY if warmup >= LEAST_HMC_WARMUP else 1),
+        why,
+    )
 
 
 def _groups(graph: FactorGraph) -> list[list[Factor]]:

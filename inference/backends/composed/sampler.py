@@ -10,8 +10,8 @@ import numpy as np
 from inference.backends.composed.exact_steps import draw_site
 from inference.backends.composed.planner import SweepPlan
 from inference.backends.composed.starts import Starts
-from inference.backends.composed.steps import spawned
 from inference.backends.composed.sweeps import ChainState, Report, Sweeps, work_of
+from inference.base.keys import spawned
 from inference.base.trees import as_arrays, from_arrays
 from inference.reading.libraries import using_numpyro
 from inference.reading.problem import Problem

@@ -5,9 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-import numpy as np
+from inference.base.keys import key_of
 
 
 class State(NamedTuple):
@@ -20,6 +18,8 @@ class State(NamedTuple):
     hidden: Any
     tally: Any = None
     """The `Tally` of the hidden values, once their steps are done."""
+    counted: tuple[Any, ...] = ()
+    """Its `counts` and `cells`, if a step already has some."""
 
 
 class Turn(NamedTuple):
@@ -37,7 +37,7 @@ class Turn(NamedTuple):
 
     @property
     def key(self) -> Any:
-        return jax.random.wrap_key_data(jax.lax.bitcast_convert_type(self.seed, jnp.uint32))
+        return key_of(self.seed)
 
 
 class Account(NamedTuple):
@@ -52,6 +52,8 @@ class Step(ABC):
     """An update of some sites that leaves their posterior given the others as it is."""
 
     account: Account
+    notes: tuple[str, ...] = ()
+    """Further sentences for `explain`."""
     work = 0
     """About how many numbers a turn takes, beyond one pass over the density."""
 
@@ -65,12 +67,3 @@ class Step(ABC):
     def statistics(self, own: Any) -> dict[str, Any]:
         """What is traced of its last turn."""
         return {}
-
-
-def spawned(seed: Any, number: Any) -> Any:
-    """A seed from a seed and a number, by SplitMix64's mixer. Either library's arrays will do."""
-    number = np.array(number, np.uint64) if isinstance(number, int) else number.astype(np.uint64)
-    bits = seed + number * np.array(0x9E3779B97F4A7C15, np.uint64)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))

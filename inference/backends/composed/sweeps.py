@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from inference.backends.composed.planner import SweepPlan
-from inference.backends.composed.steps import State, Turn, spawned
+from inference.backends.composed.steps import State, Turn
 from inference.backends.composed.tally import CollapsedDensity, Tally
+from inference.base.keys import spawned
 from inference.base.staging import Staged
 from inference.base.trees import is_key
 
@@ -85,7 +86,7 @@ class Sweeps:
         for i, step in enumerate(plan.of_hidden):
             state, own[i] = step.step(state, own[i], self._turn(chain.seed, number, i))
         counted = jnp.where(is_seeding, seeds, state.hidden) if self._is_seeded else state.hidden
-        state = state._replace(tally=Tally(graph, counted))
+        state = state._replace(tally=Tally(graph, counted, *(() if self._is_seeded else state.counted)))
         for i, step in enumerate(plan.of_continuous, len(plan.of_hidden)):
             state, own[i] = step.step(state, own[i], self._turn(chain.seed, number, i))
         following = ChainState(chain.seed, state.values, state.hidden, jax.tree.map(_strongly_typed, own))
@@ -103,7 +104,7 @@ class Sweeps:
         if plan.is_summed:
             return Report(statistics, shown, {})
         statistics = {name: statistics[name] for name in TRACED_BY_GIBBS if name in statistics}
-        statistics["lp"] = CollapsedDensity(graph, state.tally)(values)
+        statistics["lp"] = CollapsedDensity(graph, state.tally, held=values)(values)
         posteriors = {
             name: t.prior(values, jnp) + state.tally.cells(name) for name, t in graph.conjugates.items()
         }

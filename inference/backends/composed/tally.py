@@ -7,13 +7,16 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import gammaln
 
+from inference.backends.composed.evidence import sparse_evidence
+from inference.backends.composed.moments import by_moments, has_moments
 from inference.base.compiled import in_place
 from inference.base.foreign import call_kernel
 from inference.structure.factors import Conjugate, Factor, FactorGraph, Values
 
 MOST_DENSE_LINKS = 2**10
+STIRLING_FROM = 8
+MOST_DENSE_EVIDENCE = 2**10
 
 
 class Tally:
@@ -65,15 +68,27 @@ class CollapsedDensity:
     """The log density given a tally, with the conjugate sites integrated out.
 
     With `sites`, only the parts that those enter. Make it outside any loop, so that what is tallied is too.
+    Gaussian sites among the `held` values, which must then stay as they are, are reduced to their moments.
     """
 
-    def __init__(self, graph: FactorGraph, tally: Tally, sites: Collection[str] | None = None) -> None:
+    def __init__(
+        self,
+        graph: FactorGraph,
+        tally: Tally,
+        sites: Collection[str] | None = None,
+        held: Values | None = None,
+    ) -> None:
         def matters(reads: frozenset[str]) -> bool:
             return sites is None or not reads.isdisjoint(sites)
 
         self._terms = [
             each for each in graph.terms if matters(each.reads) and each.site not in graph.conjugates
         ]
+        reduced = [
+            each for each in self._terms if each.site in (held or ()) and has_moments(graph, each.site)
+        ]
+        self._terms = [each for each in self._terms if each not in reduced]
+        self._reduced = [by_moments(graph, each.site, (held or {})[each.site]) for each in reduced]
         self._factors = [
             (each, tally.counts(each).T) for each in graph.factors if matters(each.reads) and _adds(each)
         ]
@@ -81,6 +96,7 @@ class CollapsedDensity:
 
     def __call__(self, values: Values) -> Any:
         parts = [term.formula(values, jnp).sum() for term in self._terms]
+        parts += [density(values) for density in self._reduced]
         for factor, counts in self._factors:
             parts.append(jnp.sum(counts * jnp.where(counts > 0, factor.unlinked(values, jnp).T, 0)))
         parts += [log_evidence(table, table.prior(values, jnp), cells).sum() for table, cells in self._tables]
@@ -89,13 +105,31 @@ class CollapsedDensity:
 
 def log_evidence(table: Conjugate, prior: Any, cells: Any) -> Any:
     """Of each row's draws, less their constants."""
+    if not table.family.is_categorical:
+        (shape, rate), (total, exposure) = (jnp.moveaxis(each, -1, 0) for each in (prior, cells))
+        return (
+            log_rising(shape, total) - shape * jnp.log1p(exposure / rate) - total * jnp.log(rate + exposure)
+        )
+    if math.prod(table.shape) > MOST_DENSE_EVIDENCE:
+        rows = (jnp.broadcast_to(each, table.shape).reshape(-1, table.shape[-1]) for each in (prior, cells))
+        return sparse_evidence(*rows).reshape(table.shape[:-1])
+    return log_rising(prior, cells).sum(-1) - log_rising(prior.sum(-1), cells.sum(-1))
 
-    def log_normaliser(each: Any) -> Any:
-        if table.family.is_categorical:
-            return gammaln(each).sum(-1) - gammaln(each.sum(-1))
-        return gammaln(each[..., 0]) - each[..., 0] * jnp.log(each[..., 1])
 
-    return log_normaliser(prior + cells) - log_normaliser(prior)
+def log_rising(start: Any, steps: Any) -> Any:
+    """log Gamma(start + steps) - log Gamma(start), to about 1e-11, by Stirling's series.
+
+    As a difference it would be all rounding where the start is huge, and a chain would be trapped there.
+    """
+
+    def correction(x: Any) -> Any:
+        t = 1 / (x * x)
+        return (1 / 12 - t * (1 / 360 - t * (1 / 1260 - t / 1680))) / x
+
+    far = start + STIRLING_FROM
+    skipped = math.prod(1 + steps / (start + i) for i in range(STIRLING_FROM))
+    leading = (far - 0.5) * jnp.log1p(steps / far) - steps + steps * jnp.log(far + steps)
+    return leading + correction(far + steps) - correction(far) - jnp.log(skipped)
 
 
 def _adds(factor: Factor) -> bool:

@@ -1,4 +1,4 @@
-"""What collapsed Gibbs derives from a structure, in words and in LaTeX."""
+"""What Gibbs derives from a program, in words and in LaTeX."""
 
 import re
 from dataclasses import dataclass
@@ -6,7 +6,9 @@ from itertools import compress
 
 import numpy as np
 
+from inference.backends.gibbs.options import Gibbs
 from inference.backends.gibbs.sampler import choose_kernel
+from inference.reading.problem import Problem
 from inference.structure.graph import Draw, Hidden, Structure
 
 KERNELS = {
@@ -33,7 +35,32 @@ class Derivation:
         return f"$${self.latex}$$"
 
 
-def explain(structure: Structure) -> Derivation:
+def explain(problem: Problem, method: Gibbs) -> Derivation:
+    if (plan := method.plan(problem)) is None:
+        return _of_structure(problem.structure)
+    from inference.backends.composed.explanation import plan_lines
+
+    lines = plan_lines(plan)
+    return _derivation(lines, [f"&{_text(line)}" for line in lines if line])
+
+
+def _derivation(text: list[str], latex: list[str]) -> Derivation:
+    return Derivation("\n".join(text), "\\begin{aligned}" + " \\\\ ".join(latex) + "\\end{aligned}")
+
+
+def _of_structure(structure: Structure) -> Derivation:
+    if any(draw.is_vector for draw in structure.incomplete):
+        tables, names = (
+            ", ".join(each.name for each in part) for part in (structure.tables, structure.hidden)
+        )
+        lines = [
+            *str(structure).splitlines(),
+            "",
+            "Nothing is integrated out, because the draws are vectors. Each sweep takes two steps.",
+            f"{tables}: drawn given {names}, each from its conjugate prior plus its counts and sums.",
+            f"{names}: drawn given the tables, for all elements at once, by weighing every value.",
+        ]
+        return _derivation(lines, [f"&{_text(line)}" for line in lines if line])
     notes = [f"Integrated out: {', '.join(table.name for table in structure.tables) or 'nothing'}."]
     for hyper in structure.hypers:
         how = "through auxiliary counts" if hyper.conjugate else "by slice sampling"
@@ -41,6 +68,8 @@ def explain(structure: Structure) -> Derivation:
     if not structure.hidden:
         notes.append("No draw is hidden, so each table's posterior is its prior plus its counts.")
     else:
+        names = ", ".join(draw.name for draw in structure.hidden)
+        notes.append(f"{names}: collapsed Gibbs, because every table is conjugate to its draws.")
         notes += [f"Gibbs runs {KERNELS[choose_kernel(structure).func.__name__]}.", LEGEND]
     text, latex = (
         [str(structure), "", *notes],
@@ -59,7 +88,7 @@ def explain(structure: Structure) -> Derivation:
             rf"&P({_text(draw.name)} = k \mid \text{{the rest}}) \propto "
             + r" \times ".join(tex for _, tex in factors)
         )
-    return Derivation("\n".join(text), "\\begin{aligned}" + " \\\\ ".join(latex) + "\\end{aligned}")
+    return _derivation(text, latex)
 
 
 def _roles(child: Draw, parent: Draw) -> list[list[Hidden]]:
