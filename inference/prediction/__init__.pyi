@@ -10,6 +10,8 @@ from .forward import unknown_sites as unknown_sites
 from .forward import with_observed as with_observed
 from .groups import derived_groups as derived_groups
 from .groups import log_likelihood as log_likelihood
+from .markov_chains import MarkovChains as MarkovChains
+from .markov_chains import log_emissions as log_emissions
 from .mixing import Mixing as Mixing
 from .new_data import NewData as NewData
 from .posterior import FittedProgram as FittedProgram
@@ -18,5 +20,6 @@ from .ranks import fractional_rank as fractional_rank
 from .ranks import judge as judge
 from .splitting import NoRows as NoRows
 from .splitting import ProgramRows as ProgramRows
+from .splitting import tied_units as tied_units
 from .token_program import TokenProgram as TokenProgram
 from .token_program import stand_in_tokens as stand_in_tokens

@@ -1,17 +1,25 @@
 """What a program adds to its draws, in the groups that ArviZ reads."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
+import jax
 import numpy as np
 import xarray as xr
 
+from inference.prediction.from_factors import FactorConditional
 from inference.prediction.posterior import FittedProgram, MemoryBudget
 from inference.results.tree import labelled
+from inference.structure.density import JointDensity
 from inference.structure.graph import Arrays, UnsupportedProgram
 
 LEAD = "chain", "draw"
+BATCH_ENTRIES = 2**20
+FEWEST_COMPILED, MOST_COMPILED_ENTRIES = 1000, 10_000
+"""Compiling pays for so many draws. Beside a structure's own sums, it pays only if the program is small."""
 
 
 def derived_groups(
@@ -31,12 +39,56 @@ def log_likelihood(fitted: FittedProgram, rng: np.random.Generator, memory: floa
     conditional = fitted.conditional
     parts = {part.name: part for part in conditional.units.parts if part.sites}
 
-    def at(values: Arrays) -> Arrays:
-        whole = conditional.log_likelihood(values)
-        return {name: whole[part.first : part.first + part.size] for name, part in parts.items()}
+    def by_part(whole: np.ndarray) -> Arrays:
+        return {name: whole[..., part.first : part.first + part.size] for name, part in parts.items()}
 
-    found = fitted.for_each_draw(at, rng, memory, with_shared=True) if parts else {}
+    if not parts:
+        return {}
+    if compiled := _compiled_likelihood(fitted, rng):
+        of_batch, hidden = compiled
+        found = fitted.in_batches(
+            lambda each: by_part(of_batch(each)), _batch_size(fitted), rng, memory, hidden
+        )
+    else:
+        found = fitted.for_each_draw(
+            lambda each: by_part(conditional.log_likelihood(each)), rng, memory, fitted.shared
+        )
     return {name: ((*LEAD, parts[name].dim), values) for name, values in found.items()}
+
+
+def _compiled_likelihood(
+    fitted: FittedProgram, rng: np.random.Generator
+) -> tuple[Callable[[Arrays], np.ndarray], tuple[str, ...]] | None:
+    """One loop over a batch of draws, and the hidden sites that it must be given, if that saves time."""
+    problem, conditional = fitted.problem, fitted.conditional
+    if math.prod(fitted.draws.shape) < FEWEST_COMPILED or problem.needs_pyro:
+        return None
+    if not isinstance(conditional, FactorConditional):
+        if _size(fitted) > MOST_COMPILED_ENTRIES:
+            return None
+        try:
+            general = FactorConditional(fitted.graph, problem.density)
+        except UnsupportedProgram:
+            return None
+        if general.units.parts != conditional.units.parts:
+            return None
+        conditional = general
+    if conditional.graph is not problem.factors:
+        return None
+    joint = fitted.joint if fitted.shared and isinstance(fitted.joint, FactorConditional) else None
+
+    def of_draw(given: tuple[Arrays, Any]) -> Any:
+        values, seed = given
+        return conditional.log_likelihood_in_jax(values | (joint.draw_in_jax(values, seed) if joint else {}))
+
+    loop = jax.jit(partial(jax.lax.map, of_draw))
+
+    def of_batch(batch: Arrays) -> np.ndarray:
+        seeds = rng.integers(2**64, size=len(next(iter(batch.values()))), dtype=np.uint64)
+        with jax.enable_x64():
+            return np.asarray(loop((_shaped(problem.density, batch), seeds)))
+
+    return of_batch, () if joint else fitted.shared
 
 
 def log_prior(fitted: FittedProgram, rng: np.random.Generator, memory: float) -> dict[str, Any]:
@@ -46,15 +98,13 @@ def log_prior(fitted: FittedProgram, rng: np.random.Generator, memory: float) ->
     names = [
         name for name in density.named("unknown") if not (hidden and hidden & fitted.problem.inputs[name])
     ]
-    stand_ins = density.random_values(0) if hidden else {}
-    stand_ins = {name: stand_ins[name] for name in hidden}
 
-    def at(values: Arrays) -> Arrays:
-        return {
-            name: term.sum() for name, term in density.at(stand_ins | density.shaped(values), names).items()
-        }
+    def at(batch: Arrays) -> Arrays:
+        terms = _at_each(density, batch, names)
+        return {name: each.sum(axis=tuple(range(1, each.ndim))) for name, each in terms.items()}
 
-    return {name: (LEAD, values) for name, values in fitted.for_each_draw(at, rng, memory).items()}
+    found = fitted.in_batches(at, _batch_size(fitted), rng, memory) if names else {}
+    return {name: (LEAD, values) for name, values in found.items()}
 
 
 def _add_deterministic(fitted: FittedProgram, tree: xr.DataTree, coords: Mapping[str, Any], rng: Any) -> None:
@@ -65,21 +115,39 @@ def _add_deterministic(fitted: FittedProgram, tree: xr.DataTree, coords: Mapping
     if not names:
         return
     hidden = list(density.named("hidden"))
-    some, other = density.random_values(0), density.random_values(1)
-    moved = density.at(some | {name: other[name] for name in hidden}, names)
-    needs_hidden = any(
-        not np.array_equal(each, moved[name]) for name, each in density.at(some, names).items()
-    )
-
-    def at(values: Arrays) -> Arrays:
-        values = fitted.completed(values, rng) if needs_hidden else values
-        return density.at({name: some[name] for name in hidden} | density.shaped(values), names)
+    if hidden:
+        some, other = density.random_values(0), density.random_values(1, names=hidden)
+        still, moved = density.at(some, names), density.at(some | other, names)
+        hidden *= any(not np.array_equal(still[name], moved[name]) for name in names)
 
     with suppress(MemoryBudget, UnsupportedProgram):
-        found = fitted.for_each_draw(at, rng, tree.attrs["memory"], with_shared=needs_hidden)
+        at = partial(_at_each, density, names=names)
+        found = fitted.in_batches(at, _batch_size(fitted), rng, tree.attrs["memory"], hidden)
         draws = labelled({name: ((*LEAD, *sites[name].dims), each) for name, each in found.items()}, coords)
         tree["posterior"] = posterior.merge(draws, compat="override", join="override")
         means = (
             tree["posterior_mean"].to_dataset().merge(draws.mean("draw"), compat="override", join="override")
         )
         tree["posterior_mean"] = means
+
+
+def _at_each(density: JointDensity, batch: Arrays, names: list[str]) -> Arrays:
+    """Hidden sites that the batch lacks must not bear on these sites."""
+    stand_ins = {name: np.zeros(site.shape, int) for name, site in density.named("hidden").items()}
+    return density.at_each(stand_ins, _shaped(density, batch), names)
+
+
+def _shaped(density: JointDensity, batch: Arrays) -> Arrays:
+    return {
+        name: batch[name].astype(float if site.bijection else int, copy=False).reshape(-1, *site.shape)
+        for name, site in density.latents.items()
+        if name in batch
+    }
+
+
+def _size(fitted: FittedProgram) -> int:
+    return sum(math.prod(site.shape) for site in fitted.problem.density.sites.values())
+
+
+def _batch_size(fitted: FittedProgram) -> int:
+    return max(1, BATCH_ENTRIES // max(1, _size(fitted)))

@@ -13,16 +13,19 @@ from inference.prediction.averaging import LEAST_EFFECTIVE, Answers, averaged
 from inference.prediction.closed_form import exact_predictive
 from inference.prediction.conditional import Conditional
 from inference.prediction.forward import simulator, without_sites
+from inference.prediction.from_factors import FactorConditional
 from inference.prediction.from_structure import StructureConditional
 from inference.prediction.importance import ImportanceSampler
 from inference.prediction.local import Local
-from inference.prediction.posterior import FittedProgram, conditional_of
+from inference.prediction.posterior import FittedProgram
+from inference.prediction.probing import summable_graph
+from inference.prediction.routes import conditional_of
 from inference.prediction.shares import Shares, choice_from_shares
 from inference.prediction.units import Part, sum_by
 from inference.reading.problem import Problem
 from inference.results.draws import Draws, evenly
 from inference.results.tree import labelled
-from inference.structure.density import dim_names
+from inference.structure.density import SiteLayout, dim_names
 from inference.structure.graph import Arrays, UnsupportedProgram
 
 LEAST_DRAWS, MOST_DRAWS = 100, 2000
@@ -73,15 +76,22 @@ class NewData:
         return xr.DataArray(found.log_predictive[kept], coords, dim, "log_predictive")
 
     def hidden(self, name: str, rng: np.random.Generator) -> xr.DataArray:
-        sites = self.whole.density.named("hidden")
-        site = sites.get(name) or sites.get(f"{name}_unobserved")
-        found = self._answers(rng, [site.name]).hidden if site and name not in self._shared else {}
-        if not site or name not in found:
-            raise KeyError(
-                f"On the new data {name!r} is not a hidden site of the units. Those are {list(sites)}."
-            )
+        site = self._hidden_site(name)
+        found = self._answers(rng, [site.name]).hidden
+        if name not in found:
+            raise self._not_hidden(name)
         dims = (*dim_names(name, site.plates, len(site.shape)), self._fitted.values_dim(name))
         return labelled({name: (dims, found[name])}, {})[name]
+
+    def most_probable(self, name: str, rng: np.random.Generator) -> xr.DataArray:
+        """At the posterior means, those of the new units' own unknowns too."""
+        site, values = self._hidden_site(name), self._kept(self._fitted.draws.means())
+        values |= {each: self._fitted.most_probable(each) for each in self._shared}
+        values |= self._answers(rng).local if self.local else {}
+        problem = self._evidence([site.name])
+        joint = FactorConditional(summable_graph(problem), problem.density, given=self._shared)
+        found = joint.most_probable(values)[name]
+        return labelled({name: (dim_names(name, site.plates, len(site.shape)), found)}, {})[name]
 
     def local_means(self, rng: np.random.Generator) -> xr.Dataset:
         if not self.local:
@@ -96,14 +106,25 @@ class NewData:
         fitted, (names, predict) = self._fitted, self._predictor(rng)
         n_stored = fitted.draws.shape[1]
         places = list(product(fitted.draws.chains, evenly(n_stored, n_draws or max(n_stored, LEAST_DRAWS))))
-        drawn = fitted.for_each_draw(predict, rng, memory, bool(self._shared), places)
+        drawn = fitted.for_each_draw(predict, rng, memory, self._shared, places)
         sites = self.whole.density.sites
         variables = {name: (("chain", "draw", *sites[name].dims), drawn[name]) for name in names}
         return labelled(variables, {"chain": fitted.draws.chains})
 
+    def _hidden_site(self, name: str) -> SiteLayout:
+        sites = self.whole.density.named("hidden")
+        if name in self._shared or not (site := sites.get(name) or sites.get(f"{name}_unobserved")):
+            raise self._not_hidden(name)
+        return site
+
+    def _not_hidden(self, name: str) -> KeyError:
+        own = [each for each in self.whole.density.named("hidden") if each not in self._shared]
+        return KeyError(f"On the new data {name!r} is not a hidden site of the units. Those are {own}.")
+
     def _answers(self, rng: np.random.Generator, kept: Collection[str] = ()) -> Answers:
         """Each unit is taken alone. `kept` are sites with no data whose posterior is wanted."""
-        problem, conditional = self._evidence(kept)
+        problem = self._evidence(kept)
+        conditional = self._conditional(problem)
         if not (local := self.local):
             answers = self._of_known_units(problem, conditional, rng, bool(kept))
             return answers._replace(parts=tuple(conditional.units.parts))
@@ -170,7 +191,8 @@ class NewData:
         informed = self._above(observed)
         if not self.missing or informed <= {*fitted, *observed}:
             return names, lambda values: simulate(rng, of_fit(values))
-        problem, conditional = self._evidence(())
+        problem = self._evidence(())
+        conditional = self._conditional(problem)
         locals_ = (
             ImportanceSampler(self.local, problem.density, conditional, self._draws(rng), rng).draws()
             if self.local and own.keys() & informed
@@ -185,13 +207,16 @@ class NewData:
 
         return names, predict
 
-    def _evidence(self, kept: Collection[str]) -> tuple[Problem, Conditional]:
+    def _evidence(self, kept: Collection[str]) -> Problem:
         """The problem less the sites with no data that nothing observed or `kept` depends on."""
         needed = self._above([*kept, *self.whole.density.named("observed", "factor")])
         problem = without_sites(self.whole, [name for name in self.missing if name not in needed])
         if stray := [name for name in self.missing if name in problem.density.named("unknown")]:
             raise UnsupportedProgram(stray[0], "it is continuous and not given, and other data depend on it")
-        return problem, conditional_of(problem, self.local.plate if self.local else None, self._shared)
+        return problem
+
+    def _conditional(self, problem: Problem) -> Conditional:
+        return conditional_of(problem, self.local.plate if self.local else None, self._shared)
 
     def _above(self, names: Iterable[str]) -> set[str]:
         """Some sites, and the unknowns that they depend on at any remove."""
@@ -203,8 +228,8 @@ class NewData:
         return found | {name.removesuffix("_unobserved") for name in found}
 
     def _draws(self, rng: np.random.Generator) -> list[Arrays]:
-        draws = iter(self._fitted.draws.spaced(MOST_DRAWS))
-        return list(map(self._kept, self._fitted.with_shared(draws, rng) if self._shared else draws))
+        completed = self._fitted.completion(self._shared, rng)
+        return [self._kept(completed(values)) for values in self._fitted.draws.spaced(MOST_DRAWS)]
 
     def _kept(self, values: Arrays) -> Arrays:
         """A fit's values, cut to their first entries along a plate that has shrunk and is not a new one."""

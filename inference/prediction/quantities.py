@@ -8,7 +8,7 @@ import numpy as np
 
 from inference.base.checks import LEAST_PRIOR
 from inference.prediction.forward import unknown_sites
-from inference.prediction.from_density import DensityConditional
+from inference.prediction.routes import conditional_of
 from inference.reading.problem import Problem
 from inference.results.draws import evenly
 from inference.structure.floors import ZERO
@@ -100,5 +100,5 @@ def _summed_log_likelihood(structure: Structure, values: Arrays) -> np.ndarray:
 
 
 def _program_log_likelihood(problem: Problem, values: Arrays) -> np.ndarray:
-    conditional, points = DensityConditional(problem.density), zip(*values.values(), strict=True)
+    conditional, points = conditional_of(problem), zip(*values.values(), strict=True)
     return np.array([conditional.log_likelihood(dict(zip(values, p, strict=True))).sum() for p in points])

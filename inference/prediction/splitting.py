@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from inference.prediction.from_factors import FactorConditional
 from inference.prediction.local import Local
-from inference.prediction.posterior import conditional_of
+from inference.prediction.routes import HiddenSums, conditional_of
+from inference.prediction.units import Part
 from inference.reading.problem import Problem
 from inference.structure.density import SiteLayout
 from inference.structure.graph import UnsupportedProgram
@@ -33,17 +35,21 @@ class ProgramRows:
         self._problem, self._data, whole = problem, problem.data, _sample_sites(problem)
         seen = [site for site in whole.values() if site.role in ("observed", "factor")]
         self.size = max((site.element_shape[0] for site in seen if site.element_shape), default=0)
+        tied = tied_units(problem)
+        self.size = tied.size if tied else self.size
         self.columns = [
             name
             for name, value in self._data.items()
             if isinstance(value, np.ndarray) and value.shape[:1] == (self.size,)
         ]
+        if tied and tied.size == 1:
+            raise NoRows("its hidden draws tie all the data into one sequence")
         if self.size < 3 or not self.columns:
             raise NoRows("no argument is a column of at least 3 observations")
         fewer = _sample_sites(Problem(problem.program, self.take(np.arange(self.size - 1))))
         if fewer.keys() != whole.keys():
             raise NoRows("its sites change with the number of rows")
-        axes = {name: _row_axis(site, fewer[name], self.size) for name, site in whole.items()}
+        axes = {name: _row_axis(site, fewer[name], self.size, bool(tied)) for name, site in whole.items()}
         along = {whole[name]: axis for name, axis in axes.items() if axis is not None}
         if not (scored := [site for site in seen if site in along]):
             raise NoRows("no observed site has one element for each row")
@@ -76,6 +82,20 @@ class ProgramRows:
         return Local.find(self._problem, new, set(self.own.values()) if is_same or self.own else None)
 
 
+def tied_units(problem: Problem) -> Part | None:
+    """The units of a program whose hidden draws run along sequences or are shared, or else None."""
+    if not problem.density.named("hidden"):
+        return None
+    sums = HiddenSums(problem)
+    try:
+        conditional = sums.conditional
+    except UnsupportedProgram:
+        return None
+    parts = [part for part in conditional.units.parts if part.sites]
+    is_tied = isinstance(conditional, FactorConditional) and (sums.shared or conditional.forest.depth > 1)
+    return max(parts, key=lambda part: part.size) if parts and is_tied else None
+
+
 def _sample_sites(problem: Problem) -> dict[str, SiteLayout]:
     try:
         return problem.density.named("unknown", "hidden", "observed", "factor")
@@ -83,13 +103,13 @@ def _sample_sites(problem: Problem) -> dict[str, SiteLayout]:
         raise NoRows(f"it cannot be run on part of its data ({type(error).__name__})") from error
 
 
-def _row_axis(whole: SiteLayout, fewer: SiteLayout, size: int) -> int | None:
+def _row_axis(whole: SiteLayout, fewer: SiteLayout, size: int, are_sequences: bool) -> int | None:
     is_hidden = whole.role == "hidden"
     if whole.shape == fewer.shape and not is_hidden:
         return None
     sizes = list(zip(whole.element_shape, fewer.element_shape, strict=True))
     moved = [axis for axis, (before, after) in enumerate(sizes) if before != after]
     one_each = len(moved) == 1 and sizes[moved[0]] == (size, size - 1)
-    if not one_each or (is_hidden and math.prod(whole.element_shape) != size):
+    if not one_each or (is_hidden and not are_sequences and math.prod(whole.element_shape) != size):
         raise NoRows(f"{whole.name!r} does not have one element for each row")
     return moved[0]

@@ -9,6 +9,7 @@ import numpy as np
 from inference.structure.graph import Arrays, UnsupportedProgram
 
 NO_OWNER = -1
+MOST_NAMED = 8
 
 
 class Part(NamedTuple):
@@ -21,7 +22,9 @@ class Part(NamedTuple):
 
     @property
     def name(self) -> str:
-        return "_".join(self.sites)
+        """The many sites of a loop go by what their names have before the number."""
+        stems = (site.rstrip("0123456789").rstrip("_") or site for site in self.sites)
+        return "_".join(dict.fromkeys(stems) if len(self.sites) > MOST_NAMED else self.sites)
 
 
 @dataclass
@@ -40,11 +43,15 @@ class Units:
     def __len__(self) -> int:
         return sum(part.size for part in self.parts)
 
-    def of(self, site: str, shape: tuple[int, ...], plates: Mapping[int, str]) -> np.ndarray:
-        """Each element's unit, as an array of the site's shape."""
+    def axis(self, shape: tuple[int, ...], plates: Mapping[int, str]) -> int | None:
+        """That along which a site's units lie, if it has any."""
         free = [axis for axis in sorted(plates) if plates[axis] not in self.plates_of_unknowns]
         chosen = [axis for axis in plates if plates[axis] == self.preferred]
-        axis = next(iter([*chosen, *free, *(axis for axis, n in enumerate(shape) if n > 1)]), None)
+        return next(iter([*chosen, *free, *(axis for axis, n in enumerate(shape) if n > 1)]), None)
+
+    def of(self, site: str, shape: tuple[int, ...], plates: Mapping[int, str]) -> np.ndarray:
+        """Each element's unit, as an array of the site's shape."""
+        axis = self.axis(shape, plates)
         size, dim = (1, None) if axis is None else (shape[axis], plates.get(axis))
         alike = (part for part in self.parts if part.size == size and dim in (None, part.dim))
         if (part := next(alike, None)) is None:
@@ -55,7 +62,7 @@ class Units:
     def note(self, site: str, units: np.ndarray) -> None:
         """Record that an observed site has elements in these units."""
         for part in self.parts:
-            if units.size and part.first <= units.flat[0] < part.first + part.size:
+            if site not in part.sites and np.any((part.first <= units) & (units < part.first + part.size)):
                 part.sites.append(site)
 
 

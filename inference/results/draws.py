@@ -66,7 +66,7 @@ class Draws:
     def is_point(self) -> bool:
         return self.is_optimum and self.shape[1] == 1
 
-    def at(self, chain: int, draw: int) -> Arrays:
+    def at(self, chain: int | np.ndarray, draw: int | np.ndarray) -> Arrays:
         return {name: np.asarray(values[chain, draw], float) for name, values in self._stored.items()}
 
     def of_site(self, name: str) -> np.ndarray:

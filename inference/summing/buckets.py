@@ -1,4 +1,4 @@
-"""The passes over any tree of buckets, in logs. They are the reference for the chains' and take what those leave.
+"""The passes over any tree of buckets, in logs. They take all that the scaled pass over chains leaves.
 
 A node's *block* is a matrix: joint values of its separator by its own values. Only messages are kept between
 the passes, and those of one tree at a time.
@@ -11,7 +11,7 @@ import numpy as np
 
 from inference.base.compiled import in_place, inlined, kernel
 from inference.summing.doubles import COUNTS, DRAW, MARGINALS, MOST_PROBABLE, TOTALS, exponentiate, pick_value
-from inference.summing.elimination import Buckets
+from inference.summing.elimination import BucketForest
 
 # A call would copy all the arrays' descriptions, which costs more than a small block does.
 pasted = partial(kernel, _nrt=False, forceinline=True)
@@ -19,9 +19,9 @@ pasted = partial(kernel, _nrt=False, forceinline=True)
 
 @pasted
 def _locate(
-    b: Buckets, node: int, scope: np.ndarray, start: int, stop: int, offset: int, places: np.ndarray
+    b: BucketForest, node: int, scope: np.ndarray, start: int, stop: int, offset: int, places: np.ndarray
 ) -> int:
-    """Where each row of the block starts in a table over `scope[start:stop]`. Returns the step along a row."""
+    """Where each row of the block starts in a table over `scope[start:stop]`, and the step along a row."""
     places[0], n_rows = offset, 1
     for at in range(b.separator_starts[node + 1] - 1, b.separator_starts[node] - 1, -1):
         stride = _stride(b, b.separators[at], scope, start, stop)
@@ -33,7 +33,7 @@ def _locate(
 
 
 @inlined
-def _stride(b: Buckets, element: int, scope: np.ndarray, start: int, stop: int) -> int:
+def _stride(b: BucketForest, element: int, scope: np.ndarray, start: int, stop: int) -> int:
     stride, found = 1, 0
     for i in range(stop - 1, start - 1, -1):
         found = stride if scope[i] == element else found
@@ -57,17 +57,18 @@ def _move(
 
 @pasted
 def _exchange(
-    b: Buckets,
+    b: BucketForest,
     node: int,
     offsets: np.ndarray,
     tables: np.ndarray,
     slots: np.ndarray,
+    base: int,
     messages: np.ndarray,
     block: np.ndarray,
     places: np.ndarray,
     is_back: bool,
 ) -> None:
-    """Make the block the sum of its items and its children's messages, or hand its probabilities back to them."""
+    """Make the block the sum of its items and its children's messages, or hand its probabilities back."""
     n_rows, size = slots[node + 1] - slots[node], b.n_values[b.elements[node]]
     if not is_back:
         for i in range(n_rows * size):
@@ -83,7 +84,7 @@ def _exchange(
         start, stop, slot = (
             b.separator_starts[child],
             b.separator_starts[child + 1],
-            slots[child] - places[-1],
+            slots[child] - base,
         )
         if is_back:
             for i in range(slots[child + 1] - slots[child]):
@@ -95,7 +96,7 @@ def _exchange(
 
 @inlined
 def _add_row(
-    b: Buckets,
+    b: BucketForest,
     own: int,
     scope: np.ndarray,
     start: int,
@@ -167,10 +168,10 @@ def pass_buckets(
     Args:
         task: What is wanted, and the seed.
         logs: All the tables, flattened. Each item's row starts at its entry of `offsets`.
-        slots: Where each node's message would start if all were kept. The last of `places` holds its tree's first.
+        slots: Where each node's message would start if all were kept.
         found: The counts, laid out as `logs`, or the marginals as a flattened matrix.
     """
-    b = Buckets(
+    b = BucketForest(
         n_values, tree_starts, elements, item_starts, items, scope_starts, scopes,
         separator_starts, separators, first_child, next_sibling,
     )  # fmt: skip
@@ -179,10 +180,10 @@ def pass_buckets(
         if not math.isnan(totals[tree]):
             continue
         first, root, total = tree_starts[tree], tree_starts[tree + 1] - 1, 0.0
-        places[-1] = base = slots[first]
+        base = slots[first]
         for node in range(first, root + 1):
             slot, n_rows, size = slots[node] - base, slots[node + 1] - slots[node], n_values[elements[node]]
-            _exchange(b, node, offsets, logs, slots, messages, block, places, False)
+            _exchange(b, node, offsets, logs, slots, base, messages, block, places, False)
             for row in range(n_rows):
                 messages[slot + row] = _lower(block, row * size, size)
             if wanted != MOST_PROBABLE:
@@ -203,7 +204,7 @@ def pass_buckets(
                     _fill_row(b, node, offsets, logs, slots, base, messages, hidden, block)
                     n_rows = 1
                 else:
-                    _exchange(b, node, offsets, logs, slots, messages, block, places, False)
+                    _exchange(b, node, offsets, logs, slots, base, messages, block, places, False)
                 for row in range(n_rows):
                     _lower(block, row * size, size)
                 if wanted != MOST_PROBABLE:
@@ -222,12 +223,12 @@ def pass_buckets(
                     for k in range(size if wanted == MARGINALS else 0):
                         found[own * (len(found) // len(n_values)) + k] += block[row * size + k]
                 counts = found if wanted == COUNTS else found[:0]
-                _exchange(b, node, offsets, counts, slots, messages, block, places, True)
+                _exchange(b, node, offsets, counts, slots, base, messages, block, places, True)
 
 
 @pasted
 def _fill_row(
-    b: Buckets,
+    b: BucketForest,
     node: int,
     offsets: np.ndarray,
     logs: np.ndarray,

@@ -1,8 +1,8 @@
-"""The scaled forward-backward pass (Rabiner 1989), for trees that are plain chains. A lone element is one too.
+"""The scaled forward-backward pass (Rabiner 1989), for plain chains and lone elements.
 
 In a plain chain all elements have the same values, one item ties each to the next, and a few read it alone.
-No weight exceeds one, so underflow loses under 1e-300 of an entry. That is harmless while every entry of every
-message is far larger. A chain in which one is not is left to the pass in logs.
+No weight exceeds one, so underflow loses under 1e-300 of an entry. That is harmless while every entry of
+every message is far larger. A chain in which one is not is left to the pass in logs.
 """
 
 from __future__ import annotations
@@ -27,11 +27,13 @@ from inference.summing.doubles import (
     set_row,
     sum_of,
 )
-from inference.summing.elimination import Buckets
+from inference.summing.elimination import BucketForest
 
 FEWEST_ELEMENTS = 32
 """Fewer are not worth compiling a kernel for their number of values."""
-MOST_VALUES, MOST_ITEMS = 256, 12
+MOST_VALUES, MOST_ITEMS = 256, 128
+MOST_LONE_PRODUCTS = 1024
+"""A lone element with more, as a change point has, is quicker to add up in logs."""
 RESCALE_BELOW, UNSAFE_BELOW = 1e-100, 1e-280
 BATCH = 16
 """Steps whose transitions are counted together, with the sums in registers."""
@@ -41,14 +43,15 @@ ONES, PADDING, ZEROS, FIRST_ROW = range(4)
 WORK = 0
 
 
-class Chains(NamedTuple):
+class PlainChains(NamedTuple):
     """The plain chains whose elements have one number of values. Steps are numbered through, roots last.
 
-    The weights are padded rows. A key of a factor has one, or if it ties two elements a matrix and its transpose.
+    The weights are padded rows. A key of a factor has one, or if it ties two elements a matrix and its
+    transpose.
 
     Attributes:
-        tables: For each factor, where its logs start, its keys, its first row, its sizes' count, and the size.
-        moves: For each step, the first rows of its matrix (the next step's values by its own) and of its transpose.
+        tables: For each factor: where its logs start, its keys, its first row, its columns, and the size.
+        moves: For each step, where its matrix (next values by its own) and the transpose start.
         rows: Those of the items that read a step alone.
     """
 
@@ -63,11 +66,11 @@ class Chains(NamedTuple):
 
 class ChainPass(NamedTuple):
     kernel: Any
-    chains: Chains
+    chains: PlainChains
     work_shapes: tuple[tuple[int, ...], ...]
 
 
-def chain_passes(factors: Sequence[Factor], starts: np.ndarray, buckets: Buckets) -> Iterator[ChainPass]:
+def chain_passes(factors: Sequence[Factor], starts: np.ndarray, buckets: BucketForest) -> Iterator[ChainPass]:
     """One for each number of values. `starts` says where each factor's logs start."""
     sizes, lengths = _plain_sizes(buckets), np.diff(buckets.tree_starts)
     for size in np.flatnonzero(np.bincount(sizes, lengths)[1:] >= FEWEST_ELEMENTS) + 1:
@@ -84,12 +87,14 @@ def chain_passes(factors: Sequence[Factor], starts: np.ndarray, buckets: Buckets
         longest = int(lengths[trees].max())
         rows = (n_rows + n_rows + longest + 2 * BATCH + 8) * width
         yield ChainPass(
-            _pass_chains(width), Chains(np.array(tables), trees, *steps), ((rows,), (n_rows,), (longest,))
+            _pass_chains(width),
+            PlainChains(np.array(tables), trees, *steps),
+            ((rows,), (n_rows,), (longest,)),
         )
 
 
 @kernel
-def _plain_sizes(b: Buckets) -> np.ndarray:
+def _plain_sizes(b: BucketForest) -> np.ndarray:
     """For each tree, its elements' number of values if it is a plain chain, and otherwise zero."""
     sizes = np.zeros(len(b.tree_starts) - 1, np.int32)
     for tree in range(len(sizes)):
@@ -100,7 +105,10 @@ def _plain_sizes(b: Buckets) -> np.ndarray:
             n_others = 0
             for at in range(b.item_starts[node], b.item_starts[node + 1]):
                 n_others += b.scope_starts[b.items[at] + 1] - b.scope_starts[b.items[at]] - 1
-            is_plain &= b.item_starts[node + 1] - b.item_starts[node] <= MOST_ITEMS
+            n_items = b.item_starts[node + 1] - b.item_starts[node]
+            is_plain &= n_items <= MOST_ITEMS and (
+                b.first_child[root] >= 0 or n_items * size <= MOST_LONE_PRODUCTS
+            )
             if node < root:
                 start, stop = b.separator_starts[node], b.separator_starts[node + 1]
                 is_plain &= n_others == stop - start == 1 and b.separators[start] == b.elements[node + 1]
@@ -110,7 +118,9 @@ def _plain_sizes(b: Buckets) -> np.ndarray:
 
 
 @kernel
-def _lay_steps(b: Buckets, trees: np.ndarray, item_rows: np.ndarray, width: int) -> tuple[np.ndarray, ...]:
+def _lay_steps(
+    b: BucketForest, trees: np.ndarray, item_rows: np.ndarray, width: int
+) -> tuple[np.ndarray, ...]:
     size = len(b.elements)
     step_starts, row_starts = np.zeros(len(trees) + 1, np.uint32), np.zeros(size + 1, np.uint32)
     elements, moves, rows = (
@@ -262,7 +272,7 @@ def _pass_chains(width: int) -> Any:
             if wanted == TOTALS:
                 continue
 
-            # What all the rest of the chain says of a step's values, scaled so that its probabilities sum to one.
+            # What the steps above say of a step's values, scaled so that its probabilities sum to one.
             outside, value = ones * (1 / total), 0
             for step in range(root, first - 1, -1):
                 start, stop, own = row_starts[np.uint64(step)], row_starts[np.uint64(step + 1)], ones

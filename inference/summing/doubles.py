@@ -1,7 +1,7 @@
 """What the passes over a forest share: their tasks, and float64 in vector registers.
 
-A `Doubles` has any constant width, where `Lanes` come in sixteens, which a chain of three states would not fill.
-It takes `+` and `*`, with another or with a scalar on its right.
+A `Doubles` has any constant width, where `Lanes` come in sixteens, which a chain of three states would not
+fill. It takes `+` and `*`, with another or with a scalar on its right.
 """
 
 import math

@@ -1,7 +1,8 @@
 """An order in which to sum hidden elements out, and the forest of buckets that it makes (Dechter 1999).
 
-Each hidden element is a node. It gathers the *items* (elements of factors) in which it is the first to go, and
-the messages of its children, and sends its parent a message over its *separator*: the other elements in those.
+Each hidden element is a node. It gathers the *items* (elements of factors) in which it is the first to go,
+and the messages of its children, and sends its parent a message over its *separator*: the other elements in
+those.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ MOST_WORK = 1000
 """How many times larger the blocks may be, all together, than the rows of the tables that they gather."""
 
 
-class Buckets(NamedTuple):
+class BucketForest(NamedTuple):
     """Nodes are numbered tree by tree, children first. Each `_starts` cuts the array after it into lists."""
 
     n_values: np.ndarray
@@ -37,7 +38,7 @@ class Buckets(NamedTuple):
     next_sibling: np.ndarray
 
 
-def eliminate(factors: Sequence[Factor], n_values: np.ndarray) -> tuple[Buckets, np.ndarray]:
+def eliminate(factors: Sequence[Factor], n_values: np.ndarray) -> tuple[BucketForest, np.ndarray]:
     """The buckets, and each node's number of joint values. Items are numbered through the factors."""
     n_values = np.ascontiguousarray(n_values, np.int32)
     for factor in factors:
@@ -54,7 +55,7 @@ def eliminate(factors: Sequence[Factor], n_values: np.ndarray) -> tuple[Buckets,
         *links, sizes, crowded = _separate(n_values, *laid[2:], nodes, limit)
         if crowded < 0:
             if sizes.sum() <= 4 * limit + MOST_WORK * sum(len(f.key) * f.shape[1] for f in factors):
-                return Buckets(*laid, *links), sizes
+                return BucketForest(*laid, *links), sizes
             crowded = elements[sizes.argmax()]
     factor = max((f for f in factors if np.any(f.scope == crowded)), key=lambda f: len(f.sizes))
     raise UnsupportedProgram(

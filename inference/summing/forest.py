@@ -24,8 +24,9 @@ type Tables = Sequence[Any]
 class Forest:
     """Hidden elements in blocks of joint values that form trees. Those that no factor reads are left out.
 
-    `tables` are always the factors' log tables, keys by joint values. A tree that they make impossible has a total
-    of -inf, no counts and no marginals, and its elements keep their values. The JAX methods need 64-bit types.
+    `tables` are always the factors' log tables, keys by joint values. A tree that they make impossible has a
+    total of -inf, no counts and no marginals, and its elements keep their values. The JAX methods need 64-bit
+    types.
 
     Attributes:
         most_block_values: The joint values of the largest block.
@@ -76,9 +77,9 @@ class Forest:
         trees[self._buckets.elements] = np.repeat(np.arange(self.n_trees), np.diff(self._buckets.tree_starts))
         return trees
 
-    def log_totals(self, tables: Tables) -> np.ndarray:
+    def log_totals(self, tables: Tables, xp: ModuleType = np) -> Any:
         """For each tree. Factors that read no hidden element are in none."""
-        return self._pass(TOTALS, tables)[0][: self.n_trees]
+        return self._pass(TOTALS, tables, xp)[0][: self.n_trees]
 
     def expected_counts(self, tables: Tables) -> tuple[float, list[np.ndarray]]:
         """The log of the sum over all hidden values, and its gradient in the tables."""
@@ -158,7 +159,7 @@ class Forest:
             )
         sizes = (self._most_messages, np.float64), (self.most_block_values, np.float64)
         work = [
-            _Space((size,), np.dtype(kind)) for size, kind in (*sizes, (self.most_block_values + 1, np.int64))
+            _Space((size,), np.dtype(kind)) for size, kind in (*sizes, (self.most_block_values, np.int64))
         ]
         return run(pass_buckets, [*self._buckets, *self._places], work)
 

@@ -56,7 +56,12 @@ def every_value(factors, n_values, tables):
     is_read = np.isin(np.arange(len(n_values)), np.concatenate([f.scope.ravel() for f in factors]))
     values = np.array(list(np.ndindex(*np.where(is_read, n_values, 1))))
     places = [f.key * f.shape[1] + values[:, f.scope] @ f.strides for f in factors]
-    return values, places, sum(table.ravel()[at].sum(1) for table, at in zip(tables, places)), is_read
+    return (
+        values,
+        places,
+        sum(table.ravel()[at].sum(1) for table, at in zip(tables, places, strict=False)),
+        is_read,
+    )
 
 
 @pytest.fixture(params=["scaled", "logs"])
@@ -76,16 +81,17 @@ def test_random_graphs_agree_with_brute_force(route):
         if total == -np.inf:
             continue
         chances = np.exp(logs - total)
-        for found, at in zip(counts, places):
+        for found, at in zip(counts, places, strict=False):
             expected = np.bincount(at.ravel(), chances.repeat(at.shape[1]), found.size)
             np.testing.assert_allclose(found.ravel(), expected, atol=1e-9)
         marginals = np.einsum("j,jek->ek", chances, np.eye(n_values.max())[values]) * is_read[:, None]
         np.testing.assert_allclose(sums.marginals(tables), marginals, atol=1e-9)
-        fixed = sum(table[f.key].sum() for f, table in zip(factors, tables) if not f.sizes)
+        fixed = sum(table[f.key].sum() for f, table in zip(factors, tables, strict=False) if not f.sizes)
         assert sums.log_totals(tables).sum() + fixed == pytest.approx(total)
         start = np.where(is_read, 0, 9)
         best, drawn = sums.most_probable(tables, start), sums.draw(tables, np.uint64(seed), start)
-        assert np.all(best[~is_read] == 9) and np.all(drawn[~is_read] == 9)
+        assert np.all(best[~is_read] == 9)
+        assert np.all(drawn[~is_read] == 9)
         assert logs[(values == best * is_read).all(1)] == pytest.approx(logs.max())
         assert chances[(values == drawn * is_read).all(1)] > 1e-9
 
@@ -181,11 +187,11 @@ def test_jax_runs_the_same_kernels(route):
         sums, start = Forest(factors, n_values), np.zeros(len(n_values), np.int32)
         total, counts = sums.expected_counts(tables)
         with jax.enable_x64(True):
-            doubled, slopes = jax.jit(jax.value_and_grad(lambda t: 2 * sums.log_total_in_jax(t)))(tables)
+            doubled, slopes = jax.jit(jax.value_and_grad(lambda t, s=sums: 2 * s.log_total_in_jax(t)))(tables)
             assert jax.jit(sums.log_total_in_jax)(tables).item() == pytest.approx(total)
             drawn = jax.jit(sums.draw_in_jax)(tables, jnp.uint64(2**63 + seed), start)
         assert doubled.item() == pytest.approx(2 * total)
-        for slope, count in zip(slopes, counts):
+        for slope, count in zip(slopes, counts, strict=False):
             np.testing.assert_allclose(slope, 2 * count)
         assert np.array_equal(drawn, sums.draw(tables, np.uint64(2**63 + seed), start))
 

@@ -12,12 +12,12 @@ import numpyro
 import pandas as pd
 import pytest
 from numpyro import distributions as dist
-from numpyro.contrib.control_flow import scan
 from scipy import special, stats
 
 import ppl_models as zoo
-from inference.prediction.from_density import DensityConditional
+from inference.prediction.from_factors import FactorConditional
 from inference.prediction.from_structure import StructureConditional
+from inference.prediction.probing import probed_graph
 from inference.reading.problem import Problem
 from inference.structure.graph import UnsupportedProgram
 from tests.inference.test_symmetry import blocks, links
@@ -156,10 +156,12 @@ GAPS = {"label": [0, 2, 0], "known": [True, True, False], "x": [[1, 2], [0, 0], 
 
 
 @pytest.mark.parametrize(("program", "data"), [SUMMABLE["mixture"], SUMMABLE["network"], (with_gaps, GAPS)])
-def test_the_route_through_the_structure_agrees_with_the_general_one(program, data):
+@pytest.mark.parametrize("is_probed", [False, True])
+def test_the_route_through_the_structure_agrees_with_the_general_ones(program, data, is_probed):
     problem = Problem(program, data)
     values = problem.density.random_values(3)
-    routes = StructureConditional(problem), DensityConditional(problem.density)
+    graph = probed_graph(problem.density) if is_probed else problem.factors
+    routes = StructureConditional(problem), FactorConditional(graph, problem.density)
     (fast, fast_hidden), (general, hidden) = (route.probabilities(values) for route in routes)
     np.testing.assert_allclose(fast, general)
     assert fast_hidden.keys() == hidden.keys()
@@ -226,23 +228,6 @@ def test_a_new_groups_own_unknown_is_inferred_and_integrated_out():
     np.testing.assert_allclose(fit.predict(same, seed=0)["y"].mean(["chain", "draw"]), effects, atol=0.01)
     others = fit.predict(same, new="school", seed=0)["y"].mean(["chain", "draw"])
     np.testing.assert_allclose(others, mu.mean(), atol=0.5)
-
-
-def test_a_chain_of_hidden_draws_is_fitted_and_its_draws_are_refused_by_name():
-    def hmm(y):
-        stay = numpyro.sample("stay", dist.Beta(2.0, 2.0))
-
-        def step(state, seen):
-            state = numpyro.sample("state", dist.Bernoulli(jnp.where(state == 1, stay, 1 - stay)))
-            numpyro.sample("y", dist.Normal(2.0 * state, 1.0), obs=seen)
-            return state, None
-
-        scan(step, 0, y)
-
-    fit = zoo.Model(hmm).fit({"y": POINTS[:8]}, zoo.NUTS(20, 20), chains=1, seed=0)
-    assert fit.predict(draws=3)["y"].shape == (1, 3, 8)
-    with pytest.raises(UnsupportedProgram, match=r"'state'.*along a chain"):
-        fit.hidden("state")
 
 
 @pytest.mark.parametrize("engine", ["numpyro", "pyro"][: 1 + bool(find_spec("pyro"))])
