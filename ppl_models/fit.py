@@ -16,7 +16,7 @@ import xarray as xr
 from inference.backends import METHODS
 from inference.base import Interrupted, require_between, require_count, with_fit
 from inference.prediction import FittedProgram, log_likelihood
-from inference.reading import Problem
+from inference.reading import Problem, stored_name
 from inference.results import Draws, labelled
 from inference.running import Method
 from ppl_models import storage
@@ -96,7 +96,7 @@ class Fit(Result):
 
     def hidden(self, name: str, *, seed: int | None = 0) -> xr.DataArray:
         """The posterior probabilities of an unobserved discrete site, with its values on the last axis."""
-        fitted = self.fitted
+        fitted, name = self.fitted, stored_name(name)
         probabilities = fitted.hidden(name, MOST_DRAWS, np.random.default_rng(seed))
         dims = *fitted.dims_of_hidden(name), fitted.values_dim(name)
         dims = dims if len(set(dims)) == len(dims) else (*dims[:-1], f"{name}_value")
@@ -104,12 +104,12 @@ class Fit(Result):
 
     def most_probable(self, name: str) -> xr.DataArray:
         """A hidden site's most probable joint value at the posterior means: for a chain, Viterbi's path."""
-        fitted = self.fitted
+        fitted, name = self.fitted, stored_name(name)
         return labelled({name: (fitted.dims_of_hidden(name), fitted.most_probable(name))}, self.coords)[name]
 
     def draw_hidden(self, name: str, *, seed: int | None = 0, memory: float = 1e9) -> xr.DataArray:
         """A joint draw of a hidden site for each stored draw. One seed gives all sites' draws together."""
-        fitted, rng = self.fitted, np.random.default_rng(seed)
+        fitted, name, rng = self.fitted, stored_name(name), np.random.default_rng(seed)
         dims, dtype = (
             fitted.dims_of_hidden(name),
             np.min_scalar_type(-max(fitted.hidden_site(name).n_values, 2**15)),

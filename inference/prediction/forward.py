@@ -14,6 +14,7 @@ import numpyro
 from numpyro import handlers
 
 from inference.reading.draws import COUNTED
+from inference.reading.names import stored_names
 from inference.reading.problem import Problem
 from inference.structure.graph import Arrays, Structure, UnsupportedProgram, Variable
 from inference.structure.site_values import as_sites, as_tables, site_variables, sites_of
@@ -187,7 +188,8 @@ class _Conditioned:
         keys = [key for key in data if key.startswith("observed ")]
         observed = {key.removeprefix("observed "): data.pop(key) for key in keys}
         condition = handlers.condition if ppl is numpyro else ppl.condition
-        condition(self._program, data=observed)(*[ppl] * self._is_portable, **data)
+        with condition(data=observed), stored_names(ppl):
+            self._program(*[ppl] * self._is_portable, **data)
 
 
 def without_sites(problem: Problem, names: Collection[str]) -> Problem:

@@ -21,6 +21,7 @@ from inference.reading.conjugacy import is_discrete_draw
 from inference.reading.expressions import Expression, data_behind, known, latent
 from inference.reading.jaxprs import expressions
 from inference.reading.libraries import jax_arrays, using_numpyro, whole_plates
+from inference.reading.names import stored_names
 from inference.structure.density import dim_names, plates_by_axis
 from inference.structure.graph import UnsupportedProgram
 
@@ -156,6 +157,7 @@ def _graph(
             handlers.seed(rng_seed=0),
             _StandIn(stand_in),
             whole_plates(numpyro),
+            stored_names(numpyro),
             jax.ensure_compile_time_eval() if eagerly else nullcontext(),
         ):
             program(*[numpyro] * is_portable, **others, **arrays)

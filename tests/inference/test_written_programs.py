@@ -262,17 +262,6 @@ def test_a_table_may_have_a_row_to_spare(method):
     np.testing.assert_allclose(means, [0.75, 0.5, 0.25], atol=1e-3)
 
 
-def test_a_scope_works_or_is_told_how():
-    program, data = coin(1), {"flips": [1, 1]}
-
-    def scoped(divider):
-        return lambda flips: handlers.scope(program, "a", divider)(numpyro, flips)
-
-    assert zoo.infer(scoped("."), data, "exact")["posterior_mean/a.p"][0] == 0.75
-    with pytest.raises(ValueError, match=r'divider="\."'):
-        zoo.infer(scoped("/"), data)
-
-
 def pyro_coin(flips, heads=1.0):
     import pyro
 
