@@ -12,12 +12,16 @@ from numpyro.primitives import Messenger
 
 from inference.backends.engines.shared import Finished, as_stored, continuous_sites
 from inference.reading.problem import Problem
+from inference.structure.graph import UnsupportedProgram
 from inference.summing.likelihood import log_likelihood, naturals_of
 from inference.summing.summation import summation
 
 
 def enumerated(problem: Problem) -> Callable[[], Any]:
     """The program as it stands, with its discrete sites marked to be summed out."""
+    if problem.is_pyro and (hidden := problem.density.named("hidden")):
+        reason = "NumPyro cannot sum out the draws of a Pyro function. Use a built-in method with no `engine`"
+        raise UnsupportedProgram(next(iter(hidden)), reason)
 
     def mark(site: dict[str, Any]) -> dict[str, str]:
         hidden = site["type"] == "sample" and not site["is_observed"] and site["fn"].has_enumerate_support
