@@ -21,3 +21,4 @@ from .pacing import paced as paced
 from .progress import Announcer as Announcer
 from .progress import plain_bar as plain_bar
 from .progress import progress_bar as progress_bar
+from .snapshots import is_same_problem as is_same_problem

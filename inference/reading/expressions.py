@@ -133,7 +133,8 @@ def _narrow(array: Any) -> Any:
 def known(value: Any, name: str | None = None) -> Expression:
     """A leaf of data. Floats that are all equal are kept once, so that a symmetric prior is seen to be."""
     array = np.asarray(value)
-    if array.dtype.kind == "f" and array.size and np.all(compact(array) == array.flat[0]):
+    ends_alike = array.dtype.kind == "f" and array.size and array.flat[0] == array.flat[-1]
+    if ends_alike and np.all(compact(array) == array.flat[0]):
         array = np.broadcast_to(array.flat[0], array.shape)
     return Expression("data", np.shape(value), name=name, data=array)
 

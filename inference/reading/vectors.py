@@ -73,7 +73,7 @@ def as_elements(site: Site) -> Site:
 def vector_values(site: Site, mask: np.ndarray | None) -> np.ndarray:
     """Elements by columns, with NaN in the gaps."""
     values, shape = site.value.constant, site.shape + site.event_shape
-    values = np.require(values if values.shape == shape else np.broadcast_to(values, shape), float, "CW")
+    values = np.ascontiguousarray(np.broadcast_to(values, shape), float)
     if mask is not None and site.event_shape:
         values, mask = values[mask], None
     seen = values if mask is None else values[mask]
@@ -149,8 +149,8 @@ def _multiples(
 ) -> np.ndarray:
     """For each of the `matrix` site's rows: the covariance that it gives a MultivariateNormal, over its own.
 
-    The elements at `place` must use the `row` of it. A factor, an inverse and a product can be written in many
-    ways, so what is done to the site before it is indexed is judged at random values.
+    The elements at `place` must use the `row` of it. A factor, an inverse and a product can be written in
+    many ways, so what is done to the site before it is indexed is judged at random values.
     """
     role, square = next(each for each in ROLES if each in site.parameters), (family.width,) * 2
     given, cells = site.parameters[role], (*place, CELL, SECOND_CELL)

@@ -48,8 +48,11 @@ class RunningSum:
 
 
 class Estimate:
-    def __init__(self, table: Any, mean: np.ndarray) -> None:
-        self.table, self._mean = table, mean
+    _naturals: np.ndarray | None = None
+
+    def __init__(self, table: Any, mean: np.ndarray, naturals: np.ndarray | None = None) -> None:
+        """`naturals` are the mean's natural parameters, if they are at hand."""
+        self.table, self._mean, self._naturals = table, mean, naturals
 
     @property
     def memory_order(self) -> Any:
@@ -62,6 +65,8 @@ class Estimate:
         return self._mean
 
     def natural_at(self, index: tuple[Any, ...]) -> np.ndarray:
+        if self._naturals is not None:
+            return self._naturals[index]
         return self.table.family.natural_at(self._mean, index)
 
     def add_to(self, total: RunningSum) -> None:

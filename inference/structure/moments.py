@@ -28,7 +28,7 @@ def add_quadratic(values: np.ndarray, linear: np.ndarray, quadratic: np.ndarray,
         diagonal, crossed = quadratic, np.empty((0, 0, 0))
     tile = aligned_empty((values.shape[1], TILE), float)
     linear, diagonal, crossed = (np.array(each, float, order="C") for each in (linear, diagonal, crossed))
-    _add_quadratic(values, linear, diagonal, crossed, tile, scores)
+    _add_quadratic(_read_only(values), linear, diagonal, crossed, tile, scores)
 
 
 def moments(values: np.ndarray, weights: np.ndarray, crossed: bool = False) -> tuple[np.ndarray, ...]:
@@ -37,11 +37,18 @@ def moments(values: np.ndarray, weights: np.ndarray, crossed: bool = False) -> t
     totals, (sums, squares) = np.zeros(n_components), np.zeros((2, n_components, padded(width)))
     products = np.zeros((n_components, width + 2, padded(width)) if crossed else (0, 0, 0))
     rows = np.empty(ROWS_IN_CACHE, np.uint64)
-    _add_moments(values, np.require(weights, float, "CW"), rows, totals, sums, squares, products)
+    _add_moments(_read_only(values), np.require(weights, float, "CW"), rows, totals, sums, squares, products)
     if not crossed:
         return totals, sums[:, :width], squares[:, :width]
     lower = products[:, :width, :width]
     return totals, sums[:, :width], np.where(np.tri(width, dtype=bool), lower, lower.swapaxes(1, 2))
+
+
+def _read_only(values: np.ndarray) -> np.ndarray:
+    """So that one compiled kernel serves locked arrays and others."""
+    view = np.ascontiguousarray(values, float).view()
+    view.flags.writeable = False
+    return view
 
 
 @in_place

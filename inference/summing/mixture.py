@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -22,8 +23,11 @@ class MixtureSummation(Enumeration):
     """Other draws may depend on the label too, and are weighed as `Enumeration` weighs them."""
 
     def expected_counts(self, natural: Natural) -> tuple[Arrays, float]:
-        weights, log_likelihood = self._posterior(natural)
-        return self._counts(weights), log_likelihood
+        weights, log_likelihoods = self._posterior(natural)
+        return self._counts(weights), float(log_likelihoods.sum())
+
+    def log_likelihood(self, natural: Natural, xp: ModuleType = np) -> Any:
+        return self._posterior(natural)[1] if xp is np else super().log_likelihood(natural, xp)
 
     def draw_counted(self, natural: Natural, rng: np.random.Generator) -> tuple[Arrays, Arrays]:
         weights = self._posterior(natural)[0]
@@ -39,19 +43,17 @@ class MixtureSummation(Enumeration):
     def main(self) -> VectorTerm:
         """That of the vectors which the label picks for."""
         terms = (term for term in self.terms[self.levels[0]] if isinstance(term, VectorTerm))
-        return next(
-            term for term in terms if term.owners is None and term.rows.size == self.levels[0].n_values
-        )
+        return next(term for term in terms if term.owners is None)
 
-    def _posterior(self, natural: Natural) -> tuple[np.ndarray, float]:
-        """Labels by elements, padded, and the log likelihood."""
+    def _posterior(self, natural: Natural) -> tuple[np.ndarray, np.ndarray]:
+        """Labels by elements, padded, and each element's log likelihood."""
         main, size = self.main, self.main.n_elements
         weights = empty_scores(main.rows.size, size)
         weights[:, :size], weights[:, size:] = self.log_weights(self.levels[0], natural, np, but=main).T, 0
         main.family.add_scores(main.vectors, main.naturals(natural), weights)
         peaks, totals = np.empty((2, weights.shape[1]))
         _normalise(weights, peaks, totals)
-        return weights, float((np.log(totals, out=totals) + peaks)[:size].sum())
+        return weights, (np.log(totals, out=totals) + peaks)[:size]
 
     def _counts(self, weights: np.ndarray) -> Arrays:
         counts: Arrays = {}

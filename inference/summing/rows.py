@@ -15,6 +15,7 @@ from inference.structure.floors import LEAST_LOG_WEIGHT
 from inference.structure.graph import Arrays, Draw, Hidden, IndexColumn, Structure, UnsupportedProgram
 from inference.summing.distinct import distinct_rows
 from inference.summing.enumeration import Enumeration, restricted
+from inference.summing.mixture import enumeration
 from inference.summing.terms import Natural
 
 CALL_OVERHEAD = 2**18
@@ -111,7 +112,7 @@ def _tree(sizes: tuple, parents: tuple, n_draws: int, hidden: frozenset[int]) ->
 def by_unit(structure: Structure) -> Enumeration | RowSummation:
     """The summation that gives each unit's log likelihood, and its hidden draws' posterior."""
     rows = RowPattern.find(structure)
-    return RowSummation(structure, rows) if rows else Enumeration(structure)
+    return RowSummation(structure, rows) if rows else enumeration(structure)
 
 
 class RowSummation:

@@ -43,6 +43,7 @@ def read_measurements(
         columns.append(Gaussian(names[i], sites[i], unit, **settings))
     coded = np.empty((len(numbers), len(kept)))
     _code(numbers, kept, np.array([each.centre for each in columns]), scales[kept], coded)
+    coded.flags.writeable = False  # Results can then share it.
     return columns, coded
 
 
@@ -58,10 +59,11 @@ def _summary(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             most[i] = x if x > most[i] or np.isnan(most[i]) else most[i]
     # Within the range, squares neither overflow nor cancel.
     middle, reach = least / 2 + most / 2, most / 2 - least / 2
+    per_reach = 1 / reach
     sizes, sums, squares = np.zeros(width), np.zeros(width), np.zeros(width)
     for row in range(len(numbers)):
         for i in range(width):
-            x = (numbers[row, i] - middle[i]) / reach[i]
+            x = (numbers[row, i] - middle[i]) * per_reach[i]
             is_seen = x == x
             x = x if is_seen else 0.0
             sizes[i], sums[i], squares[i] = sizes[i] + is_seen, sums[i] + x, squares[i] + x * x

@@ -13,7 +13,14 @@ import pandas as pd
 import xarray as xr
 
 from inference.backends import Exact, as_method
-from inference.base import LEAST_PRIOR, MOST_PRIOR, require_between, require_choice, require_count
+from inference.base import (
+    LEAST_PRIOR,
+    MOST_PRIOR,
+    is_same_problem,
+    require_between,
+    require_choice,
+    require_count,
+)
 from inference.reading import Problem
 from inference.running import Checkpoint, Method, check_options
 from ppl_models.classify import design, page, storage
@@ -97,17 +104,18 @@ class ClassModel(GenerativeModel):
 
     def _as_begun(self, training: Training, options: Mapping[str, Any]) -> Training:
         """A run that is carried on keeps the sites that it had."""
-        checkpoint, earlier = options.get("checkpoint"), options.get("extends")
-        if training.joined and isinstance(earlier, xr.DataTree) and "posterior" in earlier.children:
-            return training if "mean" in earlier["posterior"] else self.apart(training)
-        if training.joined and checkpoint is not None:
-            checkpoint = checkpoint if isinstance(checkpoint, Checkpoint) else Checkpoint(checkpoint)
-            if checkpoint.has_run and not checkpoint.is_of(
-                Problem(self.program, training.arguments()).digest
-            ):
-                apart = self.apart(training)
-                if checkpoint.is_of(Problem(self.program_for(apart), apart.arguments()).digest):
-                    return apart
+        checkpoint, digest = (
+            options.get("checkpoint"),
+            getattr(options.get("extends"), "attrs", {}).get("problem"),
+        )
+        if checkpoint is not None and not digest:
+            digest = (checkpoint if isinstance(checkpoint, Checkpoint) else Checkpoint(checkpoint)).digest
+
+        def is_of(candidate: Training) -> bool:
+            return is_same_problem(digest, Problem(self.program_for(candidate), candidate.arguments()).digest)
+
+        if digest and training.joined and not is_of(training) and is_of(apart := self.apart(training)):
+            return apart
         return training
 
     def small_training(self, complete: bool) -> Training:

@@ -141,11 +141,9 @@ def test_bad_data_and_bad_priors_are_named():
         Problem(mixture(), {"x": X + [0, 1e7]}).structure  # noqa: B018, RUF005
     with pytest.raises(ValueError, match="'seen' must be finite"):
         zoo.infer(mixture(), {"x": np.r_[X, [[0, np.nan]]]})
-    for degrees, scale in ((0.5, SCALE), (3.0, np.array([[1.0, 2.0], [2.0, 1.0]]))):
+    for bad in ((0.5, SCALE), (3.0, np.array([[1.0, 2.0], [2.0, 1.0]]))):
         with pytest.raises(ValueError, match="positive definite scale, and a concentration above 1"):
-            zoo.infer(
-                mixture(lambda dist: dist.InverseWishart(degrees, scale, validate_args=False)), {"x": X}
-            )  # noqa: B023
+            zoo.infer(mixture(lambda dist, bad=bad: dist.InverseWishart(*bad, validate_args=False)), {"x": X})
 
 
 @pytest.mark.parametrize("program", [mixture(), BY_PRECISION])

@@ -67,7 +67,7 @@ class EMState(CountsOptimiser):
         self.take(counts, learn=not self._is_starting)
 
     def report(self) -> tuple[float, Estimates]:
-        means = {table.name: Estimate(table, self.point[table.name]) for table in self.tables}
+        means = {t.name: Estimate(t, self.point[t.name], self.naturals[t.name]) for t in self.tables}
         return self._objective, with_values(means, self.structure.hypers, self.values)
 
     def draws(self, n_draws: int) -> Iterator[Callable[[], Arrays]]:

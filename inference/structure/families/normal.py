@@ -42,7 +42,7 @@ class NormalInverseGamma(Family):
 
     def parameters(self, posterior: np.ndarray) -> tuple[np.ndarray, ...]:
         """The centre, weight, shape and rate."""
-        weight, total, squares, freedom = np.moveaxis(posterior, -1, 0)
+        weight, total, squares, freedom = (posterior[..., cell] for cell in range(4))
         spread = np.maximum(squares - total**2 / weight, LEAST_SPREAD * squares)
         return total / weight, weight, freedom / 2, spread / 2
 

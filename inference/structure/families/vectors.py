@@ -1,7 +1,7 @@
 """Families whose draws are Gaussian vectors, and the one whose columns are independent.
 
-A row of such a table is columns by parts, a mean and then a spread. Its cells lie end to end. There are many of
-them for each draw, so passes over the data ask the family for whole sums, and never list a draw's cells.
+A row of such a table is columns by parts, a mean and then a spread. Its cells lie end to end. A draw adds to
+all of them, so passes over the data ask the family for whole sums, and never list a draw's cells.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ class Vectors:
     @classmethod
     def of(cls, values: np.ndarray) -> Vectors:
         """From an array whose gaps are NaN."""
-        values = np.require(values, float, "CW")
+        values = np.ascontiguousarray(values, float)
         if not np.isnan(values.min(initial=0)):
             return cls(values, None)
         seen = ~np.isnan(values)

@@ -3,9 +3,9 @@
     covariance ~ InverseWishart(freedom + columns - 1, spread)
     mean ~ MultivariateNormal(centre, covariance / weight)
 
-A row of the table has the mean as its first column, and then the matrix. Its cells are the weight, the freedom,
-the sum of the draws and the sum of their outer products. `freedom` is the predictive Student t's, so one column
-alone is normal-inverse-gamma with a shape of freedom / 2.
+A row of the table has the mean as its first column, and then the matrix. Its cells are the weight, the
+freedom, the sum of the draws and the sum of their outer products. `freedom` is the predictive Student t's, so
+one column alone is normal-inverse-gamma with a shape of freedom / 2.
 """
 
 import math
@@ -181,8 +181,8 @@ class NormalInverseWishart(VectorFamily):
         totals, sums, products = moments(vectors.values, weights, crossed=True)
         return _cells(totals, totals, sums, products)
 
-    # Gradients. Unconstrained, the matrix is the inverse of the covariance's Cholesky factor, with the logs of
-    # its diagonal.
+    # Gradients. Unconstrained, the matrix is the inverse of the covariance's Cholesky factor, with the
+    # logs of its diagonal.
 
     def unconstrained(self, table: Tensor, xp: ModuleType) -> Tensor:
         matrix, eye = table[..., 1:], np.eye(self.width)
