@@ -17,7 +17,7 @@ from inference.structure.symmetry import VALUES
 
 MOST_ENTRIES = 512
 """Of each unknown, for each label. Those that are watched are evenly spaced."""
-WORK_PER_STEP = 2**16
+WORK_PER_STEP = 2**15
 """Labels of large tables barely move, so these are compared only every few steps."""
 MOST_STEPS_BETWEEN = 50
 MOST_PAIRS_AHEAD = 45
@@ -180,16 +180,17 @@ def _trade(pair: int, trades: _Trades, step: _Step) -> None:
 
 @in_place
 def _descend(trades: _Trades, step: _Step) -> float:
-    """Make the best trade until none gains. Gives the squared distance that is left."""
-    best = 0
-    while best >= 0:
-        best, most = -1, LEAST_GAIN
-        for pair in range(len(trades.pairs)):
+    """Give each label its best trade, until none gains. Gives the squared distance that is left."""
+    pairs, has_traded = trades.pairs, True
+    while has_traded:
+        best, most, has_traded = -1, LEAST_GAIN, False
+        for pair in range(len(pairs)):
             gain = _gain(pair, trades, step)
             if gain > most:
                 best, most = pair, gain
-        if best >= 0:
-            _trade(best, trades, step)
+            if best >= 0 and (pair + 1 == len(pairs) or pairs[pair + 1, 0] != pairs[pair, 0]):
+                _trade(best, trades, step)
+                best, most, has_traded = -1, LEAST_GAIN, True
     distance = 0.0
     for c in range(len(step.x)):
         distance += (step.x[c] - step.mean[c]) ** 2 * step.weight[u(trades.entry[c])]

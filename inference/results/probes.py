@@ -25,6 +25,8 @@ class Probes:
 
     @classmethod
     def of(cls, structure: Structure) -> "Probes | None":
+        if structure.has_chain:  # It has no small parts.
+            return None
         try:
             whole = by_unit(structure)
         except UnsupportedProgram:
@@ -60,7 +62,7 @@ class Probes:
         """For joint values by probes: the counts in some cells of the tables, and the rest of the log weight."""
         units = [self._sums.subset(np.array([unit])) for unit in range(self._sums.n_units)]
         states = list(map(_joint_values, units))
-        if not all(states):
+        if not all(states) or any(draw.is_vector for draw in self._sums.structure.draws):
             return None
         n_joint = [len(next(iter(hidden.values()))) for hidden in states]
         constants = np.where(np.arange(max(n_joint))[:, None] < n_joint, 0.0, -np.inf)

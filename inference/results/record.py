@@ -19,6 +19,8 @@ from inference.results.traces import Traces
 from inference.structure.estimates import Estimates, RunningSum
 from inference.structure.graph import Arrays, Structure
 
+PROBES = "probe_log_likelihood"
+
 
 class Steps(NamedTuple):
     """Some consecutive steps of a chain. Each array has them on its first axis."""
@@ -147,7 +149,8 @@ class Record:
             self._follower.memory[:] = snapshot["following"]
         self.traces = Traces()
         for name, trace in part_of(snapshot, "traces").items():
-            self.traces.extend(name, trace)
+            if name != PROBES or self._plan.probes:
+                self.traces.extend(name, trace)
         for name, draws in part_of(snapshot, "draws").items():
             self.draws[name][: len(draws)] = draws
         self._sums = {name: RunningSum(np.asarray(each)) for name, each in part_of(snapshot, "sums").items()}
@@ -168,7 +171,7 @@ class Record:
         for name, value in statistics.items():
             self.traces.extend(name, [value])
         if self._plan.probes:
-            self.traces.extend("probe_log_likelihood", [self._plan.probes.at(means)])
+            self.traces.extend(PROBES, [self._plan.probes.at(means)])
         self.n_steps += 1
 
     def average(self, means: Estimates) -> None:
@@ -203,7 +206,7 @@ class Record:
             self.traces.extend(name, values)
         n_steps = len(next(iter((steps.statistics or steps.means).values())))
         if self._plan.probes:
-            self.traces.extend("probe_log_likelihood", self._plan.probes.at_each(steps.means, n_steps))
+            self.traces.extend(PROBES, self._plan.probes.at_each(steps.means, n_steps))
         orders = self._average_steps(steps.means) if steps.means else []
         self.n_steps += n_steps
         n_stored, number = len(self.stored_steps), np.arange(len(offered) + 1)

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+MOST_SPARE = 2**22
+
 
 class Traces(Mapping[str, np.ndarray]):
-    """Arrays with the steps first, whose room doubles as they grow."""
+    """Arrays with the steps first, with room to grow. Room that is not written takes no memory."""
 
     def __init__(self) -> None:
         self._room: dict[str, np.ndarray] = {}
@@ -18,7 +20,7 @@ class Traces(Mapping[str, np.ndarray]):
         room, end = self._room.get(name, values[:0]), first + len(values)
         dtype = np.promote_types(room.dtype, values.dtype)
         if end > len(room) or dtype != room.dtype:
-            room = np.empty((2 * end, *values.shape[1:]), dtype)
+            room = np.empty((end + min(7 * end, max(end, MOST_SPARE)), *values.shape[1:]), dtype)
             room[:first] = self.get(name, values[:0])
         room[first:end] = values
         self._room[name], self._length[name] = room, end

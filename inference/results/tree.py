@@ -45,11 +45,10 @@ def build_tree(
         return {name: ((*lead, *site.dims), shown[name]) for name, site in sites.items()}
 
     traces = {name: _stack([record.traces[name] for record in records]) for name in records[0].traces}
-    stored = np.stack([np.array(record.stored_steps)[:n_draws] for record in records])
     groups = {
         "posterior": tables(draws, "chain", "draw"),
         "sample_stats": {
-            name: (("chain", "draw"), np.take_along_axis(trace, stored, axis=1))
+            name: (("chain", "draw"), _at_draws(trace, records, n_draws))
             for name, trace in traces.items()
             if trace.ndim == 2
         },
@@ -61,16 +60,26 @@ def build_tree(
     unlabelled = {dim for dims, _ in observed.values() for dim in dims}
     unlabelled -= {dim for each in plan.structure.unknowns for dim in each.dims}
     datasets = {name: labelled(group, coords, unlabelled) for name, group in groups.items()}
-    if all(record.is_finished and record.state() for record in records) and len(records) == plan.chains:
-        datasets["last_state"] = _last_state(records, as_drawn)
-    tree = xr.DataTree.from_dict(datasets)
+    can_extend = len(records) == plan.chains and all(each.is_finished and each.state() for each in records)
+    if can_extend and (last_state := _last_state(records, as_drawn)):
+        datasets["last_state"] = last_state
+    tree = xr.DataTree(children={name: xr.DataTree(each) for name, each in datasets.items()})
     tree.attrs = {"objective": objective, "best_chain": best, "thinning": plan.thinning_note}
     return tree
 
 
-def _last_state(records: Sequence[Record], as_drawn: Arrays) -> xr.Dataset:
-    """What the chains need to carry on, beside the rest of the tree."""
+def _at_draws(trace: np.ndarray, records: Sequence[Record], n_draws: int) -> np.ndarray:
+    if all(record.stored_steps[n_draws - 1] == n_draws - 1 for record in records):
+        return trace[:, :n_draws]
+    places = (np.frombuffer(record.stored_steps, np.int64, n_draws) for record in records)
+    return np.stack([own[at] for own, at in zip(trace, places, strict=True)])
+
+
+def _last_state(records: Sequence[Record], as_drawn: Arrays) -> xr.Dataset | None:
+    """What the chains need to carry on. Nothing if some had ended in a checkpoint that keeps other things."""
     each = [record.bookkeeping() for record in records]
+    if any(own.keys() != each[0].keys() for own in each):
+        return None
     stacked = {name: np.stack([own[name] for own in each]) for name in each[0]} | under("as_drawn", as_drawn)
     return xr.Dataset(
         {

@@ -6,12 +6,15 @@ import numpy as np
 
 from inference.backends.gibbs.log_gamma import empty_memo, log_rising_by
 from inference.backends.gibbs.slot_kernel import Sweeps
-from inference.base.compiled import in_place, kernel
+from inference.base.compiled import in_place, inlined, kernel
 from inference.results.record import Steps
 from inference.structure.families import DIRICHLET, GAMMA
 from inference.structure.floors import SMALLEST
 from inference.structure.gamma_variates import draw_log_gammas
 from inference.structure.graph import Arrays, Structure, Table
+
+LEAST_PLAIN_SHAPE = 0.1
+"""A row whose concentrations are all below this is drawn in log space, as all its variates could underflow."""
 
 
 class Reports:
@@ -101,9 +104,22 @@ def _summarise_dirichlets(
         log_evidence[sweep] = log_sum
 
 
+@inlined
+def _gamma(rng: np.random.Generator, shape: float) -> float:
+    """By Marsaglia and Tsang's method (2000). Pasted in, it is quicker than the generator's own."""
+    centre, cube = shape + (shape < 1) - 1 / 3, 0.0
+    spread = 1 / math.sqrt(9 * centre)
+    while cube <= 0:
+        x = rng.standard_normal()
+        cube, uniform = (1 + spread * x) ** 3, rng.random()
+        is_near = uniform < 1 - 0.0331 * x**4
+        if cube > 0 and not (is_near or math.log(uniform) < x * x / 2 + centre * (1 - cube + math.log(cube))):
+            cube = 0.0
+    return centre * cube * (math.exp(-rng.standard_exponential() / shape) if shape < 1 else 1.0)
+
+
 @kernel
 def _draw_dirichlets(rng: np.random.Generator, posteriors: np.ndarray, drawn: np.ndarray) -> None:
-    """Only a row with no concentration of one or more needs log space, as all its variates could underflow."""
     variates = np.empty(posteriors.shape[2])
     for draw in range(len(drawn)):
         own = min(draw, len(posteriors) - 1)
@@ -111,9 +127,9 @@ def _draw_dirichlets(rng: np.random.Generator, posteriors: np.ndarray, drawn: np
             largest = total = 0.0
             for cell in range(len(variates)):
                 largest = max(largest, posteriors[own, row, cell])
-            if largest >= 1:
+            if largest >= LEAST_PLAIN_SHAPE:
                 for cell in range(len(variates)):
-                    variates[cell] = rng.standard_gamma(posteriors[own, row, cell])
+                    variates[cell] = _gamma(rng, posteriors[own, row, cell])
             else:
                 draw_log_gammas(rng, posteriors[own, row], variates)
                 peak = variates.max()
