@@ -1,17 +1,22 @@
 """Matching the labels that can be renamed without changing the posterior."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from inference.base.compiled import kernel
-from inference.structure.graph import Arrays, Draw, Structure, Table, Variable
+from inference.structure.factors import FactorGraph
+from inference.structure.graph import Arrays, Draw, Structure, Table, UnsupportedProgram, Variable
+from inference.structure.graph_symmetry import Outline, symmetries_of
 from inference.structure.site_values import as_tables, sites_of
-from inference.structure.symmetry import VALUES, Move, renumbered, symmetries
+from inference.structure.symmetry import VALUES, Move, renumbered
+from inference.summing.forest import Forest
 
 CELLS_PER_PART = 2**18
 TIE_BREAK = 1e-6
@@ -33,6 +38,8 @@ class ExchangeableLabels:
     """The axes of other labels, which are matched after these."""
     draw: Draw | None
     """None in a program that is not tables and draws."""
+    expected_use: Callable[[Arrays], np.ndarray] | None = None
+    """In such a program, how many hidden elements take each label at some values of the unknowns."""
 
     @property
     def dim(self) -> str:
@@ -113,18 +120,18 @@ class ExchangeableLabels:
 
     def by_use(self, tables: Arrays) -> np.ndarray:
         """The order that puts the most used label of each kind first."""
+        use, order = self._use(tables), np.empty(len(self.kinds), int)
+        order[np.argsort(self.kinds, kind="stable")] = np.lexsort((-use, self.kinds))
+        return order
+
+    def _use(self, tables: Arrays) -> np.ndarray:
         if not self.draw or self.draw.table.name not in tables:
-            return np.arange(len(self.kinds))
+            return self.expected_use(tables) if self.expected_use else np.zeros(len(self.kinds))
         table = tables[self.draw.table.name]
         rows = table.reshape(-1, table.shape[-1])
         if self.draw.picks and not self.draw.parents:
-            row = self.draw.flat_rows({})
-            use = np.bincount(row, minlength=len(rows)) @ rows
-        else:
-            use = rows.sum(axis=0)
-        order = np.empty(len(use), int)
-        order[np.argsort(self.kinds, kind="stable")] = np.lexsort((-use, self.kinds))
-        return order
+            return np.bincount(self.draw.flat_rows({}), minlength=len(rows)) @ rows
+        return rows.sum(axis=0)
 
     @property
     def votes(self) -> list[Move]:
@@ -138,17 +145,34 @@ def exchangeable_labels(structure: Structure) -> list[ExchangeableLabels]:
     needed = structure.density.latents.keys() if structure.density else set()
     found = [
         (each, tuple(sorted(move for move in each.moves if move[0] in stored)))
-        for each in symmetries(structure)
+        for each in symmetries_of(structure)
         # A `param` that this method holds fixed tells the labels apart.
         if all(name in stored for name, _ in each.moves if name in needed)
     ]
     return [
         ExchangeableLabels(
-            axes, each.kinds, voters, sum((later for _, later in found[i + 1 :]), ()), each.draw
+            axes,
+            each.kinds,
+            voters,
+            sum((later for _, later in found[i + 1 :]), ()),
+            each.draw,
+            partial(_expected_use, structure, each.hidden) if each.hidden else None,
         )
         for i, (each, axes) in enumerate(found)
         if voters.keys() & dict(axes).keys()
     ]
+
+
+def _expected_use(structure: Structure, sites: tuple[str, ...], means: Arrays) -> np.ndarray:
+    """Zeros if the hidden draws cannot be summed over."""
+    graph = cast(FactorGraph, cast(Outline, structure).graph()).by_vectors
+    values = graph.fixed | {name: np.asarray(each, float) for name, each in means.items()}
+    use = np.zeros(graph.hidden_sites[sites[0]].n_values)
+    with suppress(UnsupportedProgram):
+        forest = Forest(graph.factors, graph.n_values)
+        marginals = forest.marginals([factor.table(values) for factor in graph.factors])
+        use += sum(np.einsum("ik->k", marginals[graph.spans[name], : len(use)]) for name in sites)
+    return use
 
 
 def matched_sites(

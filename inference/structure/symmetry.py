@@ -32,6 +32,8 @@ class Symmetry:
     """Only labels of one kind may trade places."""
     draw: Draw | None = None
     """The first draw of a structure that takes these labels."""
+    hidden: tuple[str, ...] = ()
+    """The sites of a factor graph that take them."""
 
 
 def renumbered(values: np.ndarray, axis: int, order: np.ndarray) -> np.ndarray:
@@ -47,7 +49,7 @@ def symmetries(structure: Structure) -> list[Symmetry]:
     return list(_of_density(structure.density) if structure.density else _of_tables(structure))
 
 
-def _moved(values: Arrays, moves: Iterable[Move], order: np.ndarray) -> Arrays:
+def moved(values: Arrays, moves: Iterable[Move], order: np.ndarray) -> Arrays:
     values = dict(values)
     for name, axis in moves:
         if name in values:
@@ -101,7 +103,7 @@ def _axes(values: Arrays, size: int) -> list[Move]:
     return [(name, axis) for name, each in values.items() for axis, n in enumerate(each.shape) if n == size]
 
 
-def _is_same(first: np.ndarray, second: np.ndarray) -> bool:
+def is_same(first: np.ndarray, second: np.ndarray) -> bool:
     return bool(np.isfinite(first).all() and np.allclose(first, second, rtol=1e-10, atol=1e-12))
 
 
@@ -117,10 +119,10 @@ def _of_density(density: JointDensity) -> Iterator[Symmetry]:
     derived = {name: value for name, value in derived.items() if not inputs[name] & hidden.keys()}
 
     def changed(moves: frozenset[Move], order: np.ndarray) -> dict[str, frozenset[str]]:
-        new = density.at(_moved(values, moves, order))
-        names = [name for name, term in terms.items() if not _is_same(term.sum(), new[name].sum())]
+        new = density.at(moved(values, moves, order))
+        names = [name for name, term in terms.items() if not is_same(term.sum(), new[name].sum())]
         stale = [
-            name for name, value in _moved(derived, moves, order).items() if not _is_same(value, new[name])
+            name for name, value in moved(derived, moves, order).items() if not is_same(value, new[name])
         ]
         return {name: inputs[name] | {name} for name in names} | {name: frozenset([name]) for name in stale}
 
@@ -135,15 +137,23 @@ def _of_density(density: JointDensity) -> Iterator[Symmetry]:
         for move in _axes(values, size)
         if move[0] in inputs[site]
     ]
-    chances = [name for name, x in (values | derived).items() if np.all((x > 0) & (x < 1))]
+    continuous = {name: x for name, x in (values | derived).items() if name not in hidden}
+    for moves, kinds in of_changes(starts, continuous, hidden, changed):
+        yield Symmetry(frozenset(move for move in moves if move[0] not in hidden), kinds)
+
+
+def of_changes(
+    starts: list[tuple[Move, int]], continuous: Arrays, hidden: dict[str, int], changed: Changed
+) -> Iterator[tuple[frozenset[Move], np.ndarray]]:
+    """The moves and the kinds that each start leads to. Starts and `hidden` sites come with their sizes."""
+    chances = [name for name, x in continuous.items() if np.all((x > 0) & (x < 1))]
     done: set[Move] = set()
     for start, size in starts:
-        others = _axes({name: x for name, x in (values | derived).items() if name not in hidden}, size)
-        others += [(name, VALUES) for name in hidden if hidden[name] == size]
+        others = _axes(continuous, size) + [(name, VALUES) for name in hidden if hidden[name] == size]
         others += [(name, VALUES) for name in chances if size == 2]
         if start not in done and (found := _search(frozenset([start]), others, changed, [[*range(size)]])):
             done |= found[0]
-            yield Symmetry(frozenset(move for move in found[0] if move[0] not in hidden), found[1])
+            yield found
 
 
 def _of_tables(structure: Structure) -> Iterator[Symmetry]:
@@ -178,15 +188,15 @@ def _changed_priors(structure: Structure, tables: dict[str, Table], values: Arra
     logs = {name: np.asarray(term(values, np)) for name, term in above.items()}
 
     def changed(moves: frozenset[Move], order: np.ndarray) -> dict[str, frozenset[str]]:
-        at, expected = _moved(values, moves, order), _moved(priors, moves, order)
-        moved, terms = {name for name, _ in moves}, {}
+        at, expected = moved(values, moves, order), moved(priors, moves, order)
+        touched, terms = {name for name, _ in moves}, {}
         for name, table in tables.items():
             sites = table.rule.sites if table.rule else frozenset()
-            prior = compact(table.at(at).prior) if sites & moved else priors[name]
+            prior = compact(table.at(at).prior) if sites & touched else priors[name]
             if prior is not expected[name] and not np.allclose(prior, expected[name], rtol=1e-10, atol=0):
                 terms[name] = sites
-        if moved & values.keys():
-            terms |= {n: frozenset(values) for n in above if not _is_same(logs[n], above[n](at, np))}
+        if touched & values.keys():
+            terms |= {n: frozenset(values) for n in above if not is_same(logs[n], above[n](at, np))}
         return terms
 
     return changed
