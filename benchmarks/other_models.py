@@ -1,4 +1,4 @@
-"""Mixtures, authors and labels beside their peers, for as many steps on both sides."""
+"""Authors and labels beside their peers, for as many steps on both sides."""
 
 import warnings
 from collections.abc import Iterator
@@ -8,7 +8,6 @@ import numpy as np
 import tomotopy
 from gensim.matutils import Sparse2Corpus
 from gensim.models import AuthorTopicModel
-from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
 
 import ppl_models as zoo
 from benchmarks.harness import ALPHA, CORES, ETA, Bench, Row, fitting, print_header, print_rows
@@ -16,22 +15,6 @@ from benchmarks.inputs import simulated
 from benchmarks.peers import token_lists
 
 STEPS, N_TOPICS = 50, 20
-
-
-def _mixtures(n_rows: int, n_columns: int, n_components: int) -> Iterator[Row]:
-    rng, model = np.random.default_rng(0), zoo.GaussianMixture(n_components)
-    centres = rng.normal(size=(n_components, n_columns))
-    points = centres[rng.integers(n_components, size=n_rows)] + rng.normal(size=(n_rows, n_columns))
-    options = {"n_components": n_components, "covariance_type": "diag", "max_iter": STEPS, "tol": 0}
-    em, svi = zoo.EM(max_epochs=STEPS, tolerance=0), zoo.SVI(None, STEPS, tolerance=0, draws=1)
-    for name, method, peer in (("EM", em, GaussianMixture), ("SVI", svi, BayesianGaussianMixture)):
-        theirs = partial(peer(**options, random_state=0).fit, points)
-        yield (
-            f"{n_components} Gaussians, {name}",
-            fitting(model, points, method),
-            f"`{peer.__name__}`",
-            theirs,
-        )
 
 
 def _documents() -> Iterator[Row]:
@@ -69,6 +52,4 @@ def _documents() -> Iterator[Row]:
 def run(bench: Bench) -> None:
     print_header("Data", "Work", "Ours, ms", "Beside", "Its ms", "Ratio")
     with warnings.catch_warnings(action="ignore"):
-        for shape in ((1000, 4, 3), (100_000, 8, 10), (10_000, 100, 20)):
-            print_rows(f"{shape[0]:,} rows of {shape[1]}", _mixtures(*shape))
         print_rows("2,000 documents", _documents())

@@ -213,7 +213,7 @@ def test_a_comparison_prefers_full_covariances_for_correlated_columns():
     models = {each: zoo.GaussianMixture(2, covariance=each) for each in KINDS}
     methods = {"gibbs": zoo.Gibbs(100, 40, 1), "svi": "svi"}
     comparison = zoo.compare(models, cross()[0], methods, chains=2, seed=0)
-    scores = comparison.table["held_out"].unstack()
+    scores = comparison.table["score"].unstack()
     assert (scores.loc["full"] > scores.loc["diagonal"] + 0.2).all()
 
 

@@ -123,7 +123,7 @@ def test_thinning_is_said():
 def test_an_exact_classifier_makes_no_draws_to_be_shown():
     fit = zoo.NaiveBayes().fit(TABLE, list("aaab"))
     assert [row[:3] for row in rows(fit)[1:]] == [["a", "3", "66.7%"], ["b", "1", "33.3%"]]
-    assert "idata" not in vars(fit)
+    assert not fit._has_draws
 
 
 def test_a_network_shows_its_tables_with_intervals_where_it_has_draws():
