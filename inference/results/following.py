@@ -13,7 +13,7 @@ import numpy as np
 from inference.base.compiled import in_place, inlined
 from inference.results.labels import ExchangeableLabels
 from inference.structure.graph import Arrays
-from inference.structure.symmetry import VALUES
+from inference.structure.moves import VALUES
 
 MOST_ENTRIES = 512
 """Of each unknown, for each label. Those that are watched are evenly spaced."""
@@ -48,7 +48,7 @@ class Watch:
     def __init__(self, sets: Sequence[ExchangeableLabels]) -> None:
         self.sets, voters = sets, sets[0].voters
         axes: dict[str, set[int]] = {}
-        for name, axis in (move for labels in sets for move in labels.votes if move[1] != VALUES):
+        for name, axis, _ in (move for labels in sets for move in labels.votes if move.axis != VALUES):
             axes.setdefault(name, set()).add(axis)
         self.watched = {name: _watched(voters[name].shape, sorted(own)) for name, own in axes.items()}
         self.numbers, entries, self.size, self.n_entries = {}, [np.zeros(0, int)], 0, 0
@@ -67,12 +67,12 @@ class Watch:
         pairs, cells, n_alone = [], [], []
         for labels, end in zip(self.sets, self.ends, strict=True):
             size, kinds = len(labels.kinds), labels.kinds
-            votes = [move for move in labels.votes if move[1] != VALUES]
-            names = [move[0] for move in votes]
+            votes = [move for move in labels.votes if move.axis != VALUES]
+            names = [move.site for move in votes]
             alone, crossed = ([np.zeros((size, 0), int)] for _ in range(2))
-            for name, axis in votes:
-                own = np.moveaxis(self.numbers[name], axis, 0)[:size].reshape(size, -1)
-                (alone if names.count(name) == 1 else crossed).append(own)
+            for move in votes:
+                own = move.by_label(self.numbers[move.site], size).reshape(size, -1)
+                (alone if names.count(move.site) == 1 else crossed).append(own)
             cells += list(np.hstack(alone + crossed))
             n_alone += [np.hstack(alone).shape[1]] * size
             pairs.append(end - size + np.argwhere(np.triu(kinds[:, None] == kinds, 1)))

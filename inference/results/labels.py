@@ -11,14 +11,16 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from inference.base.compiled import kernel
-from inference.structure.factors import FactorGraph
+from inference.structure.density import JointDensity
 from inference.structure.graph import Arrays, Draw, Structure, Table, UnsupportedProgram, Variable
-from inference.structure.graph_symmetry import Outline, symmetries_of
+from inference.structure.graph_symmetry import Outline, symmetries
+from inference.structure.moves import VALUES, Move
 from inference.structure.site_values import as_tables, sites_of
-from inference.structure.symmetry import VALUES, Move, renumbered
 from inference.summing.forest import Forest
 
 CELLS_PER_PART = 2**18
+MOST_LABELS_SEARCHED = 16
+"""With more, sorted rows are long enough to tell labels apart, and trying every trade is slow."""
 TIE_BREAK = 1e-6
 ROUNDING = 1e-6
 LEAST_ERROR = 1e-3
@@ -45,35 +47,34 @@ class ExchangeableLabels:
     def dim(self) -> str:
         if self.draw and self.draw.table.name in self.voters:
             return self.draw.table.dims[-1]
-        named = [self.voters[name].dims[axis] for name, axis in self.votes if axis != VALUES]
-        return min(named, key=lambda dim: "_dim_" in dim, default=f"{self.axes[0][0]}_value")
+        axes = [(self.voters[name], axis) for name, axis, _ in self.votes if axis != VALUES]
+        named = [each.dims[axis] for each, axis in axes if each.shape[axis] == len(self.kinds)]
+        return min(named, key=lambda dim: "_dim_" in dim, default=f"{self.axes[0].site}_value")
 
     def renumbered(self, name: str, values: np.ndarray, order: np.ndarray) -> np.ndarray:
         """An unknown with label `order[i]` in place `i`."""
         if np.any(order != np.arange(len(order))):
-            for axis in (axis for site, axis in self.axes if site == name):
-                values = renumbered(values, axis, order)
+            for move in self.axes:
+                values = move.made(values, order) if move.site == name and move.axis != VALUES else values
         return values
 
     def permute(self, tables: Arrays, order: np.ndarray, n_leading: int = 0, n_summed: int = 1) -> None:
-        """The same for all the unknowns, in place. They may have axes in front, or be sums of steps."""
+        """All the unknowns, in place. They may have axes in front, or be sums of steps."""
         if np.any(order != np.arange(len(order))):
-            for name, axis in self.axes:
-                for part in _parts(tables[name]) if n_leading else [tables[name]]:
-                    part[...] = (
-                        n_summed - part if axis == VALUES else renumbered(part, axis + n_leading, order)
-                    )
+            for move in self.axes:
+                for part in _parts(tables[move.site]) if n_leading else [tables[move.site]]:
+                    part[...] = n_summed - part if move.axis == VALUES else move.made(part, order, n_leading)
 
     def permute_each(self, tables: Arrays, orders: np.ndarray) -> None:
         """With an order for each of the steps along their first axis. The arrays must be contiguous."""
         if np.any(orders != np.arange(orders.shape[1])):
-            for name, axis in self.axes:
+            for name, axis, first in self.axes:
                 values = tables[name]
                 if axis == VALUES:
                     values[orders[:, 0] == 1] = 1 - values[orders[:, 0] == 1]
                 elif values.shape[axis + 1] > 1:
                     rows = values.reshape(len(values), -1, *values.shape[axis + 1 :])
-                    _permute_each(rows.reshape(*rows.shape[:3], -1), np.ascontiguousarray(orders))
+                    _permute_each(rows.reshape(*rows.shape[:3], -1), np.ascontiguousarray(orders), first)
 
     def match(
         self,
@@ -90,15 +91,18 @@ class ExchangeableLabels:
 
         def likeness(own: Arrays, sorted_axes: tuple[Move, ...]) -> np.ndarray:
             total = np.zeros((len(self.kinds),) * 2)
-            for name, axis in self.votes:
-                others = [each for site, each in sorted_axes if site == name and each not in (axis, VALUES)]
-                first, second = (_by_label(each[name], axis, others) for each in (reference, own))
-                variance = _by_entry((variances or {}).get(name, 0.0), axis, others)
+            for move in self.votes:
+                name, size = move.site, len(total)
+                others = {each.axis for each in sorted_axes if each.site == name} - {move.axis, VALUES}
+                first, second = (
+                    move.by_label(_sorted(each[name], others), size) for each in (reference, own)
+                )
+                variance = _by_entry((variances or {}).get(name, 0.0), move, others, size)
                 total += _likeness(self.voters[name], first, second, n_summed, variance)
             return total
 
         def score(order: np.ndarray) -> float:
-            own = {name: np.array(tables[name]) for name, _ in self.axes}
+            own = {move.site: np.array(tables[move.site]) for move in self.axes}
             self.permute(own, order)
             return float(np.trace(likeness(own, self.unmatched)))
 
@@ -108,7 +112,8 @@ class ExchangeableLabels:
         # Labels that are just alike, as empty ones are, keep their order whatever the rounding.
         scores += TIE_BREAK * np.outer(as_drawn, as_drawn) / len(as_drawn) ** 2
         order = linear_sum_assignment(scores, maximize=True)[1]
-        if len(dict(self.votes)) == len(self.votes) or (n_summed and np.all(order == as_drawn)):
+        is_crossed = len({move.site for move in self.votes}) < len(self.votes)
+        if not is_crossed or len(order) > MOST_LABELS_SEARCHED or (n_summed and np.all(order == as_drawn)):
             return order
         # With labels on two axes of one table, as in a block model, sorting can hide what links them.
         swaps = [pair for pair in combinations(range(len(order)), 2) if allowed[pair]]
@@ -135,20 +140,25 @@ class ExchangeableLabels:
 
     @property
     def votes(self) -> list[Move]:
-        return [move for move in self.axes if move[0] in self.voters]
+        return [move for move in self.axes if move.site in self.voters]
 
 
 def exchangeable_labels(structure: Structure) -> list[ExchangeableLabels]:
     """The labels that neither the observations nor the priors tell apart."""
     stored = {each.name for each in structure.unknowns}
-    voters: dict[str, Variable] = {each.name: each for each in (*structure.tables, *structure.others)}
     needed = structure.density.latents.keys() if structure.density else set()
-    found = [
-        (each, tuple(sorted(move for move in each.moves if move[0] in stored)))
-        for each in symmetries_of(structure)
+    drawn = structure.density.named("hidden").keys() if structure.density else set()
+    voters: dict[str, Variable] = {
+        each.name: each for each in (*structure.tables, *structure.others) if each.name not in drawn
+    }
+    found = []
+    for each in symmetries(structure):
+        moves = each.moves | {Move(name, VALUES) for name in stored.intersection(each.hidden)}
         # A `param` that this method holds fixed tells the labels apart.
-        if all(name in stored for name, _ in each.moves if name in needed)
-    ]
+        is_fixed = any(move.site in needed and move.site not in stored for move in moves)
+        # The mean of a draw of more than two labels cannot be renumbered.
+        if not is_fixed and (len(each.kinds) == 2 or stored.isdisjoint(each.hidden)):
+            found.append((each, tuple(sorted(move for move in moves if move.site in stored))))
     return [
         ExchangeableLabels(
             axes,
@@ -159,15 +169,17 @@ def exchangeable_labels(structure: Structure) -> list[ExchangeableLabels]:
             partial(_expected_use, structure, each.hidden) if each.hidden else None,
         )
         for i, (each, axes) in enumerate(found)
-        if voters.keys() & dict(axes).keys()
+        if any(move.site in voters for move in axes)
     ]
 
 
 def _expected_use(structure: Structure, sites: tuple[str, ...], means: Arrays) -> np.ndarray:
     """Zeros if the hidden draws cannot be summed over."""
-    graph = cast(FactorGraph, cast(Outline, structure).graph()).by_vectors
+    use = np.zeros(cast(JointDensity, structure.density).sites[sites[0]].n_values)
+    if not (whole := structure.graph() if isinstance(structure, Outline) else None) or whole.tangled:
+        return use
+    graph = whole.by_vectors
     values = graph.fixed | {name: np.asarray(each, float) for name, each in means.items()}
-    use = np.zeros(graph.hidden_sites[sites[0]].n_values)
     with suppress(UnsupportedProgram):
         forest = Forest(graph.factors, graph.n_values)
         marginals = forest.marginals([factor.table(values) for factor in graph.factors])
@@ -191,13 +203,12 @@ def matched_sites(
     for labels in exchangeable_labels(structure):
         order = labels.match(means, as_tables(structure.unknowns, reference), variances=variances)
         labels.permute(means, order)
-        for name, axis in labels.axes:
+        for name, axis, first in labels.axes:
             for site in (site for site in sites_of(unknowns[name]) if site.name in sites):
                 # Past a site's last axis, the labels are a Beta's own two cells.
                 n_leading, is_axis = sites[site.name].ndim - len(site.shape), 0 <= axis < len(site.shape)
-                sites[site.name] = renumbered(
-                    sites[site.name], n_leading + axis if is_axis else VALUES, order
-                )
+                move = Move(name, axis if is_axis else VALUES, first)
+                sites[site.name] = move.made(sites[site.name], order, n_leading)
     return sites
 
 
@@ -207,17 +218,17 @@ def _parts(values: np.ndarray) -> list[np.ndarray]:
 
 
 @kernel
-def _permute_each(values: np.ndarray, orders: np.ndarray) -> None:
+def _permute_each(values: np.ndarray, orders: np.ndarray, first: int) -> None:
     """`values` is steps, what comes before the labels, the labels, and what comes after them."""
     held = np.empty((orders.shape[1], values.shape[3]), values.dtype)
     for step in range(len(values)):
         for before in range(values.shape[1]):
             for label in range(len(held)):
                 for after in range(held.shape[1]):
-                    held[label, after] = values[step, before, np.uint64(orders[step, label]), after]
+                    held[label, after] = values[step, before, np.uint64(first + orders[step, label]), after]
             for label in range(len(held)):
                 for after in range(held.shape[1]):
-                    values[step, before, label, after] = held[label, after]
+                    values[step, before, np.uint64(first + label), after] = held[label, after]
 
 
 def _swapped(order: np.ndarray, first: int, second: int) -> np.ndarray:
@@ -226,18 +237,18 @@ def _swapped(order: np.ndarray, first: int, second: int) -> np.ndarray:
     return order
 
 
-def _by_label(values: np.ndarray, axis: int, sorted_axes: list[int]) -> np.ndarray:
-    for each in sorted_axes:
-        values = np.sort(values, each)
-    return np.stack([1 - values, values]) if axis == VALUES else values.swapaxes(axis, 0)
+def _sorted(values: np.ndarray, axes: set[int]) -> np.ndarray:
+    for axis in sorted(axes):
+        values = np.sort(values, axis)
+    return values
 
 
-def _by_entry(variance: Any, axis: int, sorted_axes: list[int]) -> Any:
+def _by_entry(variance: Any, move: Move, sorted_axes: set[int], size: int) -> Any:
     """The variances of an unknown's cells, averaged over labels and laid out as one label's entries."""
     if np.ndim(variance) == 0:
         return variance
-    pooled = variance.mean(tuple({axis, *sorted_axes} - {VALUES}), keepdims=True)
-    return _by_label(np.broadcast_to(pooled, variance.shape), axis, [])[-1].ravel()
+    pooled = variance.mean(tuple({move.axis, *sorted_axes} - {VALUES}), keepdims=True)
+    return move.by_label(np.broadcast_to(pooled, variance.shape), size)[-1].ravel()
 
 
 def _likeness(

@@ -107,7 +107,7 @@ def _match_chains(
     report: dict[str, Any] = {}
     as_drawn: Arrays = {}
     for i, labels in enumerate(plan.labels):
-        variances = {} if labels.draw else {name: _variance_within(draws[name]) for name, _ in labels.axes}
+        variances = {} if labels.draw else {name: _variance_within(draws[name]) for name, *_ in labels.axes}
         orders = as_drawn[str(i)] = np.empty((len(records), len(labels.kinds)), int)
         for chain in sorted(range(len(records)), key=lambda chain: chain != best):
             own = _of_chain(means, chain)

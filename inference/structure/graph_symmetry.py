@@ -1,25 +1,19 @@
-"""A factor graph's labels. Its tables show a symmetry for every value of the hidden draws at once."""
+"""Any program's labels. A factor graph's tables show a symmetry for all values of the hidden draws."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from inference.structure.density import JointDensity
 from inference.structure.factors import Factor, FactorGraph
 from inference.structure.graph import Arrays, Structure
-from inference.structure.symmetry import (
-    VALUES,
-    Changed,
-    Move,
-    Symmetry,
-    is_same,
-    moved,
-    of_changes,
-    symmetries,
-)
+from inference.structure.moves import MOST_SPARE, VALUES, Changed, Move, axes_of, is_same, moved, search
+from inference.structure.symmetry import Symmetry, of_tables
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,25 +23,72 @@ class Outline(Structure):
     graph: Callable[[], FactorGraph | None] = lambda: None
 
 
-def symmetries_of(structure: Structure) -> list[Symmetry]:
-    """A graph does not show the labels of a mixture distribution, or of a tangled draw."""
-    if isinstance(structure, Outline) and (density := structure.density) and density.named("hidden"):
-        is_mixed = any(site.n_components for site in density.sites.values())
-        if not is_mixed and (graph := structure.graph()) and not graph.tangled:
-            return list(_of_graph(graph.by_vectors, density.random_values(0, names=graph.continuous)))
-    return symmetries(structure)
+class _Trial(NamedTuple):
+    """A program at random values."""
+
+    continuous: Arrays
+    """With the deterministic sites that follow from them."""
+    leaders: Mapping[str, str]
+    """For each hidden site, the one whose moves it shares."""
+    inputs: Mapping[str, frozenset[str]]
+    changed: Changed
 
 
-def _of_graph(graph: FactorGraph, values: Arrays) -> Iterator[Symmetry]:
-    leaders, columns = _groups(graph)
-    derived = {name: np.asarray(term.formula(values, np)) for name, term in graph.derived.items()}
-    read = {leaders[name] for names in graph.inputs.values() for name in names if name in leaders}
-    sizes = {name: graph.hidden_sites[name].n_values for name in dict.fromkeys(leaders.values())}
-    starts = [((name, VALUES), size) for name, size in sizes.items() if name in read]
-    changed = _changes(graph, values, derived, columns)
-    for moves, kinds in of_changes(starts, values | derived, sizes, changed):
-        hidden = tuple(name for name, leader in leaders.items() if (leader, VALUES) in moves)
-        yield Symmetry(frozenset(move for move in moves if move[0] not in sizes), kinds, hidden=hidden)
+def symmetries(structure: Structure) -> list[Symmetry]:
+    if (density := structure.density) is None:
+        return list(of_tables(structure))
+    if not any(site.n_components or site.role == "hidden" for site in density.sites.values()):
+        return []
+    graph = structure.graph() if isinstance(structure, Outline) else None
+    with np.errstate(all="ignore"):  # A move of the wrong axis can leave a site's support.
+        return list(_found(density, _of_graph(graph.by_vectors, density) if graph else _of_density(density)))
+
+
+def _found(density: JointDensity, trial: _Trial) -> Iterator[Symmetry]:
+    """The search starts from a hidden site that another reads, or from an axis that a mixture depends on."""
+    continuous, leaders, inputs, changed = trial
+    sizes = {name: density.sites[name].n_values for name in dict.fromkeys(leaders.values())}
+    read = {leaders.get(name) for names in inputs.values() for name in names}
+    starts = [(Move(name, VALUES), size) for name, size in sizes.items() if name in read and size > 1]
+    for name, site in density.sites.items():
+        axes = axes_of(continuous, site.n_components) if site.n_components else []
+        starts += [(move, site.n_components) for move in axes if move.site in inputs[name]]
+    chances = [Move(name, VALUES) for name, x in continuous.items() if np.all((x > 0) & (x < 1))]
+    done: set[Move] = set()
+    for start, size in starts:
+        axes = axes_of(continuous, size, MOST_SPARE)
+        if start in done or not (axes or size == 2):
+            continue
+        whole = axes_of(continuous, size) + [Move(name, VALUES) for name in sizes if sizes[name] == size]
+        whole += chances * (size == 2)
+        for others in dict.fromkeys([tuple(whole), tuple(dict.fromkeys(whole + axes))]):
+            if found := search(frozenset([start]), list(others), changed, [[*range(size)]]):
+                moves, kinds = found
+                done |= moves
+                hidden = tuple(name for name, leader in leaders.items() if Move(leader, VALUES) in moves)
+                yield Symmetry(
+                    frozenset(move for move in moves if move.site not in sizes), kinds, hidden=hidden
+                )
+                break
+
+
+def _of_density(density: JointDensity) -> _Trial:
+    """For a program that has no factor graph, at one value of its hidden draws."""
+    hidden, values, inputs = density.named("hidden").keys(), density.random_values(0), density.inputs
+    terms = density.at(values)
+    derived = {name: terms.pop(name) for name in density.named("deterministic")}
+    derived = {name: value for name, value in derived.items() if not inputs[name] & hidden}
+
+    def changed(moves: frozenset[Move], order: np.ndarray) -> dict[str, frozenset[str]]:
+        new = density.at(moved(values, moves, order))
+        names = [name for name, term in terms.items() if not is_same(term.sum(), new[name].sum())]
+        stale = [
+            name for name, value in moved(derived, moves, order).items() if not is_same(value, new[name])
+        ]
+        return {name: inputs[name] | {name} for name in names} | {name: frozenset([name]) for name in stale}
+
+    continuous = {name: x for name, x in (values | derived).items() if name not in hidden}
+    return _Trial(continuous, {name: name for name in hidden}, inputs, changed)
 
 
 def _groups(graph: FactorGraph) -> tuple[dict[str, str], dict[Factor, list[str]]]:
@@ -69,44 +110,51 @@ def _groups(graph: FactorGraph) -> tuple[dict[str, str], dict[Factor, list[str]]
     return dict(zip(names, leaders, strict=True)), columns
 
 
-def _changes(
-    graph: FactorGraph, values: Arrays, derived: Arrays, columns: dict[Factor, list[str]]
-) -> Changed:
+def _of_graph(graph: FactorGraph, density: JointDensity) -> _Trial:
+    """Each part is evaluated only for the moves that reach it, and a factor's keys are its distinct data."""
+    values, (leaders, columns) = density.random_values(0, names=graph.continuous), _groups(graph)
+    tangled = density.random_values(1, names=graph.tangled)
+    derived = {name: np.asarray(term.formula(values, np)) for name, term in graph.derived.items()}
     terms, factors = {term.site: term for term in graph.terms}, dict(enumerate(graph.factors))
-    unknowns: dict[str | int, frozenset[str]] = {name: term.reads for name, term in terms.items()}
+    unknowns: dict[str | int, frozenset[str]] = {
+        name: frozenset(leaders.get(each, each) for each in term.reads) for name, term in terms.items()
+    }
     unknowns |= {place: each.reads.union(columns[each]) for place, each in factors.items()}
     unknowns |= {name: term.reads | {name} for name, term in graph.derived.items()}
 
-    @cache
-    def evaluated(part: str | int, moves: frozenset[Move], order: tuple[int, ...]) -> np.ndarray:
-        at = moved(values, moves, np.array(order))
+    def evaluated(part: str | int, moves: frozenset[Move], order: np.ndarray) -> np.ndarray:
+        at = moved(values, moves, order)
         if isinstance(part, int):
             return factors[part].formula(at, np).reshape(*factors[part].sizes, -1)
-        return np.sum(terms[part].formula(at, np)) if part in terms else graph.derived[part].formula(at, np)
+        if part in derived:
+            return graph.derived[part].formula(at, np)
+        own = [Move(name, VALUES) for name in tangled if Move(leaders[name], VALUES) in moves]
+        return np.sum(terms[part].formula(at | moved(tangled, own, order), np))
 
     @cache
-    def is_kept(part: str | int, moves: frozenset[Move], order: tuple[int, ...]) -> bool:
-        inputs = frozenset(move for move in moves if move[0] in values)
-        expected = evaluated(part, frozenset(), ())
-        found = evaluated.__wrapped__(part, inputs, order) if inputs else expected
+    def unmoved(part: str | int) -> np.ndarray:
+        return np.asarray(evaluated(part, frozenset(), np.zeros(0, int)))
+
+    @cache
+    def is_kept(part: str | int, moves: frozenset[Move], labels: tuple[int, ...]) -> bool:
+        expected, order = unmoved(part), np.array(labels)
         if isinstance(part, str):
-            expected = moved({part: np.asarray(expected)}, moves if part in derived else (), np.array(order))[
-                part
-            ]
-            return is_same(expected, found)
+            expected = moved({part: expected}, moves, order)[part] if part in derived else expected
+            return is_same(expected, evaluated(part, moves, order))
+        found = evaluated(part, moves, order) if any(move.site in values for move in moves) else expected
         for axis, name in enumerate(columns[factors[part]]):
-            expected = np.take(expected, order, axis) if (name, VALUES) in moves else expected
+            expected = np.take(expected, order, axis) if Move(name, VALUES) in moves else expected
         # Most tables that differ do so in their first keys.
         return all(_is_close(found[..., keys], expected[..., keys]) for keys in (slice(16), slice(None)))
 
     def changed(moves: frozenset[Move], order: np.ndarray) -> dict[str, frozenset[str]]:
         own = {
-            part: frozenset(move for move in moves if move[0] in names) for part, names in unknowns.items()
+            part: frozenset(move for move in moves if move.site in names) for part, names in unknowns.items()
         }
         parts = (part for part, each in own.items() if each and not is_kept(part, each, tuple(order)))
         return {repr(part): frozenset([str(part)]) if part in derived else unknowns[part] for part in parts}
 
-    return changed
+    return _Trial(values | derived, leaders, graph.inputs, changed)
 
 
 def _is_close(first: np.ndarray, second: np.ndarray) -> bool:

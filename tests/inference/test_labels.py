@@ -100,7 +100,7 @@ def test_labels_that_some_rows_observe_are_never_permuted():
         read_structure(naive_bayes, dict.fromkeys(["label", "known", "unknown"], np.arange(2)))
     )
     (labels,) = exchangeable_labels(read_structure(*PROGRAMS["blocks"]))
-    assert labels.axes == (("chance", 0), ("chance", 1), ("weights", 0))
+    assert [move[:2] for move in labels.axes] == [("chance", 0), ("chance", 1), ("weights", 0)]
 
 
 def test_two_hundred_sweeps_on_kos_are_not_called_converged(shared_data):

@@ -10,10 +10,13 @@ from numpyro.ops.indexing import Vindex
 from scipy import integrate, stats
 
 import ppl_models as zoo
+from inference.reading.numpyro_density import NumPyroDensity
 from inference.reading.problem import Problem
 from inference.results.labels import exchangeable_labels
-from inference.structure.symmetry import VALUES, symmetries
+from inference.structure.graph_symmetry import symmetries
+from inference.structure.moves import VALUES
 from tests.programs import read_structure
+from tests.textbook.cases import CASES
 
 RNG = np.random.default_rng(0)
 POINTS = np.concatenate([RNG.normal(-3, 1, 100), RNG.normal(4, 1, 100)])
@@ -22,7 +25,10 @@ POINTS = np.concatenate([RNG.normal(-3, 1, 100), RNG.normal(4, 1, 100)])
 def found(program, **data):
     problem = Problem(program, data)
     structure = problem.structure if problem.has_structure else problem.outline(["unknown"])
-    return [(sorted(each.moves), each.kinds.tolist()) for each in symmetries(structure)]
+    return [
+        (sorted(move if move.first else move[:2] for move in each.moves), each.kinds.tolist())
+        for each in symmetries(structure)
+    ]
 
 
 @pytest.mark.parametrize("method", ["gibbs", zoo.NUTS(300, 500)])
@@ -202,3 +208,75 @@ def test_svi_finds_a_sticky_chain_that_is_written_with_scan():
     moves, means = (tree["posterior"][name].mean(["chain", "draw"]).values for name in ("moves", "mean"))
     np.testing.assert_allclose(np.diag(moves), 0.95, atol=0.04)
     np.testing.assert_allclose(np.sort(means), [-2, 2], atol=0.3)
+
+
+def background(doc, word, first):
+    """Three topics, and a row of common words that comes after them or before."""
+    share = numpyro.sample("share", dist.Beta(2.0, 4.0))
+    topic_words = numpyro.sample("topic_words", dist.Dirichlet(np.full((4, word.max() + 1), 0.1)).to_event(1))
+    doc_topics = numpyro.sample("doc_topics", dist.Dirichlet(np.full((doc.max() + 1, 3), 0.1)).to_event(1))
+    with numpyro.plate("token", len(word)):
+        is_common = numpyro.sample("common", dist.Bernoulli(share))
+        z = numpyro.sample("z", dist.Categorical(doc_topics[doc]))
+        row = jnp.where(is_common, 0 if first else 3, z + first)
+        numpyro.sample("word", dist.Categorical(topic_words[row]), obs=word)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_row_beside_the_topics_keeps_its_place(first):
+    doc, rng = np.repeat(np.arange(30), 40), np.random.default_rng(0)
+    word = np.where(rng.random(len(doc)) < 0.3, 9, 3 * (doc % 3) + rng.integers(3, size=len(doc)))
+    rows = ("topic_words", 0, 1) if first else ("topic_words", 0)
+    assert found(background, doc=doc, word=word, first=first) == [([("doc_topics", 1), rows], [0, 0, 0])]
+    data, coords = {"doc": doc, "word": word, "first": first}, {"topic_words_dim_0": list("abcd")}
+    tree = zoo.infer(background, data, zoo.Gibbs(300, 50, 2), chains=6, seed=0, coords=coords)
+    topics = tree["posterior/topic_words"].values
+    themes = topics[:, :, first : first + 3, :9].reshape(-1, 3, 3, 3).sum(axis=-1).argmax(axis=-1)
+    assert np.all(themes == themes[0])
+    assert np.all(topics[:, :, 0 if first else 3].argmax(axis=-1) == 9)
+    assert len(np.unique(tree["chains/doc_topics_dim_1_as_drawn"], axis=0)) > 1
+
+
+@pytest.mark.parametrize(
+    ("name", "moves"),
+    [
+        ("mixture_full", [("correlation", 0), ("loc", 0), ("scale", 0), ("weights", 0)]),
+        ("hmm_gaussian_loop", [("loc", 0), ("scale", 0), ("transition", 0), ("transition", 1)]),
+        ("hmm_sequences", [("emission", 0), ("initial", 0), ("transition", 0), ("transition", 1)]),
+        ("lda_background", [("doc_topics", 1), ("topic_words", 0)]),
+        ("change_point_index", None),
+        ("zero_inflated", None),
+    ],
+)
+def test_the_textbooks_labels_are_found_without_running_the_whole_density(name, moves, monkeypatch):
+    """That takes tokens times words, and for a loop one run for each of its sites."""
+    monkeypatch.setattr(NumPyroDensity, "at", None)
+    symmetric = found(CASES[name].program(), **CASES[name].data(large=True))
+    assert [(each, set(kinds)) for each, kinds in symmetric] == ([(moves, {0})] if moves else [])
+
+
+def test_a_label_may_have_many_sites_of_its_own():
+    def program(x, y):
+        slopes = [numpyro.sample(f"slope_{j}", dist.Normal().expand([2]).to_event()) for j in range(len(x))]
+        with numpyro.plate("row", len(y)):
+            z = numpyro.sample("z", dist.Bernoulli(0.5))
+            mean = sum(slope[z] * column for slope, column in zip(slopes, x, strict=True))
+            numpyro.sample("y", dist.Normal(mean), obs=y)
+
+    ((moves, _),) = found(program, x=POINTS[:50].reshape(10, 5), y=POINTS[:5])
+    assert moves == [(f"slope_{j}", 0) for j in range(10)]
+
+
+def test_a_stored_hidden_draw_is_renumbered_with_its_labels():
+    def program(y):
+        mean = numpyro.sample("mean", dist.Normal(0.0, 5.0).expand([2]).to_event())
+        with numpyro.plate("row", len(y)):
+            z = numpyro.sample("z", dist.Bernoulli(0.5))
+            numpyro.sample("y", dist.Normal(mean[z], 0.3), obs=y)
+        numpyro.factor("balance", -(jnp.sum(2 * z - 1) ** 2) / 100)
+
+    y = np.repeat([-3.0, 4.0], 15)
+    posterior = zoo.infer(program, {"y": y}, zoo.Gibbs(200, 20, 1), chains=6, seed=0)["posterior"]
+    means = posterior["mean"].values
+    assert np.ptp(means, axis=(0, 1)).max() < 1
+    assert np.abs(np.take_along_axis(means, posterior["z"].values.astype(int), 2) - y).max() < 1

@@ -20,7 +20,7 @@ from inference.summing.summation import summation
 def enumerated(problem: Problem) -> Callable[[], Any]:
     """The program as it stands, with its discrete sites marked to be summed out."""
     if problem.is_pyro and (hidden := problem.density.named("hidden")):
-        reason = "NumPyro cannot sum out the draws of a Pyro function. Use a built-in method with no `engine`"
+        reason = "NumPyro cannot sum out the draws of a Pyro function, so leave `engine` out or use Gibbs"
         raise UnsupportedProgram(next(iter(hidden)), reason)
 
     def mark(site: dict[str, Any]) -> dict[str, str]:
@@ -34,7 +34,7 @@ def free_of_hidden(problem: Problem) -> list[str]:
     """The sites that have one value when the hidden draws are summed out."""
     density = problem.density
     hidden = density.named("hidden").keys()
-    return [name for name in density.sites if not (hidden and hidden & density.inputs[name])]
+    return [name for name in density.sites if not (hidden and hidden & problem.inputs[name])]
 
 
 class _UpToLastContinuous(Messenger):
