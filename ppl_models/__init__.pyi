@@ -28,6 +28,7 @@ from .own.model import Model as Model
 from .own.model import explain as explain
 from .programs import diagnose as diagnose
 from .programs import infer as infer
+from .sequences.model import HMM as HMM
 from .streaming import DiskCorpus as DiskCorpus
 from .tables import read_table as read_table
 from .tables import write_table as write_table

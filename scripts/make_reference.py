@@ -34,6 +34,7 @@ SUBJECTS = {
         classify.fit:ClassifierFit classify.mixture:MixtureFit Hypotheses""",
     "Belief networks": """BayesNet score_structure network.answers:Marginals network.answers:Explanation
         network.fit:NetworkFit network.picture:Picture""",
+    "Sequences": "HMM sequences.fit:HMMFit sequences.forecast:Forecast sequences.forecast:SimulatedSequences",
     "Methods": "Gibbs SVI NUTS EM VariationalEM CVB0 Laplace Exact Checkpoint Interrupted",
     "Programs": "Model own.fit:ProgramFit infer explain diagnose inference.results.diagnosis:Diagnosis",
     "Checking": "prior_predictive posterior_predictive calibrate checking.report:Calibration",
@@ -48,6 +49,7 @@ SUBJECT_OF_KIND = {
     "documents": "Models of text",
     "features": "Classification",
     "nodes": "Belief networks",
+    "sequences": "Sequences",
     "arguments": "Programs",
 }
 for model in exported_models():
@@ -66,6 +68,8 @@ HOOKS = {
     "Declaration": "node_named unknown_node",
     "TopicModel": "arguments coords program small_corpus",
     "ClassModel": "read small_training",
+    "HMM": "emission_for problem program read",
+    "HMMFit": "of_run",
     "Method": "sampler n_draws",
     "Checkpoint": "claim read watch",
     "Diagnosis": "with_problem",

@@ -108,6 +108,8 @@ CASES = {
     "NaiveBayes, exact": Case(zoo.NaiveBayes(), DOCUMENTS, None, zoo.Exact(8), {"labels": LABELS[:10]}),
     "GaussianMixture": Case(zoo.GaussianMixture(2), ROWS[["x"]], "label"),
     "BayesNet": Case(SPRINKLER, GAPPY, "rain"),
+    "HMM": Case(zoo.HMM(2), [list("aabab"), ["c", None, "c"], list("bbca")], "z"),
+    "HMM of vectors": Case(zoo.HMM(2), [ROWS["x"][:7], ROWS["x"][7:]], "z"),
     "a conjugate program": Case(zoo.Model(clusters), {"counts": np.arange(12) % 2 * 9}, "z"),
     "a program that is not conjugate": Case(zoo.Model(line), ON_A_LINE, None, zoo.NUTS(10, 8)),
     "a Pyro program": Case(zoo.Model(pyro_line), ON_A_LINE, None, METHODS["Pyro's NUTS"]),

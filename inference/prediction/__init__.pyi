@@ -1,4 +1,5 @@
 from .documents import Documents as Documents
+from .emissions import log_emissions as log_emissions
 from .folding import fold_in as fold_in
 from .forward import ProgramSimulator as ProgramSimulator
 from .forward import conditioned as conditioned
@@ -11,7 +12,6 @@ from .forward import with_observed as with_observed
 from .groups import derived_groups as derived_groups
 from .groups import log_likelihood as log_likelihood
 from .markov_chains import MarkovChains as MarkovChains
-from .markov_chains import log_emissions as log_emissions
 from .mixing import Mixing as Mixing
 from .new_data import NewData as NewData
 from .posterior import FittedProgram as FittedProgram

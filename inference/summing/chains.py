@@ -68,29 +68,42 @@ class ChainPass(NamedTuple):
     kernel: Any
     chains: PlainChains
     work_shapes: tuple[tuple[int, ...], ...]
+    width: int
 
 
 def chain_passes(factors: Sequence[Factor], starts: np.ndarray, buckets: BucketForest) -> Iterator[ChainPass]:
     """One for each number of values. `starts` says where each factor's logs start."""
     sizes, lengths = _plain_sizes(buckets), np.diff(buckets.tree_starts)
     for size in np.flatnonzero(np.bincount(sizes, lengths)[1:] >= FEWEST_ELEMENTS) + 1:
-        unit = 4 if size <= 20 else 8 if size <= 64 else 32
-        width, n_rows, tables, item_rows = int(-(-size // unit) * unit), FIRST_ROW, [], []
-        for factor, start in zip(factors, starts, strict=False):
-            height = {(size,): 1, (size, size): 2 * width}.get(factor.sizes, 0)
-            item_rows.append(factor.key.astype(np.int32, copy=False) * np.int32(height) + np.int32(n_rows))
-            if height:
-                tables.append((start, factor.n_keys, n_rows, len(factor.sizes), size))
-                n_rows += factor.n_keys * height
+        width, tables, n_rows = lay_tables([(each.n_keys, each.sizes) for each in factors], starts, size)
+        firsts = {start: row for start, _, row, *_ in tables}
+        item_rows = [
+            each.key.astype(np.int32, copy=False) * np.int32(2 * width if len(each.sizes) == 2 else 1)
+            + np.int32(firsts.get(start, 0))
+            for each, start in zip(factors, starts, strict=False)
+        ]
         trees = np.flatnonzero(sizes == size).astype(np.int32)
         steps = _lay_steps(buckets, trees, np.concatenate(item_rows), width)
-        longest = int(lengths[trees].max())
-        rows = (n_rows + n_rows + longest + 2 * BATCH + 8) * width
-        yield ChainPass(
-            _pass_chains(width),
-            PlainChains(np.array(tables), trees, *steps),
-            ((rows,), (n_rows,), (longest,)),
-        )
+        yield chain_pass(PlainChains(tables, trees, *steps), width, n_rows)
+
+
+def lay_tables(
+    shapes: Sequence[tuple[int, tuple[int, ...]]], starts: np.ndarray, size: int
+) -> tuple[int, np.ndarray, int]:
+    """From each factor's keys and sizes: the rows' width, `PlainChains.tables`, and the number of rows."""
+    unit = 4 if size <= 20 else 8 if size <= 64 else 32
+    width, n_rows, tables = int(-(-size // unit) * unit), FIRST_ROW, []
+    for (n_keys, sizes), start in zip(shapes, starts, strict=False):
+        if height := {(size,): 1, (size, size): 2 * width}.get(sizes, 0):
+            tables.append((start, n_keys, n_rows, len(sizes), size))
+            n_rows += n_keys * height
+    return width, np.array(tables), n_rows
+
+
+def chain_pass(chains: PlainChains, width: int, n_rows: int) -> ChainPass:
+    longest = int(np.diff(chains.step_starts).max())
+    rows = (n_rows + n_rows + longest + 2 * BATCH + 8) * width
+    return ChainPass(_pass_chains(width), chains, ((rows,), (n_rows,), (longest,)), width)
 
 
 @kernel

@@ -17,6 +17,7 @@ from inference.summing.buckets import pass_buckets
 from inference.summing.chains import chain_passes
 from inference.summing.doubles import COUNTS, DRAW, MARGINALS, MOST_PROBABLE, TOTALS
 from inference.summing.elimination import depth_of, eliminate
+from inference.summing.viterbi import trace_paths
 
 type Tables = Sequence[Any]
 
@@ -153,7 +154,10 @@ class Forest:
             inputs = [task, logs, *layout, *results]
             return call(kernel, inputs, [*results, *work], {len(inputs) - 3 + i: i for i in range(3)})[:3]
 
-        for each in self._chains if wanted != MOST_PROBABLE else ():
+        for each in self._chains:
+            if wanted == MOST_PROBABLE:
+                trace_paths(each, logs, results[0], results[2])
+                continue
             results = run(
                 each.kernel, each.chains, [_Space(shape, np.dtype(float)) for shape in each.work_shapes]
             )

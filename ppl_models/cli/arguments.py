@@ -10,7 +10,7 @@ CORPORA = "state-of-the-union", "bars"
 METHODS = "gibbs, svi, nuts, em, variational_em, cvb0, laplace or exact"
 
 _MODEL = (
-    "any model of the zoo, such as lda, hdp, author-topic, naive-bayes or network; or a network's file, "
+    "any model of the zoo, such as lda, hdp, author-topic, naive-bayes, hmm or network; or a network's file, "
     f"or {', '.join(NETWORKS)}"
 )
 _DATA = f"a table; a folder or file of texts or counts; or {' or '.join(CORPORA)}"
@@ -58,7 +58,7 @@ def _fit(command: ArgumentParser) -> None:
     add("-o", "--out", required=True, metavar="FIT.nc", help="where to save the fit")
     add("--checkpoint", metavar="FOLDER", help="save progress here; the same command resumes from it")
     add("--method", help=f"{METHODS}; by default the model's own")
-    add("-k", type=int, metavar="N", help="how many topics, components or clusters")
+    add("-k", type=int, metavar="N", help="how many topics, components, clusters or states")
     _learning(command)
 
 
@@ -68,7 +68,7 @@ def _compare(command: ArgumentParser) -> None:
     add("model", metavar="MODEL", help=_MODEL)
     add("data", metavar="DATA", help=_DATA)
     add("--methods", type=_words, metavar="A,B", help=f"any of {METHODS}")
-    add("-k", type=_counts, metavar="N,N", help="numbers of topics, components or clusters")
+    add("-k", type=_counts, metavar="N,N", help="numbers of topics, components, clusters or states")
     add("--score", choices=("held_out", "loo"), help="held_out by default")
     add("--held-out", type=float, metavar="SHARE", help="of the documents or rows (0.2)")
     add("--repeats", type=int, metavar="N", help="runs of each, for the spread over seeds (1)")
@@ -119,6 +119,8 @@ def _learning(command: ArgumentParser) -> None:
     add("--labels", metavar="COLUMN", help="the classes; 'folder' for a folder of folders")
     add("--kind", **_repeated("COLUMN=KIND", "such as categorical, count, gaussian, time or text"))
     add("--edge", nargs=2, **_repeated(("PARENT", "CHILD"), "of 'network', which otherwise searches"))
+    add("--by", metavar="COLUMN", help="the sequence that each row is in, for hmm")
+    add("--columns", type=_words, metavar="A,B", help="those that hmm observes (all the others)")
     add("--set", **_repeated("NAME=VALUE", "any other option, as in alpha=0.5 or alpha=learn"))
     add = command.add_argument_group("the run").add_argument
     add("--seed", type=int, metavar="N", help="fixes the result")

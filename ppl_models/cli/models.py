@@ -20,7 +20,8 @@ from ppl_models.tables.states import tidy
 
 RUN = "seed", "chains", "workers", "memory"
 TUNING = "warmup", "draws", "tune"
-SIZES = "n_topics", "max_topics", "n_components", "n_classes"
+SIZES = "n_topics", "max_topics", "n_components", "n_classes", "n_states"
+SEQUENCES = "by", "columns"
 SHORT_NAMES = {"mixture": "MixtureOfUnigrams", "network": "BayesNet"}
 BARE_NETWORK = "network", "bayesnet", "bayes-net", "bayes_net"
 
@@ -37,6 +38,8 @@ def prepare(names: Sequence[str], sizes: Sequence[int], options: Namespace) -> T
     found = list(map(_model_named, names))
     if len({model.data_kind for model in found}) > 1:
         raise ValueError(f"{', '.join(names)} are models of different kinds of data.")
+    if found[0].data_kind != "sequences":
+        refuse(options, SEQUENCES, names[0])
     if found[0].data_kind == "nodes":
         return _networks(["network" if name.lower() in BARE_NETWORK else name for name in names], options)
     classes: dict[str, Any] = {_typed_name(model): model for model in found}
@@ -54,6 +57,8 @@ def prepare(names: Sequence[str], sizes: Sequence[int], options: Namespace) -> T
     models = [model for name in classes for model in _models(name, classes[name], sizes, chosen)]
     if found[0].data_kind == "documents":
         return Task(models, sources.corpus(options), {})
+    if found[0].data_kind == "sequences":
+        return Task(models, sources.steps(options), given(options, *SEQUENCES))
     data = (
         sources.corpus(options) if sources.holds_documents(options) else sources.table(options.data, options)
     )

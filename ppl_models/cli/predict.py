@@ -16,8 +16,8 @@ from ppl_models.tables.states import DASHES, DOUBTFUL_GAPS
 
 def run(options: Namespace) -> None:
     fit = zoo.load(options.fit)
-    predict = {"documents": _shares, "features": _classes, "nodes": _states}.get(fit.model.data_kind)
-    if predict is None:
+    kinds = {"documents": _shares, "features": _classes, "nodes": _states, "sequences": _path}
+    if (predict := kinds.get(fit.model.data_kind)) is None:
         raise ValueError(f"{options.fit} holds a fit of a program, which only Python can be given.")
     deliver(predict(fit, options), options)
 
@@ -52,6 +52,18 @@ def _states(fit: Any, options: Namespace) -> pd.DataFrame:
     node = options.node and fit.model.node_named(options.node)
     table = sources.table_of_nodes(options.data, options, fit.model.states)
     return _with_best(fit.predict_proba(table, node), node) if node else fit.impute(table)
+
+
+def _path(fit: Any, options: Namespace) -> pd.DataFrame:
+    """Viterbi's states, beside the smoothed probabilities."""
+    refuse(options, ("rule", "seed", "node"), "a hidden Markov model")
+    emission = fit.training.emission
+    symbols = {emission.columns[0]: emission.symbols} if emission.name == "categorical" else {}
+    steps = sources.steps(options, states=symbols)
+    table = _with_best(fit.states(steps), "state").assign(state=(path := fit.viterbi(steps)).to_numpy())
+    if n_unknown := path.attrs["unknown"]:
+        say(f"{n_unknown:,} of {len(path):,} symbols are not among the fit's, and were taken as gaps.")
+    return table
 
 
 def _with_best(probabilities: pd.DataFrame, name: str) -> pd.DataFrame:

@@ -44,6 +44,12 @@ def table(path: str, options: Namespace, **known: Any) -> pd.DataFrame:
     return (rows.set_index(ids) if ids else rows).drop(columns=set(dropped) - set(ids))
 
 
+def steps(options: Namespace, **known: Any) -> pd.DataFrame:
+    """A table of sequences."""
+    refuse(options, ["format"], "a table of sequences")
+    return table(options.data, options, **known)
+
+
 def table_of_nodes(path: str, options: Namespace, states: Mapping[str, Any]) -> pd.DataFrame:
     # Only a column that is no node can be in doubt, and its name is then the cause.
     rows = table(path, options, states=states, strict="rows")

@@ -44,6 +44,10 @@ class Emission(ABC):
     def arguments(self, values: np.ndarray) -> dict[str, Any]:
         """The program's."""
 
+    def distinct(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Rows of values, and which of them each step has. Steps that are alike may share one."""
+        return values, np.arange(len(values), dtype=np.int32)
+
     @abstractmethod
     def describe(self) -> str: ...
 
@@ -111,6 +115,10 @@ class Symbols(Emission):
 
     def arguments(self, values: np.ndarray) -> dict[str, Any]:
         return self._observed(programs.categorical, values[:, 0], np.int32)
+
+    def distinct(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        gap = len(self.symbols)
+        return np.append(np.arange(gap), np.nan)[:, None], np.fmin(values[:, 0], gap).astype(np.int32)
 
     def describe(self) -> str:
         are_numbers = self.symbols.dtype.kind in "iuf"

@@ -12,7 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from inference.base import require_count, require_room
-from inference.prediction import FittedProgram, simulator
+from inference.prediction import simulator
 from inference.reading import Problem
 from inference.results import group_variables
 from inference.running import Method
@@ -182,20 +182,18 @@ class HMMFit(Fit):
     def saved_groups(self) -> dict[str, xr.Dataset]:
         return {GROUP: self.training.to_dataset(asdict(self.model))}
 
-    def decoder_of(self, sequences: Sequences) -> Decoder:
-        """For sequences that have been read."""
-        if sequences is self.training:
-            return self._own
-        return Decoder(sequences, FittedProgram(self.model.problem(sequences), self.draws))
-
     def _decoder(self, sequences: Any, by: Any) -> Decoder:
         if sequences is None and by is not None:
             raise TypeError("by was given without the sequences that it is about.")
-        return self._own if sequences is None else self.decoder_of(self.training.like(sequences, by))
+        return (
+            self._own
+            if sequences is None
+            else Decoder(self.training.like(sequences, by), self.model.n_states)
+        )
 
     @cached_property
     def _own(self) -> Decoder:
-        return Decoder(self.training, self.fitted)
+        return Decoder(self.training, self.model.n_states)
 
     @cached_property
     def _means(self) -> Arrays:

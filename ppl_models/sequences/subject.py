@@ -11,6 +11,7 @@ from inference.reading import Problem
 from inference.running import Method
 from inference.structure import Arrays
 from ppl_models.protocol.subject import ByDraw, Request, Subject
+from ppl_models.sequences.decoding import Decoder
 from ppl_models.sequences.emissions import Measurements, Symbols
 from ppl_models.sequences.sequences import Sequences
 
@@ -94,7 +95,7 @@ class SequenceSubject(Subject):
         return self.model.problem(self.train)
 
     def log_likelihood(self, fit: Any, held_out: bool) -> ByDraw:
-        decoder = fit.decoder_of(self.test if held_out else fit.training)
+        decoder = Decoder(self.test if held_out else self.train, self.model.n_states)
 
         def of_draw(values: Arrays) -> np.ndarray:
             return self._by_unit(decoder.log_likelihoods(values))

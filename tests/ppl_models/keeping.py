@@ -19,6 +19,7 @@ QUESTIONS = {
     ],
     "nodes": lambda fit: [fit.table("wet"), fit.query(["rain"], {"wet": "yes"})["rain"]],
     "features": lambda fit: [fit.predict_proba(fit.training.source), fit.class_weights],
+    "sequences": lambda fit: [fit.summary(), fit.emissions, fit.states(), fit.viterbi(), fit.score()],
     "arguments": lambda fit: [fit.summary()],
 }
 

@@ -13,6 +13,12 @@ def readings(fit):
             tables = {"topics": fit.topics, "doc_topics": fit.doc_topics}
         case "documents":
             tables = {"topics": fit.topics, "transform": fit.transform(["The CAFÉ match"])}
+        case "sequences":
+            tables = {
+                "transitions": fit.table("transitions"),
+                "emissions": fit.emissions,
+                "states": fit.states(),
+            }
         case _:
             tables = {"summary": fit.summary()}
     return {
