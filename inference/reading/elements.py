@@ -1,25 +1,23 @@
 """Evaluate some elements of an expression at every value of the hidden elements that they read.
 
-A *place* has an array of coordinates for each axis of an expression. It is followed back through the graph, so
-`topic_words[z][word]` ends as entries of `topic_words`, and the array of tokens by words is never made.
+A *place* has an array of coordinates for each axis of an expression. It is followed back through the graph,
+so `topic_words[z][word]` ends as entries of `topic_words`, and the array of tokens by words is never made.
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial, reduce
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.lax import GatherScatterMode
-from numpyro import distributions as dist
+from jax.scipy.linalg import solve_triangular
 
 from inference.reading.expressions import Expression, data_behind
 from inference.reading.formulas import Blockwise, Elementwise, Node, Reduce, Take, Value, shape_of
 from inference.reading.jaxprs import expressions
-from inference.reading.lookups import whole_numbers
+from inference.reading.lookups import asks_to_clip, whole_numbers
 from inference.reading.movements import MOVEMENTS, Place, broadcast_to, pieces
 from inference.reading.primitives import ELEMENTWISE, REDUCTIONS
 from inference.structure.broadcast import compact
@@ -30,8 +28,12 @@ MOST_JOINT_VALUES = 2**16
 MOST_ENTRIES = 2**28
 MOST_KNOWN_ENTRIES = 2**20
 """A larger table of known numbers waits until the elements that are alike have been joined."""
+MOST_UNROLLED = 4
 MOST_DEPTH, MOST_PIECES = 100, 16
 """Past these, what no hidden site enters is computed whole."""
+
+type Block = tuple[Place, int, int]
+"""Of an input that is used in blocks: the place along its other axes, its block's first axis, and how many."""
 
 SELECT, MULTIPLY = Elementwise(jax.lax.select_n_p), Elementwise(jax.lax.mul_p, (("out_dtype", None),))
 
@@ -47,7 +49,19 @@ class Split(Exception):
 @jax.jit
 def whole_normal(value: Any, loc: Any, scale_tril: Any) -> Any:
     """As one operation, each covariance is solved for once, and not once for each element."""
-    return dist.MultivariateNormal(loc, scale_tril=scale_tril, validate_args=False).log_prob(value)
+    deviation, size = value - loc, scale_tril.shape[-1]
+    if math.prod(scale_tril.shape[:-2]) >= math.prod(deviation.shape[:-1]):
+        standard = jnp.vectorize(partial(solve_triangular, lower=True), signature="(i,i),(i)->(i)")(
+            scale_tril, deviation
+        )
+    else:
+        inverse = solve_triangular(scale_tril, jnp.broadcast_to(jnp.eye(size), scale_tril.shape), lower=True)
+        if size <= MOST_UNROLLED:
+            standard = sum(inverse[..., j] * deviation[..., j, None] for j in range(size))
+        else:
+            standard = jnp.einsum("...ij,...j->...i", inverse, deviation)
+    log_volume = jnp.log(jnp.diagonal(scale_tril, 0, -2, -1)).sum(-1) + size * math.log(2 * math.pi) / 2
+    return -jnp.square(standard).sum(-1) / 2 - log_volume
 
 
 class HiddenSites:
@@ -57,12 +71,15 @@ class HiddenSites:
 
 
 class ElementReader:
-    """Attributes:
-    slots: For each hidden element that an element reads: its number, and its values along their axis.
+    """Reads the same elements of any number of expressions.
+
+    Attributes:
+        slots: For each hidden element that an element reads: its number, and its values along their axis.
     """
 
-    def __init__(self, hidden: HiddenSites, size: int) -> None:
-        self._hidden, self._size = hidden, size
+    def __init__(self, hidden: HiddenSites, size: int, unguarded: Collection[Expression] = ()) -> None:
+        """An index may be out of range under a `where`, but one that uses the `unguarded` does not count."""
+        self._hidden, self._size, self._unguarded = hidden, size, unguarded
         self.slots: list[tuple[np.ndarray, np.ndarray]] = []
         self._n_axes, self._depth, self._n_guards = 1, 0, 0
         self._done: dict[tuple[Any, ...], tuple[Place, Value]] = {}
@@ -73,9 +90,10 @@ class ElementReader:
 
     def at(self, node: Expression, place: Place) -> Value:
         if (key := (node, *map(id, place))) not in self._done:
-            self._depth += 1
+            outside = self._depth, self._n_guards
+            self._depth, self._n_guards = self._depth + 1, self._n_guards * (node not in self._unguarded)
             self._done[key] = place, self._read(node, place)
-            self._depth -= 1
+            self._depth, self._n_guards = outside
         return self._done[key][1]
 
     def _read(self, node: Expression, place: Place) -> Value:
@@ -135,7 +153,7 @@ class ElementReader:
         n_starts = source.shape[axis] - node.params["slice_sizes"][axis] + 1
         if start.min() >= 0 and start.max() < n_starts:
             return start
-        if not self._n_guards and node.params.get("mode") is not GatherScatterMode.CLIP:
+        if not self._n_guards and not asks_to_clip(node):
             name = ", ".join([*sorted(index.sites), *data_behind([index])]) or "An index"
             rows = min(source.sites, default=source.name or "an array")
             whole_numbers(start, n_starts, f"{name!r}, which numbers the rows of {rows!r},")
@@ -150,14 +168,8 @@ class ElementReader:
                 return self.at(*cases[int(chosen.flat[0])])
             if chosen.size == chosen.shape[-1] and any(self._is_hidden(case) for case, _ in cases):
                 raise Split(chosen.ravel())
-        with self._guarded():
-            return applied(SELECT, chosen, *(self.at(*case) for case in cases))
-
-    @contextmanager
-    def _guarded(self) -> Iterator[None]:
         self._n_guards += 1
-        yield
-        self._n_guards -= 1
+        return applied(SELECT, chosen, *(self.at(*case) for case in cases))
 
     def _pieced(self, node: Expression, place: Place) -> Value:
         which, cases = pieces(node, place)
@@ -198,15 +210,14 @@ class ElementReader:
         return self._reduced("sum", applied(MULTIPLY, *factors), summed)
 
     def _blocks(
-        self, node: Expression, function: Callable[..., Any], ranks: list[int], batch: Place, picks: Place
+        self, node: Expression, function: Callable[..., Any], blocks: list[Block], picks: Place
     ) -> Value:
-        """`ranks` says how many last axes of each input are its block."""
         cores, inputs = [], []
-        for source, rank in zip(node.inputs, ranks, strict=True):
-            outer = source.shape[: len(source.shape) - rank]
-            axes = [self.new_axis(size) for size in source.shape[len(outer) :]]
+        for source, (outer, first, rank) in zip(node.inputs, blocks, strict=True):
+            axes = [self.new_axis(size) for size in source.shape[first : first + rank]]
+            outer = broadcast_to(outer, source.shape[:first] + source.shape[first + rank :])
             cores.append(tuple((-each.ndim, len(each)) for each in axes))
-            inputs.append(self.at(source, (*broadcast_to(batch, outer), *axes)))
+            inputs.append(self.at(source, (*outer[:first], *axes, *outer[first:])))
         name = node.operation, node.params.get("name") or repr(node.params), node.output
         return applied(Blockwise(name, tuple(cores), function), *inputs, *picks)
 
@@ -216,18 +227,24 @@ class ElementReader:
             spread = (jnp.broadcast_to(each, batch + each.shape[-2:]) for each in matrices)
             return node.equation.primitive.bind(*spread, **node.params)
 
-        return self._blocks(node, function, [2] * len(node.inputs), place[:-2], place[-2:])
+        return self._blocks(node, function, [(place[:-2], len(place) - 2, 2)] * len(node.inputs), place[-2:])
 
-    def _along_last_axis(self, node: Expression, place: Place) -> Value:
-        axis = node.params["axis"] if "axis" in node.params else node.params["axes"][0]
-        if axis != len(node.inputs[0].shape) - 1:
-            raise Tangled(f"it goes through `{node.operation}` along another axis than the last")
+    def _along_an_axis(self, node: Expression, place: Place) -> Value:
+        is_kept = "axis" in node.params
+        axis = node.params["axis"] if is_kept else node.params["axes"][0]
 
         def function(x: Any) -> Any:
-            last = {"axis": x.ndim - 1} if "axis" in node.params else {"axes": (x.ndim - 1,)}
+            last = {"axis": x.ndim - 1} if is_kept else {"axes": (x.ndim - 1,)}
             return node.equation.primitive.bind(x, **node.params | last)
 
-        return self._blocks(node, function, [1], place[:axis], place[axis:])
+        others = place[:axis] + place[axis + is_kept :]
+        return self._blocks(node, function, [(others, axis, 1)], place[axis : axis + is_kept])
+
+    def _normal(self, node: Expression, place: Place) -> Value:
+        blocks = [
+            (place, len(each.shape) - rank, rank) for each, rank in zip(node.inputs, (1, 1, 2), strict=True)
+        ]
+        return self._blocks(node, whole_normal, blocks, ())
 
 
 RULES: dict[str, Callable[[ElementReader, Expression, Place], Value]] = {
@@ -235,14 +252,12 @@ RULES: dict[str, Callable[[ElementReader, Expression, Place], Value]] = {
     **dict.fromkeys(("custom_jvp_call", "custom_vjp_call"), ElementReader._call),
     **dict.fromkeys(REDUCTIONS, ElementReader._reduction),
     **dict.fromkeys(("cholesky", "triangular_solve"), ElementReader._of_matrices),
-    **dict.fromkeys(
-        ("cumsum", "cumprod", "cumlogsumexp", "argmax", "argmin"), ElementReader._along_last_axis
-    ),
+    **dict.fromkeys(("cumsum", "cumprod", "cumlogsumexp", "argmax", "argmin"), ElementReader._along_an_axis),
     "dot_general": ElementReader._product,
     "cond": ElementReader._branch,
     "carried": lambda reader, node, place: reader.at(node.data.shifted, place),
     "iota": lambda reader, node, place: place[node.params["dimension"]].astype(node.params["dtype"]),
-    "jit": lambda reader, node, place: reader._blocks(node, whole_normal, [1, 1, 2], place, ()),
+    "jit": ElementReader._normal,
 }
 FOLLOWED = "concatenate", "stack", "pad", "iota", "custom_jvp_call"
 """The rules that serve even where no hidden site is read."""

@@ -16,11 +16,13 @@ from scipy import sparse
 
 from inference.reading.conjugacy import family_of_prior
 from inference.reading.elements import MOST_ENTRIES, ElementReader, HiddenSites, Split, Tangled
-from inference.reading.expressions import evaluated
+from inference.reading.expressions import Expression, evaluated
 from inference.reading.formulas import Elementwise, Tape, joined
 from inference.reading.gaussian_tables import gaussian_tables
 from inference.reading.links import PRIORS_OF, links_of
+from inference.reading.lookups import check_indices
 from inference.reading.numpyro_density import CONTINUOUS, NumPyroDensity
+from inference.reading.summands import Summand, summands
 from inference.reading.terms import TracedSite, trace_terms
 from inference.structure.factors import Conjugate, Factor, FactorGraph, Standardised, Term, Values
 from inference.structure.floors import ZERO
@@ -58,6 +60,10 @@ def read_factors(density: NumPyroDensity) -> FactorGraph:
         if hidden.sites.keys().isdisjoint(site.log_density.sites)
     }
     pieces, tangled = _pieces_by_site(sites, hidden, priors)
+    checked: set[Expression] = set()
+    for site in (site for name, site in sites.items() if name not in pieces and not site.weight):
+        for argument in site.arguments:
+            check_indices(argument, checked)
     for name, site in sites.items():
         others = site.log_density.sites - {name}
         if name in pieces and site.drawn_from:
@@ -140,33 +146,42 @@ def _pieces_by_site(
             except (Tangled, RecursionError) as error:
                 reason = error if isinstance(error, Tangled) else "it follows from too long a chain of steps"
                 tangled |= dict.fromkeys(reads[name], f"in the density of {name!r}, {reason}")
-    while caught := [name for name in pieces if not tangled.keys().isdisjoint(reads[name])]:
-        for name in caught:
-            del pieces[name]
+    left = [name for name in sites if reads[name]]
+    while caught := {name for name in left if not tangled.keys().isdisjoint(reads[name])}:
+        for name in (name for name in left if name in caught):
+            pieces.pop(name, None)
             cause = min(each for each in reads[name] if each in tangled)
             tangled = dict.fromkeys(reads[name], f"{name!r} reads it together with {cause!r}") | tangled
+        left = [name for name in left if name not in caught]
     return pieces, {name: tangled[name] for name in hidden.sites if name in tangled}
 
 
 def _pieces(site: TracedSite, hidden: HiddenSites, priors: Mapping[str, type]) -> Iterator[_Piece]:
-    shape = site.layout.element_shape
-    is_masked = site.weight is not None and not site.weight.sites
-    kept = np.broadcast_to(site.weight.constant != 0, shape) if site.weight and is_masked else np.ones(shape)
-    pending = [np.flatnonzero(kept)]
-    while pending:
-        if len(elements := pending.pop()):
-            try:
-                yield _piece(site, elements, hidden, priors)
-            except Split as split:
-                order = np.argsort(groups := split.args[0], kind="stable")
-                pending += np.split(elements[order], np.flatnonzero(np.diff(groups[order])) + 1)[::-1]
+    kept = site.weight.constant != 0 if site.weight and not site.weight.sites else True
+    is_sum = site.layout.role == "factor" and not site.layout.element_shape and not site.weight
+    for summand in summands(site.log_density, hidden.sites) if is_sum else [Summand(site.log_density)]:
+        pending = [np.flatnonzero(np.broadcast_to(kept, summand.terms.shape))]
+        while pending:
+            if len(elements := pending.pop()):
+                try:
+                    piece = _piece(site, summand, elements, hidden, priors)
+                    yield replace(piece, elements=elements * 0) if is_sum else piece
+                except Split as split:
+                    order = np.argsort(groups := split.args[0], kind="stable")
+                    pending += np.split(elements[order], np.flatnonzero(np.diff(groups[order])) + 1)[::-1]
 
 
-def _piece(site: TracedSite, elements: np.ndarray, hidden: HiddenSites, priors: Mapping[str, type]) -> _Piece:
-    layout, reader = site.layout, ElementReader(hidden, len(elements))
-    place = np.unravel_index(elements, layout.element_shape) if layout.element_shape else ()
+def _piece(
+    site: TracedSite, summand: Summand, elements: np.ndarray, hidden: HiddenSites, priors: Mapping[str, type]
+) -> _Piece:
+    is_guarded = site.weight and site.weight.sites
+    layout, reader = (
+        site.layout,
+        ElementReader(hidden, len(elements), () if is_guarded else {*site.arguments}),
+    )
+    place = np.unravel_index(elements, summand.terms.shape) if summand.terms.shape else ()
     own = reader.at(site.value, place) if layout.role == "hidden" else np.array(0)
-    table, draw = reader.at(site.log_density, place), site.drawn_from
+    table, draw = summand.at(reader, place), site.drawn_from
     links, also_reads = links_of(draw, reader, place, priors) if draw else ([], frozenset())
     lengths = np.broadcast_shapes(table.shape, own.shape, (1,))[:-1]
     slots = [

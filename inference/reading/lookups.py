@@ -118,6 +118,11 @@ def _flat(place: Place, source: Expression) -> Known:
     return Known(np.asarray(flat), ", ".join(each.name for each in checked if each.name) or None)
 
 
+def asks_to_clip(node: Expression) -> bool:
+    """One plain index under `vmap` or `scan` also becomes a gather that clips, but its indices are unique."""
+    return node.params.get("mode") is GatherScatterMode.CLIP and not node.params["unique_indices"]
+
+
 def check_indices(expression: Expression, seen: set[Expression]) -> None:
     """Check the indices that data give in any expression, unless it clips them or guards by `where`."""
     pending = [expression]
@@ -126,11 +131,7 @@ def check_indices(expression: Expression, seen: set[Expression]) -> None:
             continue
         seen.add(node)
         pending += node.inputs
-        if (
-            node.operation != "gather"
-            or node.inputs[1].sites
-            or node.params["mode"] is GatherScatterMode.CLIP
-        ):
+        if node.operation != "gather" or node.inputs[1].sites or asks_to_clip(node):
             continue
         source, indices = node.inputs
         for i, axis in enumerate(node.params["dimension_numbers"].start_index_map):
@@ -177,7 +178,7 @@ def _start(node: Expression, index: Expression, place: Place, axis: int) -> Any:
     """Where a gather or a dynamic slice begins along an axis of what it indexes."""
     source, length = node.inputs[0], node.params["slice_sizes"][axis]
     start, n_starts = index_at(index, place, source.shape[axis]), source.shape[axis] - length + 1
-    if node.params.get("mode") is GatherScatterMode.CLIP and isinstance(start, Known):
+    if asks_to_clip(node) and isinstance(start, Known):
         return Known(data_at(*locate(index, place)).clip(0, n_starts - 1), start.name)
     return in_range(start, n_starts, source)
 

@@ -142,7 +142,7 @@ def support_of(site: dict[str, Any]) -> Any:
 def _term(site: dict[str, Any], layout: SiteLayout) -> Any:
     if layout.role == "deterministic":
         return site["value"]
-    base, value = layers_of(site["fn"])[-1], site["value"]
+    base, value = layers_of(site["fn"])[-1], jnp.asarray(site["value"])
     log_density = base.log_prob(value)
     if layout.role in ("unknown", "hidden"):
         # An improper prior says nothing of its constraint but through its support.

@@ -25,10 +25,14 @@ DERIVED = dist.Beta, dist.InverseGamma, dist.InverseWishart
 
 @dataclass(frozen=True, eq=False)
 class TracedSite:
-    """Attributes:
-    log_density: Of each element.
-    weight: Its scale, and zero where it is masked. None if it has neither.
-    support: NumPyro's constraint as a tree, and the expressions that are its leaves.
+    """A site in expressions.
+
+    Attributes:
+        log_density: Of each element.
+        weight: Its scale, and zero where it is masked. None if it has neither.
+        parameters: Those that conjugacy or centring may need, by name.
+        arguments: All the arrays that its distribution holds.
+        support: NumPyro's constraint as a tree, and the expressions that are its leaves.
     """
 
     layout: SiteLayout
@@ -37,6 +41,7 @@ class TracedSite:
     weight: Expression | None
     value: Expression
     parameters: dict[str, Expression]
+    arguments: list[Expression]
     support: tuple[Any, list[Expression]]
     one: Expression
 
@@ -69,7 +74,15 @@ def trace_terms(density: NumPyroDensity) -> tuple[dict[str, TracedSite], dict[st
             log_density = weighted(_log_density(base, message["value"], layout), weight) if base else 0.0
             given = {key: getattr(base, key) for key in PARAMETERS if _has(base, key)}
             shape = layout.element_shape if base else ()
-            found[name] = jnp.broadcast_to(log_density, shape), weight, message["value"], given, leaves
+            arguments = [each for each in jax.tree.leaves(base) if isinstance(each, jax.core.Tracer)]
+            found[name] = (
+                jnp.broadcast_to(log_density, shape),
+                weight,
+                message["value"],
+                given,
+                arguments,
+                leaves,
+            )
         derived = {name: messages[name]["value"] for name in density.named("deterministic")}
         return {"sites": found, "one": 1.0, "derived": derived}
 
@@ -93,6 +106,7 @@ def _has(base: Any, parameter: str) -> bool:
 
 def _log_density(base: Any, value: Any, layout: SiteLayout) -> Any:
     """An unknown's value is checked against its support only where that can move."""
+    value = jnp.asarray(value)
     if type(base) is dist.MultivariateNormal:
         return whole_normal(jnp.asarray(value, float), base.loc, base.scale_tril)
     unchecked = copy(base)

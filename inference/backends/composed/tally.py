@@ -12,10 +12,11 @@ from inference.backends.composed.evidence import sparse_evidence
 from inference.backends.composed.moments import by_moments, has_moments
 from inference.base.compiled import in_place
 from inference.base.foreign import call_kernel
+from inference.structure.broadcast import compact
 from inference.structure.factors import Conjugate, Factor, FactorGraph, Values
+from inference.summing.logistic_normal import logistic_normals
 
 MOST_DENSE_LINKS = 2**10
-STIRLING_FROM = 8
 MOST_DENSE_EVIDENCE = 2**10
 
 
@@ -89,17 +90,21 @@ class CollapsedDensity:
         ]
         self._terms = [each for each in self._terms if each not in reduced]
         self._reduced = [by_moments(graph, each.site, (held or {})[each.site]) for each in reduced]
-        self._factors = [
-            (each, tally.counts(each).T) for each in graph.factors if matters(each.reads) and _adds(each)
-        ]
+        factors, shares = [f for f in graph.factors if matters(f.reads) and _adds(f)], logistic_normals(graph)
+        self._factors = [(each, tally.counts(each).T) for each in factors if each not in shares]
+        self._shares = [(shares[each], tally.counts(each)) for each in factors if each in shares]
         self._tables = [(t, tally.cells(name)) for name, t in graph.conjugates.items() if matters(t.reads)]
 
     def __call__(self, values: Values) -> Any:
         parts = [term.formula(values, jnp).sum() for term in self._terms]
         parts += [density(values) for density in self._reduced]
+        parts += [each.log_likelihood(values, counts, jnp) for each, counts in self._shares]
         for factor, counts in self._factors:
             parts.append(jnp.sum(counts * jnp.where(counts > 0, factor.unlinked(values, jnp).T, 0)))
-        parts += [log_evidence(table, table.prior(values, jnp), cells).sum() for table, cells in self._tables]
+        parts += [
+            log_evidence(table, table.prior(values, jnp if table.reads else np), cells).sum()
+            for table, cells in self._tables
+        ]
         return sum(parts, jnp.zeros(()))
 
 
@@ -111,8 +116,9 @@ def log_evidence(table: Conjugate, prior: Any, cells: Any) -> Any:
             log_rising(shape, total) - shape * jnp.log1p(exposure / rate) - total * jnp.log(rate + exposure)
         )
     if math.prod(table.shape) > MOST_DENSE_EVIDENCE:
-        rows = (jnp.broadcast_to(each, table.shape).reshape(-1, table.shape[-1]) for each in (prior, cells))
-        return sparse_evidence(*rows).reshape(table.shape[:-1])
+        prior, cells = (each.reshape(-1, table.shape[-1]) for each in (prior, cells))
+        is_shared = isinstance(prior, np.ndarray) and len(compact(prior)) == 1
+        return sparse_evidence(prior[:1] if is_shared else prior, cells).reshape(table.shape[:-1])
     return log_rising(prior, cells).sum(-1) - log_rising(prior.sum(-1), cells.sum(-1))
 
 
@@ -123,11 +129,17 @@ def log_rising(start: Any, steps: Any) -> Any:
     """
 
     def correction(x: Any) -> Any:
-        t = 1 / (x * x)
+        t = (1 / x) ** 2
         return (1 / 12 - t * (1 / 360 - t * (1 / 1260 - t / 1680))) / x
 
-    far = start + STIRLING_FROM
-    skipped = math.prod(1 + steps / (start + i) for i in range(STIRLING_FROM))
+    def eight_factors(x: Any) -> Any:
+        """x (x + 1) ... (x + 7), from the ends inwards."""
+        ends = x * (x + 7)
+        return ends * (ends + 6) * (ends + 10) * (ends + 12)
+
+    far = start + 8
+    near = jnp.minimum(start, 1e30)
+    skipped = eight_factors(near + steps) / eight_factors(near)
     leading = (far - 0.5) * jnp.log1p(steps / far) - steps + steps * jnp.log(far + steps)
     return leading + correction(far + steps) - correction(far) - jnp.log(skipped)
 
