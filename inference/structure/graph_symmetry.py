@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
@@ -119,6 +120,7 @@ def _of_graph(graph: FactorGraph, density: JointDensity) -> _Trial:
     unknowns: dict[str | int, frozenset[str]] = {
         name: frozenset(leaders.get(each, each) for each in term.reads) for name, term in terms.items()
     }
+    unknowns |= {name: unknowns.get(name, frozenset()) | {name} for name in values}
     unknowns |= {place: each.reads.union(columns[each]) for place, each in factors.items()}
     unknowns |= {name: term.reads | {name} for name, term in graph.derived.items()}
 
@@ -129,7 +131,13 @@ def _of_graph(graph: FactorGraph, density: JointDensity) -> _Trial:
         if part in derived:
             return graph.derived[part].formula(at, np)
         own = [Move(name, VALUES) for name in tangled if Move(leaders[name], VALUES) in moves]
-        return np.sum(terms[part].formula(at | moved(tangled, own, order), np))
+        log_density = (
+            np.sum(terms[part].formula(at | moved(tangled, own, order), np)) if part in terms else 0.0
+        )
+        if part not in at:
+            return np.asarray(log_density)
+        with jax.enable_x64():
+            return np.array([log_density, *_against(graph.supports[part](at), at[part])])
 
     @cache
     def unmoved(part: str | int) -> np.ndarray:
@@ -155,6 +163,13 @@ def _of_graph(graph: FactorGraph, density: JointDensity) -> _Trial:
         return {repr(part): frozenset([str(part)]) if part in derived else unknowns[part] for part in parts}
 
     return _Trial(values | derived, leaders, graph.inputs, changed)
+
+
+def _against(support: Any, value: np.ndarray) -> list[float]:
+    """Sums that change if a value leaves its support, or parts from its own bounds. A term shows neither."""
+    n_inside = float(np.sum(np.asarray(support(value))))
+    bounds = (np.nan_to_num(np.asarray(each, float), posinf=0, neginf=0) for each in jax.tree.leaves(support))
+    return [n_inside, *(float(np.sum(value * each)) for each in bounds if each.ndim)]
 
 
 def _is_close(first: np.ndarray, second: np.ndarray) -> bool:

@@ -179,6 +179,8 @@ def test_what_moves_with_the_labels_of_any_program():
     assert found(switch, y=POINTS.reshape(-1, 2)) == [([("mean", 0), ("raw", 1), ("share", VALUES)], [0, 0])]
     free = dist.Normal(np.array([0.0, 0, 5]))
     assert found(mixed, y=POINTS, prior=free) == [([("mean", 0), ("weights", 0)], [0, 0, 2])]
+    bounded = dist.Uniform(0.0, np.array([10.0, 10.5, 10.0]))
+    assert found(mixed, y=POINTS, prior=bounded) == [([("mean", 0), ("weights", 0)], [0, 1, 0])]
     assert not found(mixed, y=POINTS, prior=dist.ImproperUniform(dist.constraints.ordered_vector, (), (3,)))
 
 
