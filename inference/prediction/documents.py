@@ -17,13 +17,17 @@ from inference.prediction.folding import fold_in
 from inference.prediction.importance import N_PARTICLES, ImportanceSampler
 from inference.prediction.left_to_right import document_log_likelihood
 from inference.prediction.local import Local
+from inference.prediction.logistic_shares import sample_shares
 from inference.prediction.mixing import Cluster, Counts, Mixing
-from inference.prediction.token_program import Choice, TokenProgram
+from inference.prediction.token_program import STAND_INS, TokenProgram
+from inference.prediction.token_rows import Choice
 from inference.prediction.units import Units
 from inference.structure.families import DIRICHLET
 from inference.structure.graph import Arrays, UnsupportedProgram
+from inference.summing.logistic_normal import LogisticNormal
 
 FILTER_PARTICLES = 100
+MOST_WEIGHED_TOPICS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +36,13 @@ class Documents:
 
     Attributes:
         local: The continuous unknowns that are the documents' own, each with its axis of documents.
+        with_background: If not, the topics leave out any background words, as they are shown.
     """
 
     program: TokenProgram
     counts: Counts
     local: dict[str, int]
+    with_background: bool = True
 
     def given(self, values: Arrays, scored: bool = False) -> Mixing:
         """With values of all the continuous unknowns, the documents' own included."""
@@ -61,7 +67,7 @@ class Documents:
         under `prior_weight` times their prior, and tempered by `power`.
         """
         if self.needs_sampling:
-            return self._by_importance(values, rng)
+            return (None if particles else self._by_gibbs(values, rng)) or self._by_importance(values, rng)
 
         def within(choice: Choice, cluster: Cluster, is_weighed: bool) -> tuple[np.ndarray, Any]:
             if not self.has_dirichlet_shares:
@@ -203,7 +209,9 @@ class Documents:
         program, top = self.program, self.program.cluster
         clusters, logs = [], []
         for choice in [{top.name: value} for value in range(top.n_values)] if top else [{}]:
-            cluster = Cluster(np.empty(0), *program.topics(values, choice), np.ones(program.n_docs))
+            cluster = Cluster(
+                np.empty(0), *program.topics(values, choice, self.with_background), np.ones(program.n_docs)
+            )
             shares, log_likelihood = within(choice, cluster, scored or bool(top))
             clusters.append(replace(cluster, shares=shares))
             logs.append(log_likelihood)
@@ -215,6 +223,26 @@ class Documents:
             replace(each, weight=p) for each, p in zip(clusters, special.softmax(joint, axis=0), strict=True)
         ]
         return Mixing(weighed, False, special.logsumexp(joint, axis=0))
+
+    def _by_gibbs(self, values: Arrays, rng: np.random.Generator) -> Mixing | None:
+        """For logistic-normal shares of so many topics that importance weights would be too uneven."""
+        program = self.program
+        if not program.topic or program.is_mixture or program.cluster or program.choices or program.document:
+            return None
+        if len(self.local) > 1 or program.n_topics <= MOST_WEIGHED_TOPICS:
+            return None
+        graph = program.problem.factors
+        shape = LogisticNormal.find(graph, *self.local)
+        if not shape or shape.factor.sites != (program.topic.name,):
+            return None
+        doc = shape.factor.origin[:, 1] // STAND_INS
+        if np.any(shape.unit[shape.factor.key] != doc):
+            return None
+        loc, precision = shape.prior(program.shaped(values, {}, graph.gaussians[shape.site].reads), np)
+        cluster = Cluster(np.empty(0), *program.topics(values, {}), np.ones(program.n_docs))
+        sample = partial(sample_shares, precision=precision, shape=shape, rng=rng)
+        shares = cluster.by_group(sample, self.counts, np.broadcast_to(loc, (program.n_docs, loc.shape[1])))
+        return Mixing([replace(cluster, shares=shares)])
 
     def _by_importance(self, values: Arrays, rng: np.random.Generator) -> Mixing:
         """The general route, for shares that are any function of the documents' own unknowns."""

@@ -3,20 +3,16 @@
 It is read on two stand-in tokens of each document, so the cost follows the documents and not their text.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import suppress
-from functools import cached_property
-from typing import Any
+import math
+from collections.abc import Collection, Iterator, Mapping
+from itertools import product
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from numpyro import distributions as dist
-from scipy import special
 
 from inference.base.checks import require_room
+from inference.prediction.token_rows import BERNOULLI, Choice, CoinRows, LinkedRows, TableRows
 from inference.reading.expressions import Expression, data_behind
-from inference.reading.lookups import CELL, FIRST, Known, NotALookup, Pick, broadcast_place, locate
 from inference.reading.problem import Problem
 from inference.reading.tracing import Site
 from inference.structure.broadcast import compact
@@ -27,13 +23,14 @@ from inference.summing.distinct import distinct_rows
 CATEGORICAL = dist.CategoricalProbs, dist.CategoricalLogits
 STAND_INS = 2
 
-type Choice = Mapping[str, Any]
-"""For some hidden draws, the value that all their elements take."""
-
 
 def stand_in_tokens(n_docs: int, n_words: int) -> Arrays:
     places = np.arange(STAND_INS * n_docs, dtype=np.int32)
     return {"doc": places // STAND_INS, "word": places % min(STAND_INS, n_words)}
+
+
+def _likeness_to_a_topic(draw: TableRows) -> tuple[bool, bool, int]:
+    return draw.site.distribution in CATEGORICAL, draw.is_by_document, draw.n_values
 
 
 class TokenProgram:
@@ -43,6 +40,7 @@ class TokenProgram:
         word: The draw that observes the words.
         topic: The hidden draw that picks their distribution, for each token or each document, if one does.
         choices: Hidden draws on its level that lead to it, as a token's author does.
+        switches: A token's other hidden draws that the word depends on, as one for background words.
         cluster: A document's hidden draw above its tokens' topics.
         document: A draw of each token's document given its topic, as in symmetric pLSA.
         others: The sites beside these that depend on anything that the words do, such as a response.
@@ -62,17 +60,25 @@ class TokenProgram:
         by_token = [site for site in hidden if site.shape == word.shape]
         parents = [site for site in by_token or hidden if site.name in word.inputs]
         clusters = [site for site in hidden if by_token and site.shape != word.shape]
-        if len(parents) > 1 or (hidden and not parents):
+        drawn = {
+            site.name: (CoinRows if site.distribution in BERNOULLI else TableRows)(site, self)
+            for site in hidden
+        }
+        parents.sort(key=lambda site: _likeness_to_a_topic(drawn[site.name]), reverse=True)
+        self.switches = [drawn[site.name] for site in parents[1:]]
+        if (hidden and not parents) or (
+            self.switches and not (by_token and self._are_leaves(parents, by_token))
+        ):
             raise UnsupportedProgram(
                 word.name, "no one hidden draw that it depends on can be called its topic"
             )
         if len(clusters) > 1:
             raise UnsupportedProgram(clusters[1].name, "a document may have one hidden draw above its topics")
         self._names = {site.name for site in hidden}
-        self.word = TableRows(word, self)
-        self.topic = TableRows(parents[0], self) if parents else None
-        self.cluster = TableRows(clusters[0], self) if clusters else None
-        self.choices = [TableRows(site, self) for site in by_token or hidden if site is not parents[0]]
+        self.word = (LinkedRows.find(word, self) if self.switches else None) or TableRows(word, self)
+        self.topic = drawn[parents[0].name] if parents else None
+        self.cluster = drawn[clusters[0].name] if clusters else None
+        self.choices = [drawn[site.name] for site in by_token or hidden if site not in parents]
         self.is_mixture = bool(hidden) and not by_token
         self.n_topics = self.topic.n_values if self.topic else 1
 
@@ -108,12 +114,50 @@ class TokenProgram:
         return found
 
     @property
-    def draws(self) -> list["TableRows"]:
-        return [each for each in (self.cluster, *self.choices, self.topic, self.word) if each]
+    def draws(self) -> list[TableRows]:
+        return [each for each in (self.cluster, *self.choices, self.topic, *self.switches, self.word) if each]
 
-    def topics(self, values: Arrays, choice: Choice) -> tuple[np.ndarray, np.ndarray]:
-        """Groups by topics by words, and each document's group."""
-        return self.word.by_value(values, choice, self.topic.name if self.topic else "", self.n_topics)
+    def topics(
+        self, values: Arrays, choice: Choice, with_background: bool = True
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Groups by topics by words, and each document's group. The switches are summed out.
+
+        The background is the words of those switches' values under which all topics are the same.
+        """
+        name, size = self.topic.name if self.topic else "", self.n_topics
+        if not self.switches:
+            return self.word.by_value(values, choice, name, size)
+        parts = []
+        for joint in product(*(range(each.n_values) for each in self.switches)):
+            whole = {**choice, **{each.name: value for each, value in zip(self.switches, joint, strict=True)}}
+            weights = math.prod(self._switch_weights(each, values, whole, name) for each in self.switches)
+            parts.append((weights, *self.word.by_value(values, whole, name, size)))
+        if not with_background:
+            parts = [part for part in parts if np.ptp(part[1], axis=1).any()] or parts
+        total = sum(weights for weights, _, _ in parts)
+        parts = [((weights / total.clip(ZERO)).round(12), tables, own) for weights, tables, own in parts]
+        columns = [own for _, _, own in parts] + [
+            np.unique(x, return_inverse=True)[1] for w, *_ in parts for x in w.T
+        ]
+        group, examples = distinct_rows(columns, self.n_docs)
+        advice = "The switches' probabilities differ between so many documents. Take a part at a time."
+        require_room(
+            "Groups times topics times words", len(examples), size, self.word.n_values, advice=advice
+        )
+        return sum(w[examples, :, None] * tables[own[examples]] for w, tables, own in parts), group  # type: ignore[return-value]
+
+    def _switch_weights(self, switch: TableRows, values: Arrays, choice: Choice, topic: str) -> np.ndarray:
+        """Documents by topics, or by one if the topic does not bear on it."""
+        topics = range(self.n_topics if topic in switch.site.inputs else 1)
+        return np.stack(
+            [switch.at(values, {**choice, topic: k})[:, choice[switch.name]] for k in topics], axis=1
+        )
+
+    def _are_leaves(self, parents: list[Site], by_token: list[Site]) -> bool:
+        """Whether the switches follow the topic, so that they can be summed out given it alone."""
+        names = {site.name for site in parents}
+        switches, others = names - {parents[0].name}, {site.name for site in by_token} - names
+        return not any(site.inputs & (others if site.name in switches else switches) for site in by_token)
 
     def shaped(self, values: Arrays, choice: Choice, names: Collection[str]) -> Arrays:
         """Values as the program sees them, which has axes that only make room for a plate."""
@@ -166,126 +210,7 @@ class TokenProgram:
 
     def _check(self, site: Site, uneven: Collection[str]) -> None:
         shapes = [(STAND_INS * self.n_docs,)] + [(self.n_docs,)] * (not site.is_observed)
-        if site.distribution not in CATEGORICAL or site.shape not in shapes or site.masks:
+        if site.distribution not in (*CATEGORICAL, *BERNOULLI) or site.shape not in shapes or site.masks:
             raise UnsupportedProgram(site.name, "it is not one Categorical draw for each token or document")
         if varying := {"word", *uneven} & {*data_behind([*site.parameters.values()])}:
             raise UnsupportedProgram(site.name, f"it depends on {min(varying)!r}, which varies in a document")
-
-
-class TableRows:
-    """A draw's probabilities for each document, as rows of a table: a site, or anything computed."""
-
-    def __init__(self, site: Site, program: TokenProgram) -> None:
-        self.site, self.name, self._program = site, site.name, program
-        role, parameter = next(iter(site.parameters.items()))
-        self.n_values, self._is_log = parameter.shape[-1], role == "logits"
-        elements = Known(np.arange(site.shape[0]), counts_up=True)
-        self._step = site.shape[0] // program.n_docs
-        self._source = parameter
-        self._place = broadcast_place((elements, CELL), parameter.shape, (*site.shape, self.n_values))
-        with suppress(NotALookup):
-            source, place = locate(parameter, self._place)
-            if self._is_log and source.operation == "log":
-                (source, place), is_log = locate(source.inputs[0], place), False
-            else:
-                is_log = self._is_log
-            if source.shape[-1:] == (self.n_values,) and (place[-1] is CELL or self.n_values == 1):
-                self._source, self._place, self._is_log = source, place, is_log
-        self._place = self._place[:-1]
-        for pick in (each for each in self._place if isinstance(each, Pick)):
-            own = elements.values * program.sites[pick.site].shape[0] // site.shape[0]
-            if np.any(pick.element.values != own):
-                raise UnsupportedProgram(site.name, f"it depends on the {pick.site!r} of other tokens")
-
-    @property
-    def table(self) -> Site | None:
-        """The site whose rows these are, unless they are computed."""
-        is_site = self._source.operation == "site" and not self._is_log
-        return self._program.sites[str(self._source.name)] if is_site else None
-
-    @property
-    def is_computed(self) -> bool:
-        return bool(self._source.sites) and not self.table
-
-    @property
-    def is_by_document(self) -> bool:
-        """Whether the document itself picks the row."""
-        known = (each for each in self._place if isinstance(each, Known))
-        return any(each.name == "doc" or (each.counts_up and self._step == 1) for each in known)
-
-    @property
-    def has_lookup(self) -> bool:
-        return any(isinstance(each, Pick) and each.lookup is not None for each in self._place)
-
-    def cells(self, values: Arrays, choice: Choice) -> np.ndarray:
-        """The table, with one axis of rows."""
-        given = self._program.shaped(values, choice, self._source.sites)
-        if self._source.operation == "site" or not given:
-            table = self._source.evaluate(given)
-        else:
-            with jax.enable_x64():
-                table = np.asarray(self._compiled(given))
-        table = np.asarray(table, float).reshape(-1, self.n_values)
-        return special.softmax(table, axis=1) if self._is_log else table
-
-    def rows(self, choice: Choice) -> np.ndarray:
-        """Each document's row of a table that is a site."""
-        rows = np.broadcast_to(self._element_rows(choice), self.site.shape)
-        if np.any(rows[:: self._step] != rows[self._step - 1 :: self._step]):
-            raise self._varies()
-        return rows[:: self._step]
-
-    def at(self, values: Arrays, choice: Choice) -> np.ndarray:
-        """Documents by values."""
-        table, rows = self.cells(values, choice), self._element_rows(choice)
-        if rows.size == 1:
-            return np.broadcast_to(table[rows], (self._program.n_docs, self.n_values))
-        first, last = rows[:: self._step], rows[self._step - 1 :: self._step]
-        if np.any(first != last) and not np.allclose(table[first], table[last]):
-            raise self._varies()
-        return table[first]
-
-    def by_value(self, values: Arrays, choice: Choice, name: str, size: int) -> tuple[np.ndarray, np.ndarray]:
-        """The rows for each value of a hidden draw, once for each group of documents, and their groups."""
-        n_docs = self._program.n_docs
-        if name in self._source.sites or self._is_computed_by_token:
-            require_room(
-                "Documents times topics times words", n_docs, size, self.n_values, advice="Use fewer."
-            )
-            tables = np.stack([self.at(values, {**choice, name: each}) for each in range(size)], axis=1)
-            is_shared = np.all(tables == tables[0])
-            return (tables[:1], np.zeros(n_docs, int)) if is_shared else (tables, np.arange(n_docs))
-        keys = [each.key if isinstance(each, Pick) else each for each in self._place]
-        columns = [key.values for key in keys if key and key.values.ndim]
-        if any(np.any(each[:: self._step] != each[self._step - 1 :: self._step]) for each in columns):
-            raise self._varies()
-        group, examples = distinct_rows([each[:: self._step] for each in columns], n_docs)
-        rows = self._element_rows({**choice, name: np.arange(size)[:, None]}, examples * self._step)
-        table = self.cells(values, choice)
-        is_whole = rows.size == len(table) and np.array_equal(rows.T.ravel(), np.arange(len(table)))
-        rows = np.broadcast_to(rows, (size, len(examples))).T
-        return table.reshape(*rows.shape, -1) if is_whole else table[rows], group
-
-    @property
-    def _is_computed_by_token(self) -> bool:
-        return self.is_computed and any(isinstance(each, Known) and each.counts_up for each in self._place)
-
-    def _element_rows(self, choice: Choice, elements: Any = slice(None)) -> np.ndarray:
-        def taken(column: Known) -> np.ndarray:
-            return column.values[elements] if column.values.ndim else column.values
-
-        def coordinate(each: Known | Pick) -> Any:
-            if isinstance(each, Known):
-                return taken(each)
-            value = choice[each.site]
-            return value if each.lookup is None else each.lookup[taken(each.key or Known(FIRST)), value]
-
-        index = [coordinate(each) for each in self._place]
-        return np.atleast_1d(np.ravel_multi_index(index, self._source.shape[:-1]) if index else 0)
-
-    @cached_property
-    def _compiled(self) -> Callable[[Arrays], Any]:
-        return jax.jit(lambda values: self._source.evaluate(values, jnp))
-
-    def _varies(self) -> UnsupportedProgram:
-        return UnsupportedProgram(self.name, "its probabilities vary between the tokens of one document")

@@ -223,7 +223,7 @@ class Record:
 
     def _average_steps(self, means: Arrays) -> list[np.ndarray]:
         """Add steps to the running means. Gives the orders from each to the chain's first labels."""
-        means = {name: np.array(values, float, order="C") for name, values in means.items()}
+        means = {name: np.asarray(values, float, order="C") for name, values in means.items()}
         self._sums = self._sums or {name: RunningSum(np.zeros(x.shape[1:])) for name, x in means.items()}
         sums, orders = {name: total.dense() for name, total in self._sums.items()}, []
         if self._plan.labels:
@@ -233,6 +233,7 @@ class Record:
             if n_switches := _count_changes(self._orders[i], own):
                 to_last = np.argsort(own[-1])
                 labels.permute(sums, self._orders[i][to_last], n_summed=self._n_summed)
+                means = {name: values.copy() for name, values in means.items()}
                 labels.permute_each(means, own[:, to_last])
                 self._orders[i] = own[-1].copy()
                 self.switches[i] += n_switches

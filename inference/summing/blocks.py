@@ -69,11 +69,11 @@ def blocks_of(graph: FactorGraph, factors: Sequence[Factor]) -> Blocks:
     return Blocks(*(part.astype(np.uint32) for part in parts))
 
 
-def some_values(graph: FactorGraph, seed: int = 0) -> Arrays:
+def some_values(graph: FactorGraph, seed: int = 0, spread: float = 0.5) -> Arrays:
     """Values of the continuous sites that are in no way special, and the same at each call."""
     rng = np.random.default_rng(seed)
     return {
-        name: site.bijection.constrain(rng.uniform(-0.5, 0.5, site.bijection.free_shape))[0]
+        name: site.bijection.constrain(rng.uniform(-spread, spread, site.bijection.free_shape))[0]
         for name, site in graph.continuous.items()
         if site.bijection
     } | graph.fixed

@@ -155,8 +155,8 @@ def sweep_tokens(
             if background is not None:
                 share_mass -= pull * (old != width)
                 topical, uniform = _sum(weights, spare, width) + gain, uniform_at(seed, ~token)
-                if _switch(background, doc, word[token], old == width, topical, share_mass, uniform):
-                    new = np.int32(width)
+                is_on = _switch(background, doc, word[token], old == width, topical, share_mass, uniform)
+                new = np.int32(max(new, is_on * width))
                 share_mass += pull * (new != width)
 
             if words_are_given:

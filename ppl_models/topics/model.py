@@ -14,7 +14,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from inference.backends import NUTS, Gibbs
+from inference.backends import Gibbs
 from inference.reading import Problem
 from inference.running import Method
 from ppl_models.corpus import Corpus
@@ -30,7 +30,7 @@ from ppl_models.topics.fit import TopicFit
 from ppl_models.topics.simulation import Simulation, simulate_corpus
 from ppl_models.topics.streamed import GROUP, StreamedFit, fit_streamed
 from ppl_models.topics.subject import TopicSubject
-from ppl_models.topics.tables import SHOWN, is_zoo
+from ppl_models.topics.tables import SHOWN
 
 MOST_TOPICS = 2**15
 
@@ -96,16 +96,14 @@ class TopicModel(GenerativeModel):
     def fit(
         self, corpus: Corpus | DiskCorpus, method: str | Method | None = None, **options: Any
     ) -> TopicFit:
-        """Infer the unknowns: by default with Gibbs, or with NUTS where Gibbs cannot.
+        """Infer the unknowns: by default with Gibbs.
 
         Options such as `chains` and `seed` are `infer`'s. A DiskCorpus is streamed, by SVI.
         """
         if isinstance(corpus, DiskCorpus):
             return fit_streamed(self, corpus, method, **options)
         data = self.data(corpus)
-        if method is None:
-            is_conjugate = is_zoo(self) or Problem(self.program, data).has_structure
-            method = self.default_method if is_conjugate or self.default_method != Gibbs() else NUTS()
+        method = self.default_method if method is None else method
         make_fit = partial(self.fit_type, self, corpus)
         return infer_into(make_fit, self.program, data, method, coords=self.coords(corpus), **options)
 

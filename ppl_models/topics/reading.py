@@ -39,6 +39,11 @@ class Reader:
     def fitted(self) -> Documents:
         return Documents(self.program, self.training.counts, {})
 
+    @property
+    def shown(self) -> Documents:
+        """The same with their topics as tables show them. A cluster's weight needs all of its words."""
+        return replace(self.fitted, with_background=bool(self.program.cluster))
+
     def new(self, corpus: Corpus, shapes: Mapping[str, tuple[int, ...]] | None = None) -> Documents:
         """Documents whose own unknowns are to be inferred. `shapes` are the fitted unknowns', if at hand."""
         _ = self._is_consistent

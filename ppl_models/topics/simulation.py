@@ -96,7 +96,7 @@ def simulate_corpus(
     word = tokens[program.word.name][order].astype(np.int32, copy=False)
     counts = count_tokens(word, np.bincount(doc, minlength=n_docs), len(words))
     corpus = replace(blank, counts=Corpus.from_counts(counts).counts, reading_order=word)
-    mixing = Documents(program, blank.counts, {}).given(values)
+    mixing = Documents(program, blank.counts, {}, with_background=False).given(values)
     numbers = pd.RangeIndex(program.n_topics, name="topic")
     if program.cluster:
         own = [values[program.cluster.name] == each for each in range(len(mixing.clusters))]

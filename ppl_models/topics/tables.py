@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -48,7 +48,7 @@ class TopicTables(Fit):
         """The best chain's draws of those topics."""
         if name := self._topics_site:
             return self.idata["posterior"].dataset[name].values[self._best]
-        draws, given = self.draws.spaced(MOST_DRAWS, self._best), self._reader.fitted.given
+        draws, given = self.draws.spaced(MOST_DRAWS, self._best), self._reader.shown.given
         return np.array([given(values).topics(self._training.lengths) for values in draws], np.float32)
 
     @property
@@ -92,16 +92,17 @@ class TopicTables(Fit):
                 table /= sums
         return means
 
-    def _mixing(self, chain: int | None = None) -> Mixing:
+    def _mixing(self, chain: int | None = None, as_shown: bool = False) -> Mixing:
         """That of the training documents. What is not linear in the unknowns is averaged over the draws."""
         program, chain = self._reader.program, self._best if chain is None else chain
+        mixing_at = partial(self._mixing_at, self._reader.shown if as_shown else self._reader.fitted)
         has_own_weights = program.is_mixture and program.topic and program.topic.is_by_document
         if has_own_weights or any(each.is_computed for each in program.draws):
-            return Mixing.mean(map(self._mixing_at, self.draws.spaced(MOST_DRAWS, chain)))
-        return self._mixing_at(self._means(chain))
+            return Mixing.mean(map(mixing_at, self.draws.spaced(MOST_DRAWS, chain)))
+        return mixing_at(self._means(chain))
 
-    def _mixing_at(self, values: Arrays) -> Mixing:
-        program, mixing = self._reader.program, self._reader.fitted.given(values)
+    def _mixing_at(self, documents: Documents, values: Arrays) -> Mixing:
+        program, mixing = self._reader.program, documents.given(values)
         top = program.topic if program.is_mixture else program.cluster
         if not (program.has_evidence and top):
             return mixing
@@ -123,14 +124,18 @@ class TopicTables(Fit):
         return documents.inferred(self._means(chain), np.random.default_rng(0), 0, weight, power)
 
     def _shares(self) -> np.ndarray:
-        return self._table("doc_topics", self._best, lambda: self._mixing().shares)
+        return self._table("doc_topics", self._best, lambda: self._mixing(as_shown=True).shares)
 
     def _token_shares(self) -> np.ndarray:
         return self.corpus.lengths @ self._shares() / self.corpus.n_tokens
 
     def _derived_topics(self, chain: int) -> np.ndarray:
         name = self._topics_site
-        return self._means(chain)[name] if name else self._mixing(chain).topics(self._training.lengths)
+        return (
+            self._means(chain)[name]
+            if name
+            else self._mixing(chain, as_shown=True).topics(self._training.lengths)
+        )
 
     @cached_property
     def _topics_site(self) -> str | None:

@@ -19,18 +19,21 @@ type Density = Callable[[State], Callable[[Values], Any]]
 CENTRING_UNTIL, CENTRING_RATE, PROBE = 0.5, 0.05, 1e-4
 """Centrings are running means over the first part of the warm-up. The rest tunes the sampler to them."""
 LENGTH_RATE = 0.03
+LEAST_RATE, MASSES_UNTIL, MOST_GROWTH = 0.03, 0.9, 10
 
 
 class Tuning(NamedTuple):
     """After the warm-up, the turns between those of NUTS are HMC, at a random part of NUTS's usual length.
 
-    That builds no tree, and needs half the gradients.
+    That builds no tree, and needs half the gradients. Sites that other steps hold far more tightly than the
+    posterior does take their masses `from_gradients`, whose squares average to the conditional's curvature.
     """
 
     target_accept: float = 0.8
     max_tree_depth: int = 10
     is_dense: bool = False
     nuts_every: int = 1
+    from_gradients: bool = False
 
 
 class _Own(NamedTuple):
@@ -68,6 +71,7 @@ class GradientStep(Step):
             ParamInfo(position, jnp.zeros(()), jnp.zeros_like(position)),
             turn.warmup,
             0.1,
+            adapt_mass_matrix=not self._tuning.from_gradients,
             dense_mass=self._tuning.is_dense,
             target_accept_prob=self._tuning.target_accept,
             max_tree_depth=self._tuning.max_tree_depth,
@@ -96,6 +100,8 @@ class GradientStep(Step):
         position = jnp.where(jnp.array(is_same).all(), sampler.z, position)
         energy, gradient = jax.value_and_grad(potential)(position)
         sampler = sampler._replace(z=position, potential_energy=energy, z_grad=gradient)
+        if self._tuning.from_gradients:
+            sampler = sampler._replace(adapt_state=_with_masses(sampler.adapt_state, gradient, turn))
         by_nuts = partial(self._iterate, sampler, (potential,))
         if (every := self._tuning.nuts_every) > 1:
             is_warming, step_size = turn.sweep < turn.warmup, sampler.adapt_state.step_size
@@ -141,6 +147,19 @@ class GradientStep(Step):
             share = shares[coordinates.spans[name]].reshape(-1, *each.weight.shape).mean(0)
             standard[name] = each._replace(weight=share)
         return jax.tree.map(lambda mean, new: mean + CENTRING_RATE * (new - mean), centring, standard)
+
+
+def adaptation_rate(turn: Turn, until: float = 1.0) -> Any:
+    """That of a running mean which soon forgets its start, over this part of the warm-up."""
+    return jnp.where(turn.sweep < until * turn.warmup, jnp.maximum(3 / (turn.sweep + 10), LEAST_RATE), 0)
+
+
+def _with_masses(adapted: Any, gradient: Any, turn: Turn) -> Any:
+    mass = 1 / adapted.inverse_mass_matrix
+    mass += adaptation_rate(turn, MASSES_UNTIL) * (jnp.fmin(gradient**2, MOST_GROWTH * mass) - mass)
+    return adapted._replace(
+        inverse_mass_matrix=1 / mass, mass_matrix_sqrt=mass**0.5, mass_matrix_sqrt_inv=mass**-0.5
+    )
 
 
 def trajectory_statistics(state: Any) -> dict[str, Any]:

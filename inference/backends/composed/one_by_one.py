@@ -22,7 +22,7 @@ class OneByOne(Step):
     def __init__(self, graph: FactorGraph, factors: Sequence[Factor], collapsed: Collection[str]) -> None:
         urns = Urns(graph, factors, collapsed)
         shape = token_shape(factors, urns)
-        self.kernel = TokenSweep(shape, urns) if shape else BlockGibbs(graph, factors, collapsed)
+        self.kernel = TokenSweep(graph, shape, urns) if shape else BlockGibbs(graph, factors, collapsed)
         read = {name for factor in factors for name in graph.hidden_read_by(factor)}
         sites = tuple(name for name in graph.hidden_sites if name in read)
         if tables := ", ".join(urns.sites):
@@ -33,7 +33,7 @@ class OneByOne(Step):
 
     def step(self, state: State, own: Any, turn: Turn) -> tuple[State, Any]:
         if isinstance(self.kernel, TokenSweep):
-            return state._replace(hidden=self.kernel(state, turn)[0]), own
+            return self.kernel(state, turn), own
         inputs = [*self.kernel.inputs(state.values, jnp, turn.seed), state.hidden]
         outputs = [state.hidden, *self.kernel.scratch]
         hidden, *_ = call_kernel(sweep_blocks, inputs, outputs, {len(inputs) - 1: 0})

@@ -13,6 +13,7 @@ from scipy.sparse.csgraph import connected_components
 from inference.backends.composed.exact_steps import ConjugateStep, ForestStep
 from inference.backends.composed.gaussian_step import GaussianStep
 from inference.backends.composed.gradient import GradientStep, Tuning
+from inference.backends.composed.local import local_sites, local_steps
 from inference.backends.composed.metropolis import MetropolisStep
 from inference.backends.composed.one_by_one import OneByOne, can_collapse
 from inference.backends.composed.pooling import pooled
@@ -25,6 +26,8 @@ from inference.summing.forest import Forest
 
 MOST_TIED = 4
 """Hidden elements that are tied in larger groups move too slowly one by one, and so are drawn together."""
+DEPTH_ABOVE_LOCALS = 4
+"""Longer paths would be wasted, since the local sites let the others move only so far in a sweep."""
 MOST_DENSE_MASS, LEAST_DENSE_WARMUP = 32, 300
 NUTS_EVERY, LEAST_HMC_WARMUP = 16, 150
 
@@ -81,8 +84,12 @@ def plan_gibbs(graph: FactorGraph, uncollapsed: Collection[str], warmup: int) ->
 
     of_continuous: list[Step] = [GaussianStep(*each) for each in graph.gaussian_tables.items()]
     closed = {*graph.conjugates, *(name for table in graph.gaussian_tables for name in table.sites)}
-    if others := [name for name in _unknowns(graph) if name not in closed]:
-        of_continuous.append(_gradient_step(graph, others, warmup))
+    others = [name for name in _unknowns(graph) if name not in closed]
+    if local := local_sites(graph, others):
+        others = [name for name in others if name not in local]
+        of_continuous += local_steps(graph, local, others)
+    if others:
+        of_continuous.append(_gradient_step(graph, others, warmup, bool(local)))
     linked = {name for factors in groups for each in factors for name in each.links} - collapsed
     shown = frozenset().union(*(term.reads for term in graph.derived.values()))
     reasons = {
@@ -119,22 +126,20 @@ def _unknowns(graph: FactorGraph) -> list[str]:
     return [name for name in graph.continuous if name not in graph.fixed]
 
 
-def _gradient_step(graph: FactorGraph, sites: list[str], warmup: int) -> Step:
+def _gradient_step(graph: FactorGraph, sites: list[str], warmup: int, has_locals: bool) -> Step:
     def density(state: State) -> Any:
-        collapsed, tangled = CollapsedDensity(graph, state.tally, sites), graph.tangled_in(state.hidden)
+        held = {name: each for name, each in state.values.items() if name not in sites}
+        collapsed, tangled = CollapsedDensity(graph, state.tally, sites, held), graph.tangled_in(state.hidden)
         return lambda values: collapsed({**values, **tangled})
 
     why = "no conjugate table holds " + ("it" if len(sites) == 1 else "them")
     if below := [name for name, table in graph.conjugates.items() if table.reads]:
         why += f". The step has {', '.join(below)} integrated out"
     is_dense = Coordinates(graph, sites).size <= MOST_DENSE_MASS and warmup >= LEAST_DENSE_WARMUP
-    return GradientStep(
-        graph,
-        sites,
-        density,
-        Tuning(is_dense=is_dense, nuts_every=NUTS_EVERY if warmup >= LEAST_HMC_WARMUP else 1),
-        why,
-    )
+    tuning = Tuning(is_dense=is_dense, nuts_every=NUTS_EVERY if warmup >= LEAST_HMC_WARMUP else 1)
+    if has_locals:
+        tuning = tuning._replace(max_tree_depth=DEPTH_ABOVE_LOCALS, is_dense=False, from_gradients=True)
+    return GradientStep(graph, sites, density, tuning, why)
 
 
 def _groups(graph: FactorGraph) -> list[list[Factor]]:

@@ -20,13 +20,23 @@ from inference.running.chains import Chain, Sampler
 from inference.running.devices import placement_for
 from inference.running.markov import Steps, batched_chain
 from inference.structure.density import Role
+from inference.structure.factors import Conjugate
 from inference.structure.graph import Arrays
 from inference.structure.site_values import as_tables
 
+LEAST_LARGE_TABLE = 2**12
 MOST_PILOTS, PILOTS_WORK = 8, 2**28
 PILOT_SHARE, MOST_PILOT_SWEEPS, SEEDED_SWEEPS = 0.1, 60, 15
 SEEDS_OF_EACH_LABEL = 0, 2, 1, 4
 """In turn for the pilots. With none, a pilot starts from random values."""
+
+
+def _drawn(table: Conjugate, posteriors: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+    """A large table is worth a generator for each draw, since its family's own way is quicker by the cell."""
+    if posteriors[0].size < LEAST_LARGE_TABLE:
+        return draw_site(table, posteriors, seeds, np)
+    rngs = map(np.random.default_rng, seeds)
+    return table.as_site(np.array(list(map(table.family.draw_table, rngs, posteriors))))
 
 
 class PlannedSampler(Sampler):
@@ -139,7 +149,7 @@ class PlannedSampler(Sampler):
             seeds = spawned(~np.asarray(state.seed)[None], first + places + 1)
             for i, name in enumerate(self._plan.integrated):
                 table = self._plan.graph.conjugates[name]
-                drawn[name] = draw_site(table, report.posteriors[name][places], spawned(seeds, i), np)
+                drawn[name] = _drawn(table, report.posteriors[name][places], spawned(seeds, i))
             return self._as_stored(drawn)
 
         return state, Steps(

@@ -19,13 +19,13 @@ class Starts:
         self._plan, graph = plan, plan.graph
         self._tables = {} if plan.is_summed else graph.conjugates
         coordinates = Coordinates(graph, graph.continuous.keys() - self._tables.keys() - graph.fixed.keys())
-        self._size = coordinates.size
+        self._size, self._spread = coordinates.size, min([2.0, *(step.start_spread for step in plan.steps)])
         self._constrain = Staged(lambda at: coordinates.constrain(at, graph.fixed)[0], np.zeros(self._size))
 
     def random(self, rng: np.random.Generator) -> tuple[Arrays, np.ndarray]:
         """Values and hidden values at which the density is positive."""
         for attempt in range(STARTS_TRIED):
-            spread = 2.0 if attempt < 10 else np.exp(rng.uniform(-3, 3))
+            spread = self._spread if attempt < 10 else np.exp(rng.uniform(-3, 3))
             values = {
                 k: np.asarray(v, float)
                 for k, v in self._constrain(rng.uniform(-1, 1, self._size) * spread).items()

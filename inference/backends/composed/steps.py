@@ -54,6 +54,8 @@ class Step(ABC):
     account: Account
     notes: tuple[str, ...] = ()
     """Further sentences for `explain`."""
+    start_spread = float("inf")
+    """How far from zero, at most, it wants the unconstrained values of a chain to start."""
     work = 0
     """About how many numbers a turn takes, beyond one pass over the density."""
 

@@ -7,7 +7,7 @@ import numpy as np
 from numba import literally
 
 from inference.base.compiled import in_place, kernel, uniform_at
-from inference.base.lanes import BLOCK, add_at, choose, exp, load, maximum, store
+from inference.base.lanes import BLOCK, choose, exp, load, maximum, store, total
 from inference.structure.floors import LOG_ZERO
 from inference.summing.token_sweep import Background, sweep_tokens, tally
 from inference.summing.tokens import Priors
@@ -19,8 +19,11 @@ IMPOSSIBLE, JUST_ABOVE = -87.0, np.float32(1e-37)
 
 
 @in_place
-def exponentiate(logs: np.ndarray, weights: np.ndarray) -> None:
-    """Each row's weights over its largest, padded with zeros. A row with none is even."""
+def exponentiate(logs: np.ndarray, level: np.ndarray, weights: np.ndarray) -> None:
+    """Each row's weights over its largest, padded with zeros. A row with none is even.
+
+    A `level` above zero takes the place of every weight that is not zero.
+    """
     weights[:] = IMPOSSIBLE
     for row in range(len(logs)):
         peak = LOG_ZERO
@@ -32,6 +35,9 @@ def exponentiate(logs: np.ndarray, weights: np.ndarray) -> None:
             weights[row, k] = gap if logs[row, k] > LOG_ZERO or peak == LOG_ZERO else IMPOSSIBLE
     for first in range(0, weights.size, BLOCK):
         store(weights, first, maximum(exp(load(weights, first, BLOCK)) - JUST_ABOVE, 0))
+    for row in range(len(logs) if level[0] else 0):
+        for k in range(weights.shape[1]):
+            weights[row, k] = level[0] * (weights[row, k] > 0)
 
 
 @cache
@@ -130,19 +136,25 @@ def redraw_tokens(width: int, words_are_given: bool, has_switch: bool) -> Any:
 def _fill_in(
     width: int, tokens: tuple, by_doc: Any, priors: Any, pull: float, topic_at: Any, seed: Any
 ) -> None:
-    """Give each token that has no topic one from its document's shares."""
+    """Give each token that has no topic one from its document's urn: another token's, or one by the prior."""
     literally(width)
     starts, _, topic = tokens
-    lacking = np.empty(len(topic) + 1, np.uint32)
+    lacking, urn = np.empty(len(topic) + 1, np.uint32), np.empty(len(topic) + 1, np.uint16)
     for doc in range(len(by_doc)):
-        n_lacking, prior, previous = 0, priors[min(doc, len(priors) - 1)], np.int32(width)
-        for token in range(starts[doc], starts[doc + 1]):
-            lacking[n_lacking] = token
-            n_lacking += topic[token] == width
-        in_doc, alpha = load(by_doc, doc * width, width), load(prior, 0, width)
+        n_lacking, n_drawn, prior, mass = 0, 0, priors[min(doc, len(priors) - 1)], 0.0
+        for token in range(np.uint64(starts[doc]), np.uint64(starts[doc + 1])):
+            lacking[np.uint32(n_lacking)], urn[np.uint32(n_drawn)] = token, topic[token]
+            n_lacking, n_drawn = n_lacking + (topic[token] == width), n_drawn + (topic[token] < width)
+        for block in range(0, width, BLOCK):
+            mass += total(load(prior, block, BLOCK))
         for token in lacking[:n_lacking]:
-            new = choose(in_doc * pull + alpha, previous, pull * (previous < width), uniform_at(seed, token))
-            while new == width or prior[topic_at[new]] == 0:
-                new = (new + 1) % (width + 1)
-            topic[token], in_doc, previous = topic_at[new], add_at(in_doc, previous, 1), np.int32(new)
-        store(by_doc, doc * width, add_at(in_doc, previous, 1))
+            place = uniform_at(seed, token) * (pull * n_drawn + mass)
+            if place < pull * n_drawn:
+                new = urn[np.uint32(place)]
+            else:
+                rank = choose(load(prior, 0, width), width, 0, uniform_at(~seed, token))
+                while rank == width or prior[topic_at[rank]] == 0:
+                    rank = (rank + 1) % (width + 1)
+                new = topic_at[rank]
+            topic[token], urn[np.uint32(n_drawn)], n_drawn = new, new, n_drawn + 1
+            by_doc[doc, new] += 1

@@ -6,6 +6,7 @@ table may be given weights, not collapsed. So a mixture is one document, in whic
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
@@ -50,12 +51,12 @@ class TokenShape:
     given: Sequence[Factor]
     switch: Switch | None = None
 
-    @property
+    @cached_property
     def is_keyed(self) -> bool:
         """Whether the given weights are one factor's table. If not, they are added up for each token."""
         return len(self.given) == 1 and _one_each(self.given[0].scope[:, 0], self.topic) is not None
 
-    @property
+    @cached_property
     def key(self) -> np.ndarray:
         """Each token's row of the given weights."""
         if self.is_keyed:

@@ -12,8 +12,9 @@ from inference.backends.composed.token_kernels import exponentiate, redraw_token
 from inference.backends.composed.token_shape import TokenShape, UrnRows
 from inference.base.foreign import call_kernel
 from inference.base.lanes import padded
-from inference.structure.factors import Values
+from inference.structure.factors import FactorGraph, Values
 from inference.structure.floors import ZERO
+from inference.summing.logistic_normal import logistic_normals
 from inference.summing.token_sweep import LOOK_AHEAD, group_and_shuffle, lane_order
 from inference.summing.tokens import annealed
 from inference.summing.urns import Urns
@@ -27,7 +28,7 @@ SECOND_STREAM = np.uint64(0xD1B54A32D192ED03)
 
 
 class TokenSweep:
-    def __init__(self, shape: TokenShape, urns: Urns) -> None:
+    def __init__(self, graph: FactorGraph, shape: TokenShape, urns: Urns) -> None:
         self.shape, self._urns, self._width = shape, urns, padded(shape.n_topics)
         doc, word, switch = shape.doc, shape.word, shape.switch
         n_keys = shape.given[0].n_keys if shape.is_keyed else len(doc)
@@ -52,11 +53,11 @@ class TokenSweep:
             Shaped((self._n_words + 1 if switch else 1,), np.int64),
             Shaped(element.shape, np.uint16),
         ]
+        self._softmax = logistic_normals(graph).get(shape.given[0]) if shape.is_keyed else None
         is_fitted = not shape.shares and any(factor.reads for factor in shape.given)
         self._starts_as_lda = is_fitted and len(doc) >= LEAST_MEAN_LENGTH * n_docs and n_docs > 1
 
-    def __call__(self, state: State, turn: Turn) -> tuple[Any, list[Any]]:
-        """The hidden values, and the kernel's counts of them."""
+    def __call__(self, state: State, turn: Turn) -> State:
         shape, values = self.shape, state.values
         warmth = jnp.minimum((turn.sweep + 1) / turn.warmup, 1.0) if turn.warmup else 1.0
         inputs = [
@@ -70,7 +71,23 @@ class TokenSweep:
         ]
         kernel = redraw_tokens(self._width, not shape.words, bool(shape.switch))
         hidden, *counts, _ = call_kernel(kernel, inputs, [state.hidden, *self._outputs], {len(inputs) - 1: 0})
-        return hidden, counts
+        return state._replace(hidden=hidden, counted=self._counted(*counts))
+
+    def _counted(self, by_doc: Any, by_word: Any, switches: Any, in_background: Any) -> tuple[Any, Any]:
+        """The kernel's counts, as a `Tally` has them."""
+        shape, switch, cells = self.shape, self.shape.switch, dict[str, Any]()
+        by_doc, by_word = (each[:, : shape.n_topics].astype(float) for each in (by_doc, by_word))
+        parts = [(shape.shares, by_doc), (shape.words, by_word.T)]
+        if switch:
+            parts += [(switch.shares, switches if switch.on else switches[:, ::-1])]
+            parts += [(switch.background, in_background[None, :-1])]
+        for side, counts in parts:
+            if side:
+                (*rows, n_cells), counts = self._urns.sites[side.site].shape, counts.astype(float)
+                if not np.array_equal(side.rows, np.arange(math.prod(rows))):
+                    counts = jnp.zeros((math.prod(rows), n_cells)).at[side.rows].set(counts)
+                cells[side.site] = cells[side.site] + counts if side.site in cells else counts
+        return {shape.given[0]: by_doc} if shape.is_keyed and not shape.shares else {}, cells
 
     def _shares_and_words(self, values: Values, warmth: Any) -> tuple[Any, Any, Any, Any]:
         """The kernel's `Priors`, and its pull."""
@@ -79,8 +96,8 @@ class TokenSweep:
             prior = self._prior(shape.shares, values)
             shares = self._padded(jnp.where(prior > ZERO, prior, 0))
         else:
-            shares, is_early = self._given(values), self._starts_as_lda and warmth < AS_LDA_UNTIL
-            shares, pull = jnp.where(is_early & (shares > 0), LDA_ALPHA, shares), pull * is_early
+            pull *= self._starts_as_lda and warmth < AS_LDA_UNTIL
+            shares = self._given(values, pull * LDA_ALPHA)
         if not shape.words:
             return shares, self._given(values), mass, pull
         words = self._word_prior(shape.words, values, warmth)
@@ -116,16 +133,19 @@ class TokenSweep:
         rows = jnp.broadcast_to(rows, (len(rows), n_topics)).astype(np.float32)
         return jnp.pad(rows, ((0, 0), (0, self._width - n_topics)))
 
-    def _given(self, values: Values) -> Any:
+    def _given(self, values: Values, level: Any = 0.0) -> Any:
         shape = self.shape
+        if self._softmax:
+            return _exponentiated(self._softmax.by_key(values, jnp), level)
         if shape.is_keyed:
-            return _exponentiated(shape.given[0].table(values, jnp))
+            return _exponentiated(shape.given[0].table(values, jnp), level)
         logs = jnp.zeros((len(shape.topic), shape.n_topics))
         for factor in shape.given:
             token, table = np.searchsorted(shape.topic, factor.scope[:, 0]), factor.table(values, jnp)
             logs = logs.at[token].add(jnp.asarray(table)[factor.key])
-        return _exponentiated(logs)
+        return _exponentiated(logs, level)
 
 
-def _exponentiated(logs: Any) -> Any:
-    return call_kernel(exponentiate, [logs], [Shaped((len(logs), padded(logs.shape[1])), np.float32)])[0]
+def _exponentiated(logs: Any, level: Any = 0.0) -> Any:
+    weights = Shaped((len(logs), padded(logs.shape[1])), np.float32)
+    return call_kernel(exponentiate, [logs, jnp.float32(level)], [weights])[0]
