@@ -61,7 +61,7 @@ class Watch:
         self.ends = np.cumsum([len(labels.kinds) for labels in sets])
         self.trades = self._trades(np.concatenate(entries))
         work = np.diff(self.trades.start)[self.trades.pairs[:, 0]].sum()
-        self.every = int(np.clip(work // WORK_PER_STEP, 1, MOST_STEPS_BETWEEN))
+        self.every = int(np.clip(math.ceil(work / WORK_PER_STEP), 1, MOST_STEPS_BETWEEN))
 
     def _trades(self, entry: np.ndarray) -> _Trades:
         pairs, cells, n_alone = [], [], []
