@@ -112,6 +112,7 @@ def _layout(site: dict[str, Any]) -> SiteLayout:
         _n_values(base) if role == "hidden" else 0,
         getattr(base, "mixture_size", 0),
         is_improper=isinstance(base, dist.ImproperUniform),
+        is_scanned=bool(site.get("_control_flow_done") and shape),
     )
 
 

@@ -43,6 +43,8 @@ class SiteLayout:
     data: np.ndarray | None = None
     """What it observes, unless that depends on unknowns."""
     is_improper: bool = False
+    is_scanned: bool = False
+    """Whether its first axis is the steps of a `scan`."""
 
     @property
     def dims(self) -> tuple[str, ...]:

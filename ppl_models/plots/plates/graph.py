@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from inference.reading import Expression, Problem, Site, mask_of, obs_mask_pairs
+from inference.structure import UnsupportedProgram
 
 MOST_SITES, MOST_WITH_CONSTANTS = 60, 12
 
@@ -26,7 +27,7 @@ class Node:
 
 def read_graph(problem: Problem) -> tuple[list[Node], dict[str, str]]:
     """The nodes, parents first, and the plates' sizes in words."""
-    if problem.needs_pyro:
+    if not _is_traced(problem):
         return _graph_of_density(problem)
     pairs = obs_mask_pairs(problem.sites)
     sites, kinds = [site for site, _ in pairs], {site.name: _kind(site, unseen) for site, unseen in pairs}
@@ -51,18 +52,43 @@ def read_graph(problem: Problem) -> tuple[list[Node], dict[str, str]]:
     }
 
 
+def _is_traced(problem: Problem) -> bool:
+    try:
+        return not problem.needs_pyro and bool(problem.sites)
+    except UnsupportedProgram:
+        return False
+
+
 def _graph_of_density(problem: Problem) -> tuple[list[Node], dict[str, str]]:
-    """A Pyro function with no translation shows its sites and plates, but not how they are made."""
+    """A program with a `scan`, or with no translation, shows its sites and plates but not their making."""
     sites = problem.density.named("unknown", "hidden", "observed", "factor")
     _require_few(len(sites))
-    sizes = {plate: site.shape[axis] for site in sites.values() for axis, plate in site.plates.items()}
-    paths = _Reader(sizes).paths({name: list(site.plates.values()) for name, site in sites.items()})
+    scans = list(dict.fromkeys(site.shape[0] for site in sites.values() if site.is_scanned))
+    steps = {length: f"step {place + 1}" if place else "step" for place, length in enumerate(scans)}
+    plates = {
+        name: {0: steps[site.shape[0]], **site.plates} if site.is_scanned else site.plates
+        for name, site in sites.items()
+    }
+    sizes = {plate: sites[name].shape[axis] for name, own in plates.items() for axis, plate in own.items()}
+    paths = _Reader(sizes).paths({name: list(own.values()) for name, own in plates.items()})
+    chained = _chained(problem) if scans else set()
     nodes = []
     for name, site in sites.items():
         kind: Kind = "hidden" if site.role in ("unknown", "hidden") else "observed"
         parents = tuple(each for each in sites if each in problem.inputs[name] and each != name)
-        nodes.append(Node(name, kind, "", paths[name], parents))
+        nodes.append(Node(name, kind, "given the step before" * (name in chained), paths[name], parents))
     return nodes, {plate: f"{size:,}" for plate, size in sizes.items()}
+
+
+def _chained(problem: Problem) -> set[str]:
+    """The hidden sites whose elements depend on each other."""
+    found = set()
+    for factor in problem.factors.factors if problem.has_factors else ():
+        for name in problem.factors.spans.keys() & factor.sites:
+            span = problem.factors.spans[name]
+            if np.any(np.sum((factor.scope >= span.start) & (factor.scope < span.stop), axis=1) > 1):
+                found.add(name)
+    return found
 
 
 def _require_few(n_sites: int) -> None:
