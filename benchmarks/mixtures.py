@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 
 import ppl_models as zoo
 from benchmarks.harness import Bench, fitting, print_header, print_row, timed
+from inference.backends.em.sampler import EMState
 from inference.backends.optimising.loop import Optimiser
 
 N_COMPONENTS, N_HELD_OUT = 5, 2000
@@ -45,7 +46,7 @@ def held_out(fit: Any, rows: np.ndarray) -> float:
 
 def compared(rows: np.ndarray, test: np.ndarray, covariance: str, repeats: int) -> list[str]:
     model = zoo.GaussianMixture(N_COMPONENTS, covariance=covariance)
-    extra = int(np.clip(2e7 // rows.size, 2, 50))
+    extra = int(np.clip(1e8 // rows.size, 3, 50))
 
     def ours(method: Any) -> Callable[[], Any]:
         return fitting(model, rows, method)
@@ -60,7 +61,8 @@ def compared(rows: np.ndarray, test: np.ndarray, covariance: str, repeats: int) 
 
     def per_step(work: Callable[[int], Callable[[], Any]]) -> float:
         """From a run of one step and a longer one. Ours would stop at a fixed point, whatever its tolerance."""
-        with patch.object(Optimiser, "has_converged", lambda *_: False):
+        never = partial(patch.object, attribute="has_converged", return_value=False)
+        with never(Optimiser), never(EMState):
             return (median(work(1 + extra))[0] - median(work(1))[0]) / extra
 
     ours(zoo.EM(max_epochs=1))()  # The program is traced once for each shape of table.

@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from numpyro.distributions import biject_to
+from numpyro.distributions import Distribution, MultivariateNormal, biject_to
 from numpyro.handlers import seed, substitute
 from numpyro.primitives import Messenger
 
@@ -25,7 +25,18 @@ _HANDLERS = threading.RLock()
 def using_numpyro() -> Iterator[None]:
     """Float64 for this thread, and sole use of NumPyro's handlers, which all threads share."""
     with _HANDLERS, jax.enable_x64():
-        yield
+        before = MultivariateNormal.validate_args
+        MultivariateNormal.validate_args = _validate_if_known  # type: ignore[assignment,method-assign]
+        try:
+            yield
+        finally:
+            MultivariateNormal.validate_args = before  # type: ignore[method-assign]
+
+
+def _validate_if_known(fn: MultivariateNormal, strict: bool = True) -> None:
+    """NumPyro cannot judge a traced matrix, yet in trying it fills arrays of rows by columns by columns."""
+    if strict or not isinstance(fn.scale_tril, jax.core.Tracer):
+        Distribution.validate_args(fn, strict)
 
 
 class _WholePlates(Messenger):

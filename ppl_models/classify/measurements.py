@@ -21,7 +21,7 @@ def read_measurements(
     """The columns that vary, and their coded cells. None if any needs more care, or an error."""
     if not all(isinstance(each, np.dtype) and each.kind in "iuf" for each in set(table.dtypes)):
         return None
-    numbers = table.to_numpy(float)
+    numbers = np.array(table.to_numpy(float), order="C")
     least, most, scales = _summary(numbers)
     kept, sampled = np.flatnonzero(least < most), np.ascontiguousarray(numbers[sample.rows].T)
     ordered = np.sort(sampled, axis=1)
@@ -41,8 +41,8 @@ def read_measurements(
         shown = sampled[i, rows], ordered[i, :n_seen], sample.label[rows], sample.n_classes
         settings = gaussian_settings(least[i], most[i], scales[i], *shown, own)
         columns.append(Gaussian(names[i], sites[i], unit, **settings))
-    coded = np.empty((len(numbers), len(kept)))
-    _code(numbers, kept, np.array([each.centre for each in columns]), scales[kept], coded)
+    coded = numbers if len(kept) == len(names) else numbers.take(kept, axis=1)
+    _standardise(coded, np.array([each.centre for each in columns]), scales[kept])
     coded.flags.writeable = False  # Results can then share it.
     return columns, coded
 
@@ -71,9 +71,7 @@ def _summary(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 @kernel
-def _code(
-    numbers: np.ndarray, kept: np.ndarray, centres: np.ndarray, scales: np.ndarray, coded: np.ndarray
-) -> None:
+def _standardise(numbers: np.ndarray, centres: np.ndarray, scales: np.ndarray) -> None:
     for row in range(len(numbers)):
-        for i in range(len(kept)):
-            coded[row, i] = (numbers[row, np.uint64(kept[i])] - centres[i]) / scales[i]
+        for i in range(len(centres)):
+            numbers[row, i] = (numbers[row, i] - centres[i]) / scales[i]

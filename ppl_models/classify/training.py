@@ -29,7 +29,9 @@ class Copy:
         self._dtypes, held = {name: table[name].dtype for name in coded}, table.copy(deep=False)
         for name, codes in coded.items():
             held.isetitem(held.columns.get_loc(name), codes)  # type: ignore[arg-type]
-        self._table = held.copy()
+        # pandas would turn an array of rows into one of columns, which takes many times as long as a copy.
+        is_array = set(held.dtypes) == {np.dtype(float)}
+        self._table = pd.DataFrame(held.to_numpy().copy("K"), copy=False) if is_array else held.copy()
         self._table.index, self._table.columns = rows.index, table.columns.copy(deep=True)
 
     def table(self) -> pd.DataFrame:

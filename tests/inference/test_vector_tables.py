@@ -3,6 +3,7 @@
 from dataclasses import replace
 from itertools import product
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -134,6 +135,22 @@ def test_the_structure_has_the_programs_density(program):
 def test_what_is_not_conjugate_is_not_read_as_a_table(program):
     with pytest.raises(UnsupportedProgram, match=r"'mean'|'seen'"):
         Problem(program, {"x": X}).structure  # noqa: B018
+
+
+def test_reading_takes_no_memory_for_a_matrix_in_each_row():
+    def program(ppl, x):
+        dist, eye = ppl.distributions, np.eye(x.shape[1])
+        with ppl.plate("component", 2):
+            matrix = ppl.sample("matrix", dist.InverseWishart(200, eye))
+            mean = ppl.sample("mean", dist.MultivariateNormal(0.0, matrix))
+        with ppl.plate("row", len(x)):
+            z = ppl.sample("z", dist.Categorical(np.full(2, 0.5)))
+            ppl.sample("seen", dist.MultivariateNormal(mean[z], matrix[z]), obs=x)
+
+    problem = Problem(program, {"x": np.random.default_rng(0).normal(size=(503, 100))})
+    assert problem.structure.draws[1].is_vector
+    assert problem.density.sites["seen"].shape == (503, 100)
+    assert (503, 100, 100) not in [each.shape for each in jax.live_arrays()]
 
 
 def test_bad_data_and_bad_priors_are_named():

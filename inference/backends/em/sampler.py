@@ -18,6 +18,7 @@ from inference.backends.optimising.loop import CountsOptimiser, Optimiser, Optim
 from inference.structure.broadcast import compact
 from inference.structure.estimates import Estimate, Estimates, with_values
 from inference.structure.graph import Arrays, Structure, Table
+from inference.summing.mixture import MixtureSummation
 from inference.summing.starts import starting_counts
 from inference.summing.summation import BagSummation, Summation, summation
 from inference.summing.terms import at_naturals
@@ -72,6 +73,12 @@ class EMState(CountsOptimiser):
 
     def draws(self, n_draws: int) -> Iterator[Callable[[], Arrays]]:
         yield lambda: self.point | self.values
+
+    def has_converged(self, trace: list[float], tolerance: float) -> bool:
+        """Components that start from clusters have no plateau to cross, so one step tells."""
+        if isinstance(self.sums, MixtureSummation) and len(trace) > 1:
+            return abs(trace[-1] - trace[-2]) <= tolerance * abs(trace[-1])
+        return super().has_converged(trace, tolerance)
 
     def _maximise(self) -> None:
         with_prior = self._with_prior and not self._is_starting

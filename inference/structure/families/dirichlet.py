@@ -91,10 +91,10 @@ class Dirichlet(Family):
     def can_take(self, table: np.ndarray) -> bool:
         return super().can_take(table) and np.abs(table.sum(axis=-1) - 1).max() <= SUM_TOLERANCE
 
-    def log_normaliser_in_jax(self, posterior: Tensor) -> Tensor:
-        from jax.scipy.special import gammaln
+    def log_evidence_in_jax(self, prior: Tensor, counts: Tensor) -> Tensor:
+        from inference.structure import rising
 
-        return gammaln(posterior).sum(axis=-1) - gammaln(posterior.sum(axis=-1))
+        return rising.log_rising(prior, counts).sum(-1) - rising.log_rising(prior.sum(-1), counts.sum(-1))
 
     def natural_of_unconstrained(self, free: Tensor, xp: ModuleType) -> Tensor:
         return free

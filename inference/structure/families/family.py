@@ -153,8 +153,8 @@ class Family(ABC):
 
     # Gradients. `xp` is NumPy, `jax.numpy` or torch.
 
-    def log_normaliser_in_jax(self, posterior: Tensor) -> Tensor:
-        """Needed only where a factor graph's other sites set the prior."""
+    def log_evidence_in_jax(self, prior: Tensor, counts: Tensor) -> Tensor:
+        """Of each row's draws, less their constants. Only a factor graph's conjugate sites need it."""
         raise NotImplementedError
 
     def unconstrained(self, table: Tensor, xp: ModuleType) -> Tensor:

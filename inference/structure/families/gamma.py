@@ -56,10 +56,15 @@ class Gamma(Family):
         ways = math.lgamma(shape + value) - math.lgamma(shape)
         return ways + shape * math.log(rate) - (shape + value) * math.log(rate + 1)
 
-    def log_normaliser_in_jax(self, posterior: Tensor) -> Tensor:
-        from jax.scipy.special import gammaln, xlogy
+    def log_evidence_in_jax(self, prior: Tensor, counts: Tensor) -> Tensor:
+        import jax.numpy as jnp
 
-        return gammaln(posterior[..., 0]) - xlogy(posterior[..., 0], posterior[..., 1])
+        from inference.structure.rising import log_rising
+
+        (shape, rate), (total, exposure) = (jnp.moveaxis(each, -1, 0) for each in (prior, counts))
+        return (
+            log_rising(shape, total) - shape * jnp.log1p(exposure / rate) - total * jnp.log(rate + exposure)
+        )
 
     def natural_of_unconstrained(self, free: Tensor, xp: ModuleType) -> Tensor:
         return xp.stack([free, -xp.exp(free)], -1)
