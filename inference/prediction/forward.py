@@ -79,19 +79,17 @@ class ProgramSimulator:
     def __init__(self, problem: Problem, names: Collection[str], keeps_data: bool = False) -> None:
         self._density, self._unknown = problem.density, unknown_sites(problem)
         self._redrawn = () if keeps_data else tuple(self._density.named("observed"))
-        self._sites = {
-            name: f"{name}_observed" if f"{name}_observed" in self._redrawn else name for name in names
-        }
+        self._names = tuple(names)
         for name in self._redrawn:
             if self._density.sites[name].data is None:
                 raise UnsupportedProgram(name, "what it observes depends on unknowns, so it cannot be drawn")
 
     def __call__(self, rng: np.random.Generator, given: Arrays) -> Arrays:
         density, seed = self._density, int(rng.integers(2**63))
-        drawn = density.simulate(density.shaped(given), tuple(self._sites.values()), self._redrawn, seed)
+        drawn = density.simulate(density.shaped(given), self._names, self._redrawn, seed)
         return {
-            name: drawn[site].reshape(self._unknown[name].shape) if name in self._unknown else drawn[site]
-            for name, site in self._sites.items()
+            name: drawn[name].reshape(self._unknown[name].shape) if name in self._unknown else drawn[name]
+            for name in self._names
         }
 
 

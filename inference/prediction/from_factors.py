@@ -27,7 +27,7 @@ class ShownSites:
 
     def __init__(self, graph: FactorGraph, density: JointDensity, given: Collection[str] = ()) -> None:
         self._graph, self._density = graph, density
-        self.names = {name: shown_name(density, name) for name in graph.hidden_sites if name not in given}
+        self.names = {name: data_name(density, name) for name in graph.hidden_sites if name not in given}
 
     def values(self, hidden: np.ndarray) -> Arrays:
         found = self._graph.by_site(np.where(self._is_read, hidden, self._seen), self.names)
@@ -212,7 +212,7 @@ class FactorConditional(Conditional):
                 if name in found:
                     found[name].append(units[factor.origin[:, 0] == i])
         for name, each in found.items():
-            self.units.note(name.removesuffix("_observed"), np.concatenate([np.zeros(0, int), *each]))
+            self.units.note(data_name(self._density, name), np.concatenate([np.zeros(0, int), *each]))
 
     def _masked_priors(self, of_trees: np.ndarray) -> np.ndarray:
         """A draw whose own site is masked, and that others still read, is averaged over its values."""
@@ -225,7 +225,7 @@ class FactorConditional(Conditional):
         return -np.bincount(owners, np.log(self.graph.n_values[is_masked]), len(self.units))
 
 
-def shown_name(density: JointDensity, name: str) -> str:
-    """The program's own name for a site whose gaps `obs_mask` has made a hidden site of."""
-    stem = name.removesuffix("_unobserved")
-    return stem if f"{stem}_observed" in density.sites else name
+def data_name(density: JointDensity, name: str) -> str:
+    """The program's own name for either of the two sites into which `obs_mask` splits one."""
+    stem = name.removesuffix("_unobserved").removesuffix("_observed")
+    return stem if {f"{stem}_observed", f"{stem}_unobserved"} <= density.sites.keys() else name

@@ -7,17 +7,19 @@ from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 
 from inference.prediction.from_factors import FactorConditional
 from inference.prediction.posterior import FittedProgram, MemoryBudget
+from inference.reading.problem import Problem
 from inference.results.tree import labelled
 from inference.structure.density import JointDensity
 from inference.structure.graph import Arrays, UnsupportedProgram
 
 LEAD = "chain", "draw"
-BATCH_ENTRIES = 2**20
+BATCH_ENTRIES, MOST_TRACED_SITES = 2**20, 50
 FEWEST_COMPILED, MOST_COMPILED_ENTRIES = 1000, 10_000
 """Compiling pays for so many draws. Beside a structure's own sums, it pays only if the program is small."""
 
@@ -99,9 +101,10 @@ def log_prior(fitted: FittedProgram, rng: np.random.Generator, memory: float) ->
         name for name in density.named("unknown") if not (hidden and hidden & fitted.problem.inputs[name])
     ]
 
+    at_each = _evaluator(fitted.problem, names)
+
     def at(batch: Arrays) -> Arrays:
-        terms = _at_each(density, batch, names)
-        return {name: each.sum(axis=tuple(range(1, each.ndim))) for name, each in terms.items()}
+        return {name: each.sum(axis=tuple(range(1, each.ndim))) for name, each in at_each(batch).items()}
 
     found = fitted.in_batches(at, _batch_size(fitted), rng, memory) if names else {}
     return {name: (LEAD, values) for name, values in found.items()}
@@ -121,7 +124,7 @@ def _add_deterministic(fitted: FittedProgram, tree: xr.DataTree, coords: Mapping
         hidden *= any(not np.array_equal(still[name], moved[name]) for name in names)
 
     with suppress(MemoryBudget, UnsupportedProgram):
-        at = partial(_at_each, density, names=names)
+        at = _evaluator(fitted.problem, names)
         found = fitted.in_batches(at, _batch_size(fitted), rng, tree.attrs["memory"], hidden)
         draws = labelled({name: ((*LEAD, *sites[name].dims), each) for name, each in found.items()}, coords)
         tree["posterior"] = posterior.merge(draws, compat="override", join="override")
@@ -131,10 +134,26 @@ def _add_deterministic(fitted: FittedProgram, tree: xr.DataTree, coords: Mapping
         tree["posterior_mean"] = means
 
 
-def _at_each(density: JointDensity, batch: Arrays, names: list[str]) -> Arrays:
-    """Hidden sites that the batch lacks must not bear on these sites."""
+def _evaluator(problem: Problem, names: list[str]) -> Callable[[Arrays], Arrays]:
+    """Some sites' terms at a batch of draws. Hidden sites that it lacks must not bear on them.
+
+    A factor graph's formulas spare tracing the program again, which takes seconds for a long loop.
+    """
+    density = problem.density
     stand_ins = {name: np.zeros(site.shape, int) for name, site in density.named("hidden").items()}
-    return density.at_each(stand_ins, _shaped(density, batch), names)
+    is_read = not problem.has_structure or len(density.sites) > MOST_TRACED_SITES
+    graph = problem.factors if is_read and problem.has_factors else None
+    terms = {**{term.site: term for term in graph.terms}, **graph.derived} if graph else {}
+    if not graph or not terms.keys() >= set(names):
+        return lambda batch: density.at_each(stand_ins, _shaped(density, batch), names)
+    given = stand_ins | graph.fixed
+    compiled = jax.jit(jax.vmap(lambda values: {n: terms[n].formula(given | values, jnp) for n in names}))
+
+    def at_each(batch: Arrays) -> Arrays:
+        with jax.enable_x64():
+            return jax.tree.map(np.asarray, compiled(_shaped(density, batch)))
+
+    return at_each
 
 
 def _shaped(density: JointDensity, batch: Arrays) -> Arrays:

@@ -12,13 +12,13 @@ import xarray as xr
 from inference.prediction.averaging import LEAST_EFFECTIVE, Answers, averaged
 from inference.prediction.closed_form import exact_predictive
 from inference.prediction.conditional import Conditional
-from inference.prediction.forward import simulator, without_sites
-from inference.prediction.from_factors import FactorConditional
+from inference.prediction.forward import ProgramSimulator, simulator, without_sites
+from inference.prediction.from_factors import FactorConditional, data_name
 from inference.prediction.from_structure import StructureConditional
 from inference.prediction.importance import ImportanceSampler
 from inference.prediction.local import Local
 from inference.prediction.posterior import FittedProgram
-from inference.prediction.probing import summable_graph
+from inference.prediction.probing import probed_graph, summable_graph
 from inference.prediction.routes import conditional_of
 from inference.prediction.shares import Shares, choice_from_shares
 from inference.prediction.units import Part, sum_by
@@ -88,9 +88,7 @@ class NewData:
         site, values = self._hidden_site(name), self._kept(self._fitted.draws.means())
         values |= {each: self._fitted.most_probable(each) for each in self._shared}
         values |= self._answers(rng).local if self.local else {}
-        problem = self._evidence([site.name])
-        joint = FactorConditional(summable_graph(problem), problem.density, given=self._shared)
-        found = joint.most_probable(values)[name]
+        found = self._by_factors(self._evidence([site.name])).most_probable(values)[name]
         return labelled({name: (dim_names(name, site.plates, len(site.shape)), found)}, {})[name]
 
     def local_means(self, rng: np.random.Generator) -> xr.Dataset:
@@ -108,7 +106,10 @@ class NewData:
         places = list(product(fitted.draws.chains, evenly(n_stored, n_draws or max(n_stored, LEAST_DRAWS))))
         drawn = fitted.for_each_draw(predict, rng, memory, self._shared, places)
         sites = self.whole.density.sites
-        variables = {name: (("chain", "draw", *sites[name].dims), drawn[name]) for name in names}
+        variables = {
+            name: (("chain", "draw", *sites.get(f"{name}_observed", sites[name]).dims), drawn[name])
+            for name in names
+        }
         return labelled(variables, {"chain": fitted.draws.chains})
 
     def _hidden_site(self, name: str) -> SiteLayout:
@@ -181,8 +182,11 @@ class NewData:
         They are those with no data, given the rest. If all have data, all are drawn anew.
         """
         observed = list(self.whole.density.named("observed"))
-        names, own = self.missing or observed, self.local.axes if self.local else {}
-        simulate = simulator(self.whole, names, keeps_data=bool(self.missing))
+        names = self.missing or [data_name(self.whole.density, name) for name in observed]
+        own = self.local.axes if self.local else {}
+        # A structure leaves the gaps of `obs_mask` out, and they are wanted too.
+        has_gaps = not self.missing and names != observed
+        simulate = (ProgramSimulator if has_gaps else simulator)(self.whole, names, bool(self.missing))
         fitted = {*self.whole.density.named("unknown", "param"), *self._shared} - {*own, *self.missing}
 
         def of_fit(values: Arrays) -> Arrays:
@@ -216,7 +220,17 @@ class NewData:
         return problem
 
     def _conditional(self, problem: Problem) -> Conditional:
-        return conditional_of(problem, self.local.plate if self.local else None, self._shared)
+        if self._shared:
+            return self._by_factors(problem)
+        return conditional_of(problem, self.local.plate if self.local else None)
+
+    def _by_factors(self, problem: Problem) -> FactorConditional:
+        density, before = problem.density, self._fitted.problem.density.sites
+        plate = self.local.plate if self.local else None
+        if any(density.sites[name].n_values < before[name].n_values for name in self._shared):
+            # A fitted change point may lie beyond a shorter series, and so beyond its tables.
+            return FactorConditional(probed_graph(density, self._shared), density, plate)
+        return FactorConditional(summable_graph(problem), density, plate, self._shared)
 
     def _above(self, names: Iterable[str]) -> set[str]:
         """Some sites, and the unknowns that they depend on at any remove."""

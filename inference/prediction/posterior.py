@@ -8,7 +8,7 @@ import numpy as np
 
 from inference.base.checks import require_between
 from inference.base.pacing import paced
-from inference.prediction.from_factors import FactorConditional, shown_name
+from inference.prediction.from_factors import FactorConditional, data_name
 from inference.prediction.routes import HiddenSums
 from inference.prediction.tied import TiedSweeps
 from inference.reading.problem import Problem
@@ -37,7 +37,7 @@ class FittedProgram(HiddenSums):
             return lambda values: values
         density = self.problem.density
         sampler = self.joint or TiedSweeps(self.graph, density, self.draws.means(), rng)
-        shown = {name: shown_name(density, name) for name in names}
+        shown = {name: data_name(density, name) for name in names}
 
         def completed(values: Arrays) -> Arrays:
             drawn = sampler.draw(values, rng)

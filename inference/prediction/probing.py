@@ -1,7 +1,7 @@
 """Factors for what the reader could not tabulate, found by running the program at each joint value."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from types import ModuleType
@@ -26,10 +26,10 @@ def summable_graph(problem: Problem) -> FactorGraph:
     return _untangled(problem.factors, problem.density) if problem.factors.tangled else problem.factors
 
 
-def probed_graph(density: JointDensity) -> FactorGraph:
-    """The general route, which reads nothing of the program's code."""
-    hidden, inputs = density.named("hidden"), _inputs(density)
-    zeros = _zeros(hidden)
+def probed_graph(density: JointDensity, known: Collection[str] = ()) -> FactorGraph:
+    """The general route, which reads nothing of the program's code. `known` sites come among the values."""
+    hidden = {name: site for name, site in density.named("hidden").items() if name not in known}
+    zeros, inputs = _zeros(hidden), _inputs(density)
     terms = tuple(
         Term(
             name, lambda values, _, name=name: density.at(zeros | values, [name])[name], inputs[name] | {name}

@@ -16,14 +16,12 @@ MOST_CROSSED_VALUES = 2**14
 """Of a block that is summed at every draw though no table is as large. Beyond it, sweeps are far quicker."""
 
 
-def conditional_of(
-    problem: Problem, preferred: str | None = None, given: tuple[str, ...] = ()
-) -> Conditional:
+def conditional_of(problem: Problem, preferred: str | None = None) -> Conditional:
     """Through the structure where there is one, and its hidden draws can be summed out."""
-    if problem.has_structure and not given:
+    if problem.has_structure:
         with suppress(UnsupportedProgram):
             return StructureConditional(problem, preferred)
-    return FactorConditional(summable_graph(problem), problem.density, preferred, given)
+    return FactorConditional(summable_graph(problem), problem.density, preferred)
 
 
 class HiddenSums:

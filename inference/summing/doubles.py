@@ -138,15 +138,13 @@ def exponentiate(logs: np.ndarray, size: int) -> None:
 
 @inlined
 def pick_value(weights: np.ndarray, size: int, seed: np.uint64, element: int) -> int:
-    """A draw in proportion to the first `size` weights, which it replaces with their running sums."""
-    total = 0.0
-    for k in range(size):
+    """A draw in proportion to the first `size` weights."""
+    high, low = uniform_at(seed, 2 * element), uniform_at(seed, 2 * element + 1)
+    total = weights[0]
+    for k in range(1, size):
         total += weights[k]
-        weights[k] = total
-    uniform = (
-        np.float64(uniform_at(seed, 2 * element)) + np.float64(uniform_at(seed, 2 * element + 1)) * 2.0**-24
-    )
-    value = 0
+    value, running, mark = 0, 0.0, (np.float64(high) + np.float64(low) * 2.0**-24) * total
     for k in range(size - 1):
-        value += weights[k] <= uniform * total
+        running += weights[k]
+        value += running <= mark
     return value

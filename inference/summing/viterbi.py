@@ -8,8 +8,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from inference.base.compiled import in_place
-from inference.summing.chains import ZEROS, ChainPass
+from inference.summing.chains import ChainPass
 from inference.summing.doubles import row_of, set_row
+from inference.summing.forward_backward import ZEROS
 
 
 def trace_paths(chain_pass: ChainPass, logs: np.ndarray, totals: np.ndarray, hidden: np.ndarray) -> None:

@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 
 from inference.structure.factors import Factor
 from inference.structure.graph import UnsupportedProgram
-from inference.summing import buckets, chains, forest
+from inference.summing import buckets, chains, forest, forward_backward
 from inference.summing.doubles import exponentiate
 from inference.summing.forest import Forest
 from tests.exact import MOST_ERRORS
@@ -118,8 +118,8 @@ def test_draws_have_the_joint_distribution(route):
 
 def test_a_draw_that_forgets_its_neighbour_is_caught(route, tmp_path, monkeypatch):
     if route == "scaled":
-        wrong = mutant(chains, "else move + value", "else move", tmp_path)
-        monkeypatch.setattr(chains, "_pass_chains", wrong._pass_chains)
+        wrong = mutant(forward_backward, "else move + value", "else move", tmp_path)
+        monkeypatch.setattr(chains, "scaled_pass", wrong.scaled_pass)
     else:
         wrong = mutant(buckets, "stride * hidden[scope[i]]", "0", tmp_path)
         monkeypatch.setattr(forest, "pass_buckets", wrong.pass_buckets)

@@ -12,7 +12,7 @@ from numpyro.contrib.control_flow import scan
 from scipy import special, stats
 
 import ppl_models as zoo
-from inference.prediction import groups
+from inference.prediction import groups, label_free
 from inference.prediction.from_factors import FactorConditional
 from inference.prediction.probing import probed_graph
 from inference.prediction.routes import HiddenSums
@@ -229,6 +229,9 @@ def test_a_change_point_is_its_exact_conditional_averaged_over_the_draws():
     exact = special.softmax(logs.sum(axis=-1), axis=1)
     np.testing.assert_allclose(fit.hidden("tau"), exact.mean(axis=0), atol=1e-9)
     assert fit.most_probable("tau") == exact.mean(axis=0).argmax()
+    # A shorter series keeps the fitted change point, though its own range ends before it.
+    first = np.einsum("dt,dty->y", exact, np.exp(logs[..., :3])) / 1000
+    np.testing.assert_allclose(fit.score({"counts": counts[:3]}), np.log(first), atol=0.02)
     # Each draw's likelihoods are those under one change point, which comes from its conditional.
     gaps = np.abs(logs - fit.idata["log_likelihood/counts"].values.reshape(1000, 1, -1)).max(axis=-1)
     assert gaps.min(axis=1).max() < 1e-8
@@ -246,6 +249,33 @@ def test_the_compiled_likelihood_is_the_structures(name, monkeypatch):
     assert groups._compiled_likelihood(fit.fitted, np.random.default_rng(0))
     monkeypatch.setattr(groups, "FEWEST_COMPILED", np.inf)
     np.testing.assert_allclose(fit.log_likelihood().to_dataarray(), compiled, atol=1e-5)
+
+
+def test_a_change_point_is_compared_by_loo():
+    case = CASES["change_point_where"]
+    compared = zoo.compare(zoo.Model(case.program()), case.data(), [QUICK], score="loo", chains=2, seed=0)
+    by_year = compared.fits["gibbs"].log_likelihood()["counts"].values.reshape(1000, -1)
+    plain = np.log(1000) - special.logsumexp(-by_year, axis=0)
+    assert compared.table["score"].item() == pytest.approx(plain.mean(), abs=0.05)
+
+
+def test_a_chain_is_calibrated_by_its_summed_likelihood():
+    data, stay = walks(2, 0), np.array([0.3, 0.9])
+    logs = [log_paths(stay, y[:n])[1] for y, n in zip(data["y"], data["lengths"], strict=True)]
+    found = label_free(Problem(hmm, data), {"stay": stay})["log likelihood"]
+    np.testing.assert_allclose(found, sum(special.logsumexp(each, axis=1) for each in logs))
+
+
+def test_gaps_of_a_site_are_predicted_with_the_rest_of_it():
+    def program(flips, seen):
+        bias = numpyro.sample("bias", dist.Beta(1.0, 1.0))
+        with numpyro.plate("toss", len(flips)):
+            numpyro.sample("flips", dist.Bernoulli(bias), obs=flips, obs_mask=seen)
+
+    fit = zoo.Model(program).fit({"flips": [1, 1, 1, 0], "seen": [True, True, True, False]}, QUICK, seed=0)
+    predicted = fit.predict(seed=0)
+    assert predicted["flips"].dims == ("chain", "draw", "toss")
+    assert predicted["flips"].mean() == pytest.approx(0.8, abs=0.03)
 
 
 def test_draws_too_tied_to_sum_are_swept(monkeypatch):
