@@ -19,11 +19,13 @@ from arviz_stats.base import array_stats
 import ppl_models as zoo
 from benchmarks import jags, textbook_jags
 from benchmarks.harness import Bench, print_header, print_row, timed
-from tests.textbook.cases import CASES, Case
+from tests.textbook.cases import CASES
+from tests.textbook.labels import Labels
 
 CHAINS, WORKERS = 4, 2
-SECONDS = 1.5
-FEWEST_DRAWS, MOST_STORED, MOST_READ = 1500, 4e7, 1e6
+SECONDS, MOST_SECONDS, LEAST_ESS = 1.5, 6, 200
+"""A run is longer than usual where a small ESS would be badly estimated."""
+FEWEST_DRAWS, MOST_STORED, MOST_READ = 600, 4e7, 3e6
 """Draws in a chain; numbers that a run may record; and those that its ESS a draw is estimated from."""
 ROWS = [name for name in CASES if hasattr(textbook_jags, name)]
 TINY = {"doc": np.array([0, 0, 0, 1, 1, 2, 2]), "word": np.array([0, 1, 1, 2, 3, 0, 3]), "n_topics": 3}
@@ -57,59 +59,60 @@ def run_jags(model: jags.JagsModel, cpu: bool, n_draws: int, n_read: int) -> Lap
 
 def run_ours(program: Any, data: Any, names: list[str], cpu: bool, n_draws: int, n_read: int) -> Lap:
     method = zoo.Gibbs(warmup=warmup_for(n_draws), draws=n_draws, thin=1)
-    clock = time.process_time if cpu else time.perf_counter
-    began = clock()
-    idata = zoo.infer(program, data, method, chains=CHAINS, workers=WORKERS, seed=0, progress=False)
-    seconds = clock() - began
-    if idata.attrs["compile_seconds"] > 0.2 * seconds and cpu:  # Those are by the wall clock.
-        began = clock()
-        idata = zoo.infer(program, data, method, chains=CHAINS, workers=WORKERS, seed=0, progress=False)
-        seconds = clock() - began
+    infer = partial(zoo.infer, program, data, method, chains=CHAINS, workers=WORKERS, seed=0, progress=False)
+    began = time.process_time()
+    seconds, idata = timed(infer)
+    seconds = time.process_time() - began if cpu else seconds - idata.attrs["compile_seconds"]
+    if cpu and idata.attrs["compile_seconds"] > 0.05 * seconds:  # Those are by the wall clock.
+        began = time.process_time()
+        infer()
+        seconds = time.process_time() - began
     assert idata["posterior"].sizes["draw"] == n_draws, "The draws were thinned."
     draws = {name: idata["posterior"][name].values[:, :n_read].astype(float) for name in names}
-    return Lap(seconds - idata.attrs["compile_seconds"], n_draws, draws)
+    return Lap(seconds, n_draws, draws)
 
 
-def full_lap(run: Runner, seconds: float) -> Lap:
-    """Longer and longer runs, until one takes about that long or fills its room."""
-    lap = run(FEWEST_DRAWS, FEWEST_DRAWS)
-    width = CHAINS * sum(each[0, 0].size for each in lap.draws.values())
-    most, n_read = int(MOST_STORED / width), int(np.clip(MOST_READ / width, FEWEST_DRAWS, 25_000))
-    while lap.seconds < 0.6 * seconds and lap.n_draws < most:
-        n_draws = min(int(lap.n_draws * min(seconds / max(lap.seconds, 1e-3), 100)), most)
-        lap = run(n_draws, min(n_read, n_draws))
-    return lap
-
-
-def series(case: Case, lap: Lap) -> np.ndarray:
+def series(lap: Lap, labels: Labels | None) -> np.ndarray:
     """Entries by chains by draws, with each draw's labels sorted."""
     draws = {name: each.reshape(-1, *each.shape[2:]) for name, each in sorted(lap.draws.items())}
-    draws = case.labels.sort(draws) if case.labels else draws
+    draws = labels.sort(draws) if labels else draws
     entries = np.concatenate([each.reshape(len(each), -1) for each in draws.values()], axis=1).T
     return entries[np.ptp(entries, axis=1) > 1e-5].reshape(-1, CHAINS, entries.shape[1] // CHAINS)
 
 
-def rate(entries: np.ndarray, lap: Lap) -> float:
-    return float(array_stats.ess(entries).min() * lap.n_draws / entries.shape[-1] / lap.seconds)
+def full_lap(run: Runner, labels: Labels | None, cpu: bool) -> tuple[Lap, float]:
+    """Longer and longer runs, until one is long enough or fills its room; and that one's worst ESS."""
+    lap, cores = run(FEWEST_DRAWS, FEWEST_DRAWS), WORKERS if cpu else 1
+    width = CHAINS * sum(each[0, 0].size for each in lap.draws.values())
+    most, n_read = int(MOST_STORED / width), int(np.clip(MOST_READ / width, FEWEST_DRAWS, 25_000))
+    while True:
+        seconds, entries = max(lap.seconds / cores, 1e-3), series(lap, labels)
+        ess = float(array_stats.ess(entries).min()) * lap.n_draws / entries.shape[-1]
+        longer = min(max(SECONDS / seconds, min(LEAST_ESS / ess, MOST_SECONDS / seconds)), 100)
+        if longer < 1.6 or lap.n_draws == most:
+            return lap, ess
+        n_draws = min(int(lap.n_draws * longer), most)
+        lap = run(n_draws, min(n_read, n_draws))
 
 
 def first_of_jags(model: jags.JagsModel) -> None:
-    """As rjags is usually run: a thousand sweeps to adapt and a thousand to keep."""
+    """As many sweeps as our default takes."""
+    default = zoo.Gibbs()
     with jags.session(model, CHAINS, WORKERS, seed=0) as session:
-        session.warm_up(1000)
-        session.run("update 1000")
+        session.warm_up(default.warmup)
+        session.run(f"update {default.draws * default.thin}")
         session.draws()
 
 
 def race(name: str, cpu: bool) -> float:
-    case, seconds = CASES[name], SECONDS * (WORKERS if cpu else 1)
+    case = CASES[name]
     program, data = case.program(), case.data(large=True)
     model = getattr(textbook_jags, name)(**data)
     firsts = timed(first_of_jags, model)[0], timed(zoo.infer, program, data, seed=0, progress=False)[0]
     runners = partial(run_jags, model, cpu), partial(run_ours, program, data, model.monitored.split(), cpu)
-    laps = [full_lap(runner, seconds) for runner in runners]
-    theirs, ours = entries = [series(case, lap) for lap in laps]
-    rates = list(map(rate, entries, laps))
+    laps = [full_lap(runner, case.labels, cpu) for runner in runners]
+    theirs, ours = (series(lap, case.labels) for lap, _ in laps)
+    rates = [ess / lap.seconds for lap, ess in laps]
     gap = np.max(np.abs(ours.mean(axis=(1, 2)) - theirs.mean(axis=(1, 2))) / theirs.std(axis=(1, 2)))
     cells = *(f"{each:,.0f}" for each in rates), f"{rates[1] / rates[0]:,.1f}x", f"{gap:.2f}"
     print_row(f"`{name}`", *cells, *(f"{each:.1f}" for each in firsts))
@@ -130,7 +133,7 @@ def tiny_lda(ppl: Any, doc: np.ndarray, word: np.ndarray, n_topics: int) -> None
 def tiny_sweep(cpu: bool) -> None:
     model, cores = textbook_jags.lda(**TINY), 1 if cpu else WORKERS
     runners = partial(run_jags, model, cpu), partial(run_ours, tiny_lda, TINY, model.monitored.split(), cpu)
-    laps = (full_lap(runner, SECONDS) for runner in runners)
+    laps = (full_lap(runner, None, cpu)[0] for runner in runners)
     theirs, ours = (
         1e6 * cores * lap.seconds / CHAINS / (lap.n_draws + warmup_for(lap.n_draws)) for lap in laps
     )

@@ -107,8 +107,11 @@ class Comparison:
         for site, drawn in self.drawn.items():
             probs = self.fit.hidden(site).values
             assert probs.shape[:-1] == drawn.shape[2:]
+            name, part = self.sites[site]
+            real = np.reshape(answer_to(self.case).draws[name][0, part] >= 0, probs.shape[:-1])
+            probs, drawn = probs[real], drawn[self.fit.draws.chains][:, :, real]
             np.testing.assert_allclose(probs.sum(axis=-1), 1, atol=1e-4)
-            chosen = drawn[self.fit.draws.chains, ..., None] == np.arange(probs.shape[-1])
+            chosen = drawn[..., None] == np.arange(probs.shape[-1])
             variance = np.ravel(probs * (1 - probs)).clip(0)
             errors[site] = standard_errors(chosen.reshape(*chosen.shape[:2], -1), probs.ravel(), variance, 0)
         return errors
