@@ -13,8 +13,9 @@ from inference.backends.composed import local
 from inference.backends.composed.evidence import sparse_evidence
 from inference.backends.composed.moments import by_moments, has_moments
 from inference.backends.composed.steps import State, Turn
-from inference.backends.composed.tally import Tally, log_rising
+from inference.backends.composed.tally import Tally
 from inference.reading import Problem
+from inference.structure.rising import log_rising
 from inference.summing import logistic_kernel
 from inference.summing.blocks import some_values
 from tests.exact import MOST_ERRORS, assert_agrees, errors

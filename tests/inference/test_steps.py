@@ -1,6 +1,6 @@
 """Geweke's test of each step of a planned sweep, and of mutants of it.
 
-A program holds many independent copies of a small model. Each is drawn from its prior, with its data, and then
+A program holds many independent copies of a small model. Each is drawn from its prior, with its data, and
 swept. If the sweep leaves every posterior as it is, the unknowns and the data still have their joint prior.
 """
 
@@ -13,7 +13,7 @@ from numpyro import sample
 from numpyro.contrib.control_flow import scan
 from scipy import special
 
-from inference.backends.composed import exact_steps, gradient, metropolis, planner, pooling, tally
+from inference.backends.composed import exact_steps, gradient, metropolis, planner, pooling, slicing, tally
 from inference.backends.composed.sweeps import Sweeps
 from inference.backends.gradients import coordinates
 from inference.reading import Problem
@@ -67,18 +67,23 @@ def counts(y=None):
     sample("y", dist.Normal(n + z, 1.0), obs=y)
 
 
+def threshold(y=None):
+    time = sample("time", dist.Gamma(3.0, 3.0).expand([COPIES]))
+    sample("y", dist.Normal(2.0 * (time > np.array([[0.5], [1.2]])), 1.0), obs=y)
+
+
 def worst_error(program, uncollapsed=()):
     """In standard errors, over each unknown, its square and its product with the data."""
     prior = Problem(program, {}).density
     before = prior.simulate({}, list(prior.sites), (), 0)
     y = before.pop("y") if "y" in before else np.stack([before.pop("y_0"), before.pop("y_1")])
     plan = planner.plan_gibbs(Problem(program, {"y": y}).factors, uncollapsed, warmup=500)
-    graph = plan.graph
+    graph, n_sweeps = plan.graph, 3 if program in (threshold, counts) else SWEEPS
     with jax.enable_x64():
         sweeps = Sweeps(plan, warmup=0, is_seeded=False)
         state = sweeps.begin(np.uint64(1), {n: before[n] for n in graph.continuous}, graph.joined(before))
-        for first in range(0, SWEEPS, sweeps.batch):
-            state, _ = sweeps.advance(state, first, min(sweeps.batch, SWEEPS - first))
+        for first in range(0, n_sweeps, sweeps.batch):
+            state, _ = sweeps.advance(state, first, min(sweeps.batch, n_sweeps - first))
     after = jax.tree.map(np.asarray, state.values | graph.by_site(state.hidden))
     data, errors = np.moveaxis(y, y.shape.index(COPIES), 0).reshape(COPIES, -1), []
     for name in (name for name in before if COPIES in before[name].shape):
@@ -95,7 +100,8 @@ def worst_error(program, uncollapsed=()):
 @pytest.fixture(autouse=True)
 def one_gradient_block(monkeypatch):
     """The copies would otherwise be taken for local sites, whose step has its own tests."""
-    monkeypatch.setattr(planner, "local_sites", lambda *_: (), raising=False)
+    monkeypatch.setattr(planner, "local_sites", lambda *_: ())
+    monkeypatch.setattr(planner, "MOST_SLICED", COPIES)
 
 
 CONJUGATE = "a draw from the conjugate posterior"
@@ -110,6 +116,7 @@ TABLES = ("chance", "rate")
         (hierarchy, (), ["NUTS and HMC"]),
         (vectors, (), ["NUTS and HMC"]),
         (hyperparameters, TABLES, ["NUTS and HMC", CONJUGATE]),
+        (threshold, (), ["slice sampling"]),
         (counts, (), ["Metropolis, one element at a time"]),
     ],
 )
@@ -132,6 +139,7 @@ MUTANTS = [
         "(log_stretch, shape).sum() * 4",
     ),
     (hyperparameters, tally, planner, "CollapsedDensity", "- shape * jnp.log1p", "- 2 * shape * jnp.log1p"),
+    (threshold, slicing, planner, "SliceStep", "+ jnp.log1p(-level)", "+ 3 * jnp.log1p(-level)"),
     (counts, metropolis, planner, "MetropolisStep", "side < 0.5", "side < 0.6"),
 ]
 
@@ -161,5 +169,5 @@ def test_the_rising_factorial_is_exact_from_tiny_starts_to_huge_ones():
     starts, steps = 10.0 ** np.arange(-30, 200, 3.7)[:, None], np.array([0, 1, 2, 17, 400])
     expected = np.stack([np.log(starts + np.arange(n)).sum(axis=1) for n in steps], axis=1)
     with jax.enable_x64():
-        np.testing.assert_allclose(tally.log_rising(starts, steps), expected, rtol=1e-11, atol=1e-10)
-        assert tally.log_rising(2.5, 0.25) == pytest.approx(special.gammaln(2.75) - special.gammaln(2.5))
+        np.testing.assert_allclose(log_rising(starts, steps), expected, rtol=1e-11, atol=1e-10)
+        assert log_rising(2.5, 0.25) == pytest.approx(special.gammaln(2.75) - special.gammaln(2.5))

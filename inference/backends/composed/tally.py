@@ -110,38 +110,11 @@ class CollapsedDensity:
 
 def log_evidence(table: Conjugate, prior: Any, cells: Any) -> Any:
     """Of each row's draws, less their constants."""
-    if not table.family.is_categorical:
-        (shape, rate), (total, exposure) = (jnp.moveaxis(each, -1, 0) for each in (prior, cells))
-        return (
-            log_rising(shape, total) - shape * jnp.log1p(exposure / rate) - total * jnp.log(rate + exposure)
-        )
-    if math.prod(table.shape) > MOST_DENSE_EVIDENCE:
+    if table.family.is_categorical and math.prod(table.shape) > MOST_DENSE_EVIDENCE:
         prior, cells = (each.reshape(-1, table.shape[-1]) for each in (prior, cells))
         is_shared = isinstance(prior, np.ndarray) and len(compact(prior)) == 1
         return sparse_evidence(prior[:1] if is_shared else prior, cells).reshape(table.shape[:-1])
-    return log_rising(prior, cells).sum(-1) - log_rising(prior.sum(-1), cells.sum(-1))
-
-
-def log_rising(start: Any, steps: Any) -> Any:
-    """log Gamma(start + steps) - log Gamma(start), to about 1e-11, by Stirling's series.
-
-    As a difference it would be all rounding where the start is huge, and a chain would be trapped there.
-    """
-
-    def correction(x: Any) -> Any:
-        t = (1 / x) ** 2
-        return (1 / 12 - t * (1 / 360 - t * (1 / 1260 - t / 1680))) / x
-
-    def eight_factors(x: Any) -> Any:
-        """x (x + 1) ... (x + 7), from the ends inwards."""
-        ends = x * (x + 7)
-        return ends * (ends + 6) * (ends + 10) * (ends + 12)
-
-    far = start + 8
-    near = jnp.minimum(start, 1e30)
-    skipped = eight_factors(near + steps) / eight_factors(near)
-    leading = (far - 0.5) * jnp.log1p(steps / far) - steps + steps * jnp.log(far + steps)
-    return leading + correction(far + steps) - correction(far) - jnp.log(skipped)
+    return table.family.log_evidence_in_jax(prior, cells)
 
 
 def _adds(factor: Factor) -> bool:

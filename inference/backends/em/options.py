@@ -19,8 +19,8 @@ class EM(Method):
     """Expectation-maximisation. Its result is one point for each restart.
 
     Attributes:
-        estimate: "map" is the mode in the unconstrained basis, which for a table is the softmax's. "ml" ignores
-            the priors.
+        estimate: "map" is the mode in the unconstrained basis, which for a table is the softmax's.
+            "ml" ignores the priors.
         tempered: Hold a tenth of the tokens out, stop early on them, and lower the power of the E-step's
             weights while that helps them (Hofmann 2001).
         max_epochs, tolerance: As for `SVI`. Tempering has its own rule, and needs no tolerance.

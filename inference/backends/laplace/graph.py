@@ -21,7 +21,7 @@ from inference.structure.graph import Arrays
 from inference.summing.forest import Forest
 
 DIFFERENCE = 1e-3
-"""In standard deviations. The exact sums have only a first derivative, so the second is a central difference."""
+"""In standard deviations. The exact sums have only a first derivative, so the second is a difference."""
 
 
 class GraphLaplace(GraphSampler):
@@ -31,7 +31,7 @@ class GraphLaplace(GraphSampler):
         graph = with_labels(problem).factors
         require_few(sum(int(np.prod(site.shape)) for site in graph.continuous.values()))
         factors = tuple(replace(each, links={}, constants=None) for each in graph.factors)
-        graph = replace(graph, conjugates={}, factors=factors)
+        graph = replace(graph, factors=factors, conjugates={}, gaussian_tables={}, vector_factors={})
         super().__init__(problem, Budget(MOST_STEPS, TOLERANCE, n_draws), "map", graph)
         free, forest, self._on_device = self.ascent.free, self.ascent.sums, placement_for(problem)
         assert free

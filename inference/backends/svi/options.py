@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 class SVI(Method):
     """Mean-field variational inference by minibatch natural gradients (Hoffman et al. 2013).
 
-    A program that is not tables and draws gets coordinate ascent, with a Gaussian for what is not conjugate. It takes
-    no `batch_size` or `decay`.
+    A program that is not tables and draws gets coordinate ascent, with a Gaussian for the rest.
+    It takes no `batch_size` or `decay`.
 
     Attributes:
         batch_size: Documents, or rows, in a minibatch. `None` gives coordinate ascent (Blei et al. 2003),
@@ -72,8 +72,8 @@ class SVI(Method):
                 return SVISampler(problem.structure, budget, self.batch_size, self.decay)
         if self.batch_size not in (None, SVI.batch_size) or self.decay != SVI.decay:
             raise ValueError(
-                "Only a program of nested tables and draws has minibatches. On this one SVI takes whole steps "
-                "on all the data, so leave batch_size and decay out."
+                "Only a program of nested tables and draws has minibatches. On this one SVI takes whole "
+                "steps on all the data, so leave batch_size and decay out."
             )
         from inference.backends.optimising.graph.sampler import GraphSampler
 

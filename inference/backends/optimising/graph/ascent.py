@@ -9,8 +9,9 @@ mean-field variational inference.
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ from inference.summing.forest import Forest
 BETWEEN_E_STEPS, ALONE, NO_EFFORT = Effort(6, 1e-2), Effort(40, 0.0), Effort(0, 0.0)
 MOST_EXACT_WORK, MOST_EXACT_RATIO = 2**18, 50
 """Exact sums give way to mean field if they take this much, and this many times as long."""
-STEP_OVERHEAD, COST_OF_A_NUMBER = 200_000, 30
+STEP_OVERHEAD, COST_OF_A_NUMBER, LEAST_WIDTH = 200_000, 30, 500
 MOST_NUMBERS_DRAWN, LEAST_AVERAGED, MOST_AVERAGED = 2**21, 64, 2048
 
 
@@ -75,8 +76,9 @@ class Ascent:
         ]
         constants = (t for t in graph.terms if t.site not in given and t not in density.terms)
         self._constant = sum(float(np.sum(term.formula(given, np))) for term in constants)
-        n_unknowns = sum(math.prod(site.shape) for site in graph.continuous.values())
-        self.is_wide = self.has_hidden and n_unknowns > 500 * graph.n_values.max()
+        tables = [site.shape for site in graph.conjugates.values() if site.family.is_discrete]
+        n_unknowns = sum(map(math.prod, (*tables, *density.shapes.values())))
+        self.is_wide = self.has_hidden and n_unknowns > LEAST_WIDTH * graph.n_values.max()
         self.work += STEP_OVERHEAD + COST_OF_A_NUMBER * sum(
             math.prod(s.shape) for s in graph.conjugates.values()
         )
@@ -96,10 +98,15 @@ class Ascent:
     def maximise(
         self, at: Reached, weighing: Weighing, effort: Effort, held: Sequence[str] = ()
     ) -> tuple[Reached, list[np.ndarray]]:
-        """The M-step, and the tables for the E-step. The objective still lacks their log total."""
+        """The M-step, and the tables for the E-step. The objective still lacks their log total.
+
+        A free site that is `held` stays where it is, and a conjugate one at its prior.
+        """
         cells, tables = self.linked.cells(at.counts), list(self._tables)
+        cells |= {name: np.zeros_like(cells[name]) for name in held if name in cells}
         if self.free:
-            found = self.free.improve(at.guide, at.counts, cells, self.free.layout.mask(held), effort)
+            mask = self.free.layout.mask([name for name in held if name not in cells])
+            found = self.free.improve(at.guide, at.counts, cells, mask, effort)
         else:
             found = Improved(at.guide, 0.0, 0.0, (), {}, {})
         for place, table in zip(self.density.computed, found.tables, strict=True):
@@ -121,7 +128,7 @@ class Ascent:
             (total, counts), beliefs = self.sums.expected_counts(tables), None
         objective = at.objective + total
         return at._replace(
-            counts=counts, beliefs=beliefs, objective=np.nan_to_num(objective, nan=-np.inf, neginf=-np.inf)
+            counts=counts, beliefs=beliefs, objective=objective if objective < np.inf else -np.inf
         )
 
     def draws(
@@ -134,22 +141,17 @@ class Ascent:
             yield values | {name: self.linked.as_site(name, table) for name, table in drawn.items()}
 
     def means(self, at: Reached, weighing: Weighing) -> Arrays:
-        """Of all the continuous sites. Under EM they are the point, as a conjugate site's mode is its mean."""
+        """Of all the continuous sites. Under EM they are the point."""
         n_draws = 1
         if self.free and self.free.n_draws > 1:
             sizes = (math.prod(each.shape) for each in self.linked.learned.values())
             n_draws = n_to_average(self.free.layout.size + sum(sizes))
 
-        def given(priors: Arrays, names: Iterable[str]) -> Arrays:
-            tables = self.linked.tables(priors, weighing) if names else {}
-            return {
-                n: self.linked.as_site(n, tables[n].family.mean(tables[n].posterior(at.cells))) for n in names
-            }
-
+        centres = partial(self.linked.centres, at.cells, weighing)
         sums: Arrays = {}
         for values, priors in self._free_draws(at, np.random.default_rng(0), n_draws, is_even=True):
-            sums = {name: sums.get(name, 0.0) + x for name, x in (values | given(priors, priors)).items()}
-        return given(priors, self.linked.sites) | {name: total / n_draws for name, total in sums.items()}
+            sums = {name: sums.get(name, 0.0) + x for name, x in (values | centres(priors, priors)).items()}
+        return centres(priors, self.linked.sites) | {name: total / n_draws for name, total in sums.items()}
 
     def _free_draws(
         self, at: Reached, rng: np.random.Generator, n_draws: int, is_even: bool

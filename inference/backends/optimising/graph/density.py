@@ -22,10 +22,12 @@ COST_OF_A_CELL = 8
 
 
 class FreeDensity:
-    """Attributes:
-    shapes: Each free site's unconstrained shape.
-    computed: The places, among the factors, of those whose tables the free sites enter.
-    work: About the numbers that one evaluation computes.
+    """The *free* sites are the continuous ones that are not conjugate, with the `param` sites.
+
+    Attributes:
+        shapes: Each free site's unconstrained shape.
+        computed: The places, among the factors, of those whose tables the free sites enter.
+        work: About the numbers that one evaluation computes.
     """
 
     def __init__(self, graph: FactorGraph, linked: LinkedSites, sites: Mapping[str, SiteLayout]) -> None:
@@ -66,13 +68,10 @@ class FreeDensity:
         return {name: position[span] for name, span in self._params.spans.items()}
 
     def log_density(self, values: Values, counts: Sequence[Any], cells: Values, with_priors: bool) -> Any:
-        """`counts` are those of the computed factors, and `cells` those of the sites whose priors are learned."""
+        """`counts` are the computed factors', and `cells` are those of the sites with learned priors."""
         terms = (term for term in self.terms if with_priors or term.site not in self.shapes)
         total = sum((jnp.sum(term.formula(values, jnp)) for term in terms), jnp.zeros(()))
-        for name, prior in self.priors(values).items():
-            log_normaliser = self._linked.sites[name].family.log_normaliser_in_jax
-            total += jnp.sum(log_normaliser(prior + cells[name]) - log_normaliser(prior))
-        return total + counted(counts, self.tables(values))
+        return total + self._log_evidence(cells, self.priors(values)) + counted(counts, self.tables(values))
 
     def tables(self, values: Values) -> list[Any]:
         return [jnp.asarray(self.graph.factors[i].unlinked(values, jnp)) for i in self.computed]
@@ -81,13 +80,13 @@ class FreeDensity:
         return {name: site.prior(values, jnp) for name, site in self._linked.learned.items()}
 
     def expected_naturals(self, priors: Values, cells: Values) -> dict[str, Any]:
-        """They are the gradient of the log normaliser."""
+        """They are the gradient of the evidence in the counts."""
+        return jax.grad(self._log_evidence)(dict(cells), priors)
 
-        def total(posteriors: Values) -> Any:
-            sites = self._linked.sites
-            return sum((sites[n].family.log_normaliser_in_jax(x).sum() for n, x in posteriors.items()), 0.0)
-
-        return jax.grad(total)({name: prior + cells[name] for name, prior in priors.items()})
+    def _log_evidence(self, cells: Values, priors: Values) -> Any:
+        sites = self._linked.learned.items()
+        each = (site.family.log_evidence_in_jax(priors[name], cells[name]).sum() for name, site in sites)
+        return sum(each, jnp.zeros(()))
 
 
 def counted(counts: Sequence[Any], tables: Sequence[Any]) -> Any:

@@ -1,11 +1,11 @@
 """The M-step of the sites that are not conjugate: L-BFGS on a Gaussian over them, or on a point.
 
-The Gaussian's expectations are means over fixed draws, so the objective is an ordinary function, with no step size to
-choose and no noise to average (Giordano, Ingram and Broderick 2024). A Gaussian fits its own draws a little too
-well, so the bound that is reported comes from others.
+The Gaussian's expectations are means over fixed draws, so the objective is an ordinary function, with no
+step size to choose and no noise to average. A Gaussian fits its own draws a little too well, so the bound that
+is reported comes from others.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ from inference.structure.graph import Arrays
 
 WIDTHS = 128, 32, 4
 MOST_WORK, CHEAP_WORK, AT_ONCE = 2**22, 2**15, 2**19
-"""In numbers for each gradient: what the widest block may cost, what is spent in any case, and what is held."""
+"""In numbers for each gradient: what the widest block may cost, what is always spent, and what is held."""
 LEAST_DRAWS, MOST_DRAWS, MORE_TO_JUDGE = 8, 256, 4
 
 
@@ -70,7 +70,7 @@ class FreeSites:
         if widths := [each.width for each in layout.blocks if not each.is_point]:
             wanted = max(2 * max(widths), min(CHEAP_WORK // density.work, MOST_DRAWS), LEAST_DRAWS)
             self.n_draws = -(-wanted // LEAST_DRAWS) * LEAST_DRAWS
-            # They are a rule of integration, the same for every seed, so restarts differ only in where they start.
+            # A rule of integration, the same for every seed, so that restarts can be compared closely.
             rng, is_cheap = (
                 np.random.default_rng(0),
                 self.n_draws * density.work <= MOST_WORK // MORE_TO_JUDGE,
@@ -120,6 +120,18 @@ class FreeSites:
             values, priors = jax.tree.map(np.asarray, batch)
             found += [(_row(values, i), _row(priors, i)) for i in range(len(part))]
         return found
+
+    def strayed(self, before: Guide, after: Guide, far: float) -> Iterator[str]:
+        """The sites whose log Jacobian has fallen by `far`, as it does near an edge of the support."""
+        ends = [np.concatenate([each.ravel() for each in guide.centres]) for guide in (before, after)]
+        for name, span in self.layout.spans.items():
+            bijection = self.density.graph.continuous[name].bijection
+            if bijection and np.abs(ends[1][span] - ends[0][span]).max() > far:
+                first, last = (
+                    bijection.constrain(each[span].reshape(bijection.free_shape))[1] for each in ends
+                )
+                if np.max(first - last) > far:
+                    yield name
 
     def values_at(self, guide: Guide, noise: Any) -> tuple[dict[str, Any], Any]:
         position = position_at(self.layout, guide, noise)

@@ -1,4 +1,4 @@
-"""A Gaussian over unconstrained coordinates, whose covariance is in blocks, and the fixed draws that stand for it.
+"""A Gaussian over unconstrained coordinates, with its covariance in blocks, and draws that stand for it.
 
 It moves in its own frame, in which its Fisher information is the identity:
 
@@ -16,7 +16,6 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import special
 
-FIRST_SPREAD = 0.1
 MOST_RESCALING = 100.0
 
 
@@ -82,7 +81,7 @@ class Layout:
         ends = np.cumsum([0, *(each.size for each in self.blocks)])
         return tuple(position[ends[i] : ends[i + 1]].reshape(each[:2]) for i, each in enumerate(self.blocks))
 
-    def guide_at(self, position: np.ndarray, spread: float = FIRST_SPREAD, standard: bool = False) -> Guide:
+    def guide_at(self, position: np.ndarray, spread: float = 1.0, standard: bool = False) -> Guide:
         roots = (np.tile(spread * np.eye(each.width), (each.number, 1, 1)) for each in self.blocks)
         return Guide(self.split(position), tuple(roots), np.bool_(standard))
 

@@ -1,6 +1,6 @@
 """A graph's conjugate sites, whose updates are closed forms of the expected counts. All of it is NumPy."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Literal
 
 import numpy as np
@@ -59,7 +59,8 @@ class LinkedSites:
     ) -> tuple[Arrays, float]:
         """What one count in each cell weighs, and the sites' part in the objective.
 
-        `priors` and `expected` are the learned sites' mean priors and natural parameters. Their evidence is not here.
+        `priors` and `expected` are the learned sites' mean priors and natural parameters. The free sites'
+        part has their evidence.
         """
         naturals, total = {}, 0.0
         for name, table in self.tables(priors, weighing).items():
@@ -75,6 +76,14 @@ class LinkedSites:
             elif weighing != "ml":
                 total += np.sum(compact(table.prior) * naturals[name]) - self._log_normalisers[name]
         return naturals, float(total)
+
+    def centres(self, cells: Arrays, weighing: Weighing, priors: Arrays, names: Collection[str]) -> Arrays:
+        """Some sites' means under "elbo", and otherwise their modes."""
+        tables, found = self.tables(priors, weighing) if names else {}, {}
+        for name in names:
+            family, posterior = tables[name].family, tables[name].posterior(cells)
+            found[name] = self.as_site(name, (family.mean if weighing == "elbo" else family.mode)(posterior))
+        return found
 
     def added_to(self, tables: Sequence[np.ndarray], naturals: Arrays) -> list[np.ndarray]:
         """The factors' whole tables, from what no conjugate site gives them."""

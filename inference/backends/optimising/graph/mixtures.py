@@ -68,7 +68,7 @@ class _Component(dist.Distribution):
 
 
 def _log_prob(component: Any, value: Any) -> Any:
-    """Components may differ in their supports. Outside its own, each is asked about a value that it can take."""
+    """Supports may differ. Outside its own, a component is asked about a value that it can take."""
     is_inside = component.support(value)
     inside = jnp.expand_dims(is_inside, range(-component.support.event_dim, 0))
     stand_in = component.support.feasible_like(

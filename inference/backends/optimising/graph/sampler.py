@@ -22,7 +22,7 @@ from inference.structure.site_values import as_tables
 
 OBJECTIVES = {"elbo": "elbo", "map": "log_posterior", "ml": "log_likelihood"}
 FAR_FROM_START = {"map": 8.0, "ml": 25.0}
-"""In the log of a Jacobian. The start heeds the priors, so a maximum of the likelihood alone may lie further."""
+"""In the log of a Jacobian. The start heeds the priors, so the likelihood's maximum may lie further."""
 ROLES: tuple[Role, ...] = "unknown", "param", "deterministic"
 
 
@@ -91,24 +91,13 @@ class GraphRestart(Optimiser):
         return (partial(next, drawn) for _ in range(n_draws))
 
     def _require_mode(self) -> None:
-        """A density that is unbounded draws a site ever further towards an edge of its support, at a steady gain."""
+        """An unbounded density draws a site ever further towards an edge of its support, at a steady gain."""
         ascent, start, weighing = self.sampler.ascent, self.search.best, self.sampler.weighing
-        if not ascent.free:
-            return
-        ends = [np.concatenate([each.ravel() for each in at.guide.centres]) for at in (start, self.at)]
-        for name, span in ascent.free.layout.spans.items():
-            bijection, far = ascent.graph.continuous[name].bijection, FAR_FROM_START[weighing]
-            if bijection and np.abs(ends[1][span] - ends[0][span]).max() > far:
-                before, after = (
-                    bijection.constrain(each[span].reshape(bijection.free_shape))[1] for each in ends
-                )
-                distance = np.max(before - after)
-                if (
-                    distance > far
-                    and self.at.objective - ascent.step(start, weighing, (), NO_EFFORT).objective > far / 2
-                ):
-                    reason = "the density grows without bound as it nears an edge of its support, so there is no mode"
-                    raise UnsupportedProgram(name, f"{reason}; use SVI, Gibbs or NUTS")
+        far = FAR_FROM_START[weighing]
+        for name in ascent.free.strayed(start.guide, self.at.guide, far) if ascent.free else ():
+            if self.at.objective > ascent.step(start, weighing, effort=NO_EFFORT).objective + far / 2:
+                reason = "the density grows without bound towards an edge of its support, so it has no mode"
+                raise UnsupportedProgram(name, f"{reason}; use SVI, Gibbs or NUTS")
 
     def _means(self) -> Arrays:
         sampler = self.sampler

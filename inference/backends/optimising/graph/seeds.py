@@ -1,8 +1,8 @@
 """Labels to start from, by clustering the hidden elements of any program.
 
-Where all labels are fitted alike, an element's log weight moves with the continuous sites in a way that tells what
-it is like: this is a random projection of its Fisher score (Jaakkola and Haussler 1999). It does not depend on the
-scale of the data. For the nodes of a graph it is a projection of their links, so this is spectral clustering.
+Where all labels are fitted alike, an element's log weight moves with the continuous sites in a way that
+tells what it is like. That is a random projection of its Fisher score, which does not depend on the scale of
+the data. For the nodes of a graph it is a projection of their links, so this is spectral clustering.
 """
 
 from collections.abc import Iterable

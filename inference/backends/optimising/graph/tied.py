@@ -21,7 +21,7 @@ class TiedDraws:
     def __init__(self, factors: Sequence[Factor], n_values: np.ndarray) -> None:
         self._factors, self.n_values = factors, n_values
         self._ends = np.cumsum([0, *(each.shape[0] * each.shape[1] for each in factors)])
-        # The factors' elements are numbered through, each with its row of the tables and its part of the scopes.
+        # The factors' elements are numbered through. Each has a row of the tables, and a part of the scopes.
         rows = [
             first + each.key.astype(int) * each.shape[1]
             for first, each in zip(self._ends, factors, strict=False)
@@ -40,7 +40,7 @@ class TiedDraws:
     def update(
         self, tables: Sequence[np.ndarray], before: np.ndarray
     ) -> tuple[float, list[np.ndarray], np.ndarray]:
-        """After one pass over the elements: the bound on the log total, the expected counts and the beliefs."""
+        """After one pass: the bound on the log total, the expected counts and the beliefs."""
         logs = np.maximum(np.concatenate([table.ravel() for table in tables]), LOG_ZERO)
         beliefs, counts = before.copy(), np.zeros(len(logs))
         weights = np.empty(max(each.shape[1] for each in self._factors))
