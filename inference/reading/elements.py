@@ -33,7 +33,7 @@ MOST_DEPTH, MOST_PIECES = 100, 16
 """Past these, what no hidden site enters is computed whole."""
 
 type Block = tuple[Place, int, int]
-"""Of an input that is used in blocks: the place along its other axes, its block's first axis, and how many."""
+"""Of an input used in blocks: the place along its other axes, its block's first axis, and how many."""
 
 SELECT, MULTIPLY = Elementwise(jax.lax.select_n_p), Elementwise(jax.lax.mul_p, (("out_dtype", None),))
 

@@ -15,6 +15,8 @@ import numpy as np
 from inference.reading.primitives import ELEMENTWISE, REDUCTIONS, bound, elementwise
 from inference.structure.broadcast import compact
 
+ROUNDINGS = "floor", "ceil", "round", "sign"
+
 
 @dataclass(frozen=True, eq=False)
 class Expression:
@@ -123,6 +125,18 @@ def data_behind(expressions: Sequence[Expression]) -> list[str]:
             seen[node] = None
             pending += node.inputs
     return [node.name for node in seen if node.operation == "data" and node.name]
+
+
+def smooth_in(expressions: Sequence[Expression]) -> set[str]:
+    """The sites that some expressions depend on in any way but through a comparison or a rounding."""
+    seen, pending = set[Expression](), list(expressions)
+    while pending:
+        if (node := pending.pop()) in seen or not node.sites or node.operation in ROUNDINGS:
+            continue
+        seen.add(node)
+        if not node.equation or node.equation.outvars[node.output].aval.dtype.kind == "f":
+            pending += [node.data.shifted] if node.operation == "carried" else node.inputs
+    return {str(node.name) for node in seen if node.operation == "site"}
 
 
 def _narrow(array: Any) -> Any:

@@ -16,7 +16,7 @@ from scipy import sparse
 
 from inference.reading.conjugacy import family_of_prior
 from inference.reading.elements import MOST_ENTRIES, ElementReader, HiddenSites, Split, Tangled
-from inference.reading.expressions import Expression, evaluated
+from inference.reading.expressions import Expression, evaluated, smooth_in
 from inference.reading.formulas import Elementwise, Tape, joined
 from inference.reading.gaussian_tables import gaussian_tables
 from inference.reading.links import PRIORS_OF, links_of
@@ -99,6 +99,7 @@ def read_factors(density: NumPyroDensity) -> FactorGraph:
             if name not in pieces and (found := _standardised(site, hidden))
         },
         tangled=tangled,
+        stepwise=_stepwise(sites).intersection(continuous),
         derived={
             name: Term(name, value.evaluate, value.sites, math.prod(value.shape))
             for name, value in derived.items()
@@ -115,6 +116,12 @@ def read_factors(density: NumPyroDensity) -> FactorGraph:
         gaussian_tables={table: factor for table, factor, _ in found},
         vector_factors={factor: other for _, factor, other in found},
     )
+
+
+def _stepwise(sites: dict[str, TracedSite]) -> frozenset[str]:
+    arguments = [each for site in sites.values() for each in (*site.arguments, site.weight or site.one)]
+    arguments += [site.value for site in sites.values() if site.layout.role == "observed"]
+    return frozenset().union(*(each.sites for each in arguments)) - smooth_in(arguments)
 
 
 def _without_loose_counts(sites: dict[str, TracedSite]) -> dict[str, TracedSite]:

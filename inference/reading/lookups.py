@@ -119,8 +119,9 @@ def _flat(place: Place, source: Expression) -> Known:
 
 
 def asks_to_clip(node: Expression) -> bool:
-    """One plain index under `vmap` or `scan` also becomes a gather that clips, but its indices are unique."""
-    return node.params.get("mode") is GatherScatterMode.CLIP and not node.params["unique_indices"]
+    """A plain index under `vmap` or `scan` is also a gather that clips, but that one keeps its axes."""
+    is_clipped = node.params.get("mode") is GatherScatterMode.CLIP
+    return is_clipped and bool(node.params["dimension_numbers"].collapsed_slice_dims)
 
 
 def check_indices(expression: Expression, seen: set[Expression]) -> None:

@@ -15,7 +15,7 @@ UNCHANGED = "reduce_sum", "reshape", "squeeze", "broadcast_in_dim", "copy"
 
 @dataclass(frozen=True, eq=False)
 class Summand:
-    """Terms, each times `sign`. Each of `scalings` is a product or a quotient, with the number that it is by."""
+    """Terms, each times `sign`. Each of `scalings` is a product or a quotient, and the number it is by."""
 
     terms: Expression
     sign: float = 1.0

@@ -228,6 +228,8 @@ def _judge_exact(tree: Any, stabilities: dict[str, np.ndarray], findings: Findin
 
 def _judge_trajectories(tree: Any, findings: Findings) -> dict[str, Any]:
     traces, limit = tree["traces"], json.loads(tree.attrs["options"]).get("max_tree_depth", 10)
+    is_nuts = tree.attrs["method"] != "gibbs"
+    advice = "Raise target_accept." if is_nuts else "Compare with NUTS(target_accept=0.99)."
     real = traces["draw"] < tree["chains"]["steps"]
     divergences = int((traces["diverging"] & real).sum())
     saturated, total = int(((traces["n_steps"] >= 2**limit - 1) & real).sum()), int(real.sum())
@@ -235,14 +237,15 @@ def _judge_trajectories(tree: Any, findings: Findings) -> dict[str, Any]:
         findings.append(
             (
                 "divergences",
-                f"{divergences} of {total} iterations diverged, a sign of bias. Raise target_accept.",
+                f"{divergences} of {total} iterations diverged, a sign of bias. {advice}",
             )
         )
     if saturated > 0.01 * total:
         findings.append(
             (
                 "tree depth",
-                f"{saturated} of {total} iterations stopped at tree depth {limit}. Raise max_tree_depth.",
+                f"{saturated} of {total} iterations stopped at tree depth {limit}. "
+                + ("Raise max_tree_depth." if is_nuts else "Put the unknowns on like scales."),
             )
         )
     if not divergences and not saturated:

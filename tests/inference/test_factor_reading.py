@@ -302,7 +302,7 @@ def test_an_index_out_of_range_is_refused_inside_a_scan():
         b = real("b", K)
         scan(lambda z, g: (sample("z", dist.Bernoulli(logits=b[g] + z)), None), 0, group)
 
-    with pytest.raises(ValueError, match="rows of 'b'.* from 0 to 2; found 3"):
+    with pytest.raises(ValueError, match=r"rows of 'b'.* from 0 to 2; found 3"):
         _ = Problem(program, {"group": GROUP + 1}).factors
 
 
@@ -311,5 +311,5 @@ def test_a_table_of_tokens_by_words_is_refused_before_it_is_made():
         logits = real("b", K, 20_000)[labels(len(x))] * x[:, None]
         sample("word", dist.Categorical(logits=logits), obs=word)
 
-    with pytest.raises(UnsupportedProgram, match="'word'.* numbers"):
+    with pytest.raises(UnsupportedProgram, match=r"'word'.* numbers"):
         _ = Problem(program, {"x": RNG.normal(size=20_000), "word": np.arange(20_000)}).factors

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain, compress
 from typing import Any
 
 import jax.numpy as jnp
@@ -12,11 +13,12 @@ from scipy.sparse.csgraph import connected_components
 
 from inference.backends.composed.exact_steps import ConjugateStep, ForestStep
 from inference.backends.composed.gaussian_step import GaussianStep
-from inference.backends.composed.gradient import GradientStep, Tuning
+from inference.backends.composed.gradient import Density, GradientStep, Tuning
 from inference.backends.composed.local import local_sites, local_steps
 from inference.backends.composed.metropolis import MetropolisStep
 from inference.backends.composed.one_by_one import OneByOne, can_collapse
 from inference.backends.composed.pooling import pooled
+from inference.backends.composed.slicing import SliceStep
 from inference.backends.composed.steps import State, Step
 from inference.backends.composed.tally import CollapsedDensity
 from inference.backends.gradients.coordinates import Coordinates
@@ -24,12 +26,15 @@ from inference.structure.factors import Factor, FactorGraph, Values
 from inference.structure.graph import UnsupportedProgram
 from inference.summing.forest import Forest
 
+type Group = tuple[Factor, ...]
+
 MOST_TIED = 4
 """Hidden elements that are tied in larger groups move too slowly one by one, and so are drawn together."""
 DEPTH_ABOVE_LOCALS = 4
 """Longer paths would be wasted, since the local sites let the others move only so far in a sweep."""
 MOST_DENSE_MASS, LEAST_DENSE_WARMUP = 32, 300
 NUTS_EVERY, LEAST_HMC_WARMUP = 16, 150
+MOST_SLICED = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,58 +60,70 @@ class SweepPlan:
 
 
 def plan_gibbs(graph: FactorGraph, uncollapsed: Collection[str], warmup: int) -> SweepPlan:
-    for name in uncollapsed:
-        if name not in graph.conjugates:
-            raise ValueError(
-                f"uncollapsed names {name!r}, but the program's conjugate tables are {list(graph.conjugates)}."
-            )
-    groups = _groups(graph := pooled(graph.by_vectors))
-    forests = [_forest(factors, graph) for factors in groups]
-    loose = [i for i, each in enumerate(forests) if not each or _largest_tree(each) <= MOST_TIED]
-    collapsed = _collapsible(graph, [each for i in loose for each in groups[i]], uncollapsed)
-    one_by_one = [
-        i for i in loose if not forests[i] or any(collapsed & each.links.keys() for each in groups[i])
-    ]
+    if stray := [name for name in uncollapsed if name not in graph.conjugates]:
+        tables = list(graph.conjugates)
+        raise ValueError(f"uncollapsed names {stray[0]!r}, but the program's conjugate tables are {tables}.")
+    graph = pooled(graph.by_vectors)
+    forests = {factors: _forest(factors, graph) for factors in _groups(graph)}
+    of_hidden, collapsed = _hidden_steps(graph, forests, uncollapsed)
 
-    of_hidden: list[Step] = []
-    if one_by_one:
-        tables = [name for name in graph.conjugates if name in collapsed]
-        of_hidden.append(OneByOne(graph, [each for i in one_by_one for each in groups[i]], tables))
-    whole = [i for i in range(len(groups)) if i not in one_by_one]
-    if whole:
-        forest = (
-            forests[whole[0]] if len(whole) == 1 else _forest([f for i in whole for f in groups[i]], graph)
-        )
-        assert forest
-        of_hidden.append(ForestStep(graph, forest))
-    if graph.tangled:
-        of_hidden.append(MetropolisStep(graph))
-
-    of_continuous: list[Step] = [GaussianStep(*each) for each in graph.gaussian_tables.items()]
-    closed = {*graph.conjugates, *(name for table in graph.gaussian_tables for name in table.sites)}
-    others = [name for name in _unknowns(graph) if name not in closed]
-    if local := local_sites(graph, others):
-        others = [name for name in others if name not in local]
-        of_continuous += local_steps(graph, local, others)
-    if others:
-        of_continuous.append(_gradient_step(graph, others, warmup, bool(local)))
-    linked = {name for factors in groups for each in factors for name in each.links} - collapsed
+    linked = {name for factors in forests for each in factors for name in each.links} - collapsed
     shown = frozenset().union(*(term.reads for term in graph.derived.values()))
     reasons = {
         "`uncollapsed` asks for it": set(uncollapsed),
         "the hidden draws are taken given its value": linked - {*uncollapsed},
         "a deterministic site needs its value": shown - linked - {*uncollapsed},
     }
+    of_continuous = _continuous_steps(graph, warmup)
     for why, names in reasons.items():
         if drawn := [table for name, table in graph.conjugates.items() if name in names]:
             of_continuous.append(ConjugateStep(drawn, why))
     integrated = tuple(name for name in graph.conjugates if name not in {*uncollapsed, *linked, *shown})
-    forest = _forest(graph.factors, graph) if groups and all(forests) and not graph.tangled else None
+    is_forest = forests and all(forests.values()) and not graph.tangled
+    forest = _forest(graph.factors, graph) if is_forest else None
     return SweepPlan(graph, tuple(of_hidden), tuple(of_continuous), integrated, forest)
+
+
+def _hidden_steps(
+    graph: FactorGraph, forests: dict[Group, Forest | None], uncollapsed: Collection[str]
+) -> tuple[list[Step], set[str]]:
+    """Also the tables that they collapse."""
+    loose = [group for group, forest in forests.items() if not forest or _largest_tree(forest) <= MOST_TIED]
+    collapsed = _collapsible(graph, [*chain(*loose)], uncollapsed)
+    steps: list[Step] = []
+    singly = [g for g in loose if not forests[g] or any(collapsed & each.links.keys() for each in g)]
+    if singly:
+        steps.append(
+            OneByOne(graph, [*chain(*singly)], [name for name in graph.conjugates if name in collapsed])
+        )
+    if whole := {group: forest for group, forest in forests.items() if forest and group not in singly}:
+        first, *others = whole.values()
+        steps.append(ForestStep(graph, Forest([*chain(*whole)], graph.n_values) if others else first))
+    if graph.tangled:
+        steps.append(MetropolisStep(graph))
+    return steps, collapsed
+
+
+def _continuous_steps(graph: FactorGraph, warmup: int) -> list[Step]:
+    """Of the sites that no conjugate table holds. They see those tables integrated out."""
+    steps: list[Step] = [GaussianStep(*each) for each in graph.gaussian_tables.items()]
+    closed = {*graph.conjugates, *(name for table in graph.gaussian_tables for name in table.sites)}
+    others = [name for name in _unknowns(graph) if name not in closed]
+    if sliced := [n for n in others if n in graph.stepwise and Coordinates(graph, [n]).size <= MOST_SLICED]:
+        others = [name for name in others if name not in sliced]
+        steps.append(SliceStep(graph, sliced, _collapsed_density(graph, sliced)))
+    if local := local_sites(graph, others):
+        others = [name for name in others if name not in local]
+        steps += local_steps(graph, local, others)
+    if others:
+        steps.append(_gradient_step(graph, others, warmup, bool(local)))
+    return steps
 
 
 def plan_nuts(graph: FactorGraph, tuning: Tuning) -> SweepPlan:
     """One step for all the continuous sites, with the hidden ones summed out."""
+    if not _unknowns(graph):
+        raise ValueError('NUTS needs a continuous unknown, and the program has none. Use "gibbs".')
     graph = pooled(graph)
     try:
         forest = Forest(graph.factors, graph.n_values)
@@ -126,12 +143,16 @@ def _unknowns(graph: FactorGraph) -> list[str]:
     return [name for name in graph.continuous if name not in graph.fixed]
 
 
-def _gradient_step(graph: FactorGraph, sites: list[str], warmup: int, has_locals: bool) -> Step:
+def _collapsed_density(graph: FactorGraph, sites: list[str]) -> Density:
     def density(state: State) -> Any:
         held = {name: each for name, each in state.values.items() if name not in sites}
         collapsed, tangled = CollapsedDensity(graph, state.tally, sites, held), graph.tangled_in(state.hidden)
         return lambda values: collapsed({**values, **tangled})
 
+    return density
+
+
+def _gradient_step(graph: FactorGraph, sites: list[str], warmup: int, has_locals: bool) -> Step:
     why = "no conjugate table holds " + ("it" if len(sites) == 1 else "them")
     if below := [name for name, table in graph.conjugates.items() if table.reads]:
         why += f". The step has {', '.join(below)} integrated out"
@@ -139,20 +160,18 @@ def _gradient_step(graph: FactorGraph, sites: list[str], warmup: int, has_locals
     tuning = Tuning(is_dense=is_dense, nuts_every=NUTS_EVERY if warmup >= LEAST_HMC_WARMUP else 1)
     if has_locals:
         tuning = tuning._replace(max_tree_depth=DEPTH_ABOVE_LOCALS, is_dense=False, from_gradients=True)
-    return GradientStep(graph, sites, density, tuning, why)
+    return GradientStep(graph, sites, _collapsed_density(graph, sites), tuning, why)
 
 
-def _groups(graph: FactorGraph) -> list[list[Factor]]:
+def _groups(graph: FactorGraph) -> list[Group]:
     """The factors that read hidden sites, in groups that share none."""
-    factors, numbers = (
-        [each for each in graph.factors if each.sizes],
-        {n: i for i, n in enumerate(graph.spans)},
-    )
+    factors = [each for each in graph.factors if each.sizes]
+    numbers = {name: i for i, name in enumerate(graph.hidden_sites)}
     reads = sparse.lil_array((len(factors), len(numbers)))
     for i, factor in enumerate(factors):
         reads[i, [numbers[name] for name in graph.hidden_read_by(factor)]] = 1
-    n_groups, group = connected_components(reads @ reads.T) if factors else (0, ())
-    return [[each for each, own in zip(factors, group, strict=True) if own == i] for i in range(n_groups)]
+    n_groups, group = connected_components(reads @ reads.T) if factors else (0, None)
+    return [tuple(compress(factors, group == i)) for i in range(n_groups)]
 
 
 def _forest(factors: Sequence[Factor], graph: FactorGraph) -> Forest | None:
