@@ -55,7 +55,7 @@ def is_listed(func: Any, name: str) -> bool:
 
 
 def out_of_place(func: Any) -> Any:
-    packet = getattr(aten, func.overloadpacket.__name__.removesuffix("_"), None)
+    packet: Any = getattr(aten, func.overloadpacket.__name__.removesuffix("_"), None)
     pure = getattr(packet, func._overloadname, None)
     if packet is aten.pow:
         return aten.pow.Tensor_Tensor if func is aten.pow_.Tensor else aten.pow.Tensor_Scalar

@@ -74,9 +74,9 @@ def _random(site: dict[str, Any], rng: np.random.Generator, zero: Any) -> Any:
 
 
 def _term(site: dict[str, Any]) -> _Term:
-    fn, value = site.get("fn"), site["value"]
     if site["type"] != "sample":
-        return _Term(value)
+        return _Term(site["value"])
+    fn, value = site["fn"], site["value"]
     scale = 1 if site["scale"] is None else site["scale"]
     return _Term(value, fn.log_prob(value) * scale, fn.support(value))
 

@@ -20,7 +20,7 @@ RESHAPES = {"view", "_unsafe_view", "_reshape_alias", "squeeze", "unsqueeze"}
 COPIES = {"alias", "clone", "detach", "lift_fresh", "lift_fresh_copy", "_to_copy"}
 
 
-def along(x: Any, dim: int, index: Any) -> tuple[Any, ...]:
+def along(x: Any, dim: Any, index: Any) -> tuple[Any, ...]:
     return (*[slice(None)] * (dim % len(x.shape)), index)
 
 
@@ -52,7 +52,7 @@ def _split(x: Any, sizes: Any, dim: int = 0) -> list[tuple[Any, ...]]:
     return [_slice(x, dim, start, end) for start, end in pairwise(ends)]
 
 
-KEYS: Rules = {
+KEYS: dict[str, Any] = {
     "select": lambda x, dim, index: [along(x, dim, index % x.shape[dim])],
     "slice": lambda *args: [_slice(*args)],
     "index": lambda x, indices: [key_of(indices)],
@@ -199,7 +199,7 @@ def _diagonal_matrices(x: Any, offset: int = 0, rows: int = -2, columns: int = -
 
 
 def _pad(x: Any, pad: list[int], value: float = 0) -> Any:
-    ends = [(*pad[i : i + 2], 0) for i in range(0, len(pad), 2)]
+    ends: list[Any] = [(*pad[i : i + 2], 0) for i in range(0, len(pad), 2)]
     return lax.pad(x, jnp.asarray(value, x.dtype), [(0, 0, 0)] * (x.ndim - len(ends)) + ends[::-1])
 
 

@@ -28,6 +28,10 @@ MOST_CHECKED = 5_000_000
 """The entries of the largest tensor that Pyro is asked to build, to check a translation against."""
 
 
+class _BadValues(ValueError):
+    """Data that no engine can take."""
+
+
 @dataclass(frozen=True, eq=False)
 class _Statement:
     kind: Literal["sample", "param", "deterministic"]
@@ -94,7 +98,7 @@ def translate(program: Callable[..., Any], data: Mapping[str, Any], name: str) -
             require_same_density(translation, model)
         else:
             _check_on_fewer_rows(record, model, MOST_CHECKED / largest)
-    except UnsupportedProgram:
+    except (UnsupportedProgram, _BadValues):
         raise
     except Exception as error:
         failure = error
@@ -187,6 +191,7 @@ class _Transcriber(poutine.messenger.Messenger):
         name, recorder = message["name"], self._recorder
         is_index = isinstance(base, torch.distributions.Categorical)
         shape = tuple(fn.batch_shape + fn.event_shape)
+        recorder.largest = max(recorder.largest, base.param_shape.numel() if is_index else 0)
         twins = Twins(
             recorder, name, shape if value is None else np.broadcast_shapes(shape, value.shape), value
         )
@@ -200,14 +205,14 @@ class _Transcriber(poutine.messenger.Messenger):
                     name, "it is a hidden vector; draw a Categorical, and take its `one_hot`"
                 )
             is_simplex = base.support is torch.distributions.constraints.simplex
-            dtype = int if base.support.is_discrete else float
-            result = self._add("sample", message, None, shape, dtype, rule, scale, is_simplex)
+            kind = int if base.support.is_discrete else float
+            result = self._add("sample", message, None, shape, kind, rule, scale, is_simplex)
             return recorder.blank(result, torch.int64 if is_index else torch.float64)
         given = recorder.symbol(value)
         if is_index and given.dtype is float and not recorder.is_unknown(value):
             values = recorder.values(value)
             if len(broken := values[np.isfinite(values) & (values != np.floor(values))]):
-                raise ValueError(f"The values of {name!r} must be whole numbers; found {broken[0]:.10g}.")
+                raise _BadValues(f"The values of {name!r} must be whole numbers; found {broken[0]:.10g}.")
         given = cast(given, int) if is_index else given
         dtype = float if kind_of(value) is float and not base.support.is_discrete else given.dtype
         result = self._add("sample", message, given, value.shape, dtype, rule, scale)

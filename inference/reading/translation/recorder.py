@@ -42,7 +42,7 @@ class Recorder(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()
         self.largest = 0
-        """The most entries of any blank, which Pyro would have to build."""
+        """The most entries of any blank, which Pyro might have to build."""
         self.values_read: list[Symbol] = []
         """What the program has turned into constants, such as by `int()` or NumPy."""
         self.refusal: UnsupportedProgram | None = None
@@ -73,8 +73,10 @@ class Recorder(TorchDispatchMode):
     def assign(self, tensor: torch.Tensor, symbol: Symbol) -> torch.Tensor:
         storage, window = storage_of(tensor), Window.of(tensor)
         self._symbols.setdefault(storage, {})[window] = symbol
-        if isinstance(tensor, Blank) and storage not in self._logs:
-            self._logs[storage], self.largest = WriteLog(window, symbol), max(self.largest, tensor.numel())
+        if isinstance(tensor, Blank):
+            self.largest = max(self.largest, tensor.numel())
+            if storage not in self._logs:
+                self._logs[storage] = WriteLog(window, symbol)
         return tensor
 
     def symbol(self, tensor: torch.Tensor) -> Symbol:

@@ -34,8 +34,25 @@ def normalised(x: Symbol) -> Symbol:
         return replace(x, args=([normalised(each) for each in x.args[0]], *x.args[1:]))
     if x.dtype is float and _moves_whole_rows(x):
         return replace(x, args=(normalised(x.args[0]), *x.args[1:]))
-    total = array(call(jnp.sum, x, -1, keepdims=True), (*x.shape[:-1], 1), x.dtype)
-    return array(call(jnp.divide, x, total), x.shape, float)
+    return array(call(jnp.divide, x, _total(x)), x.shape, float)
+
+
+def _total(x: Symbol) -> Symbol:
+    """The sum of each row. That of a mixture of rows is found without building it."""
+    shape = (*x.shape[:-1], 1)
+    if _is_normalised(x):
+        return constant(np.broadcast_to(1.0, shape))
+    if x.function is pick and len(x.args[1]) < len(x.args[0].shape):
+        return replace(x, args=(_total(x.args[0]), x.args[1]), shape=shape)
+    is_row = [isinstance(each, Symbol) and each.shape[-1:] == x.shape[-1:] for each in x.args]
+    if (x.function, sum(is_row)) in ((RULES["add"], 2), (RULES["mul"], 1)) and x.dtype is float:
+        totals = (_total(each) if row else each for each, row in zip(x.args, is_row, strict=True))
+        return replace(x, args=tuple(totals), shape=shape)
+    return array(call(jnp.sum, x, -1, keepdims=True), shape, float)
+
+
+def _is_normalised(x: Symbol) -> bool:
+    return x.sums_to_one or (_moves_whole_rows(x) and _is_normalised(x.args[0]))
 
 
 def _moves_whole_rows(x: Symbol) -> bool:

@@ -47,7 +47,9 @@ class WriteLog:
         starts = np.cumsum([0, *(part.shape[0] for part in parts)])
         joined = parts[0]
         if len(parts) > 1:
-            joined = array(call(jnp.concatenate, [cast(part, dtype) for part in parts]), starts[-1:], dtype)
+            joined = array(
+                call(jnp.concatenate, [cast(part, dtype) for part in parts]), [int(starts[-1])], dtype
+            )
         index = starts[which] + places
         if np.array_equal(index, np.arange(starts[-1])):
             return reshaped(joined, window.shape)

@@ -165,6 +165,7 @@ NOT_ROWS = {
     "by row": lambda table, z: torch.where(z[:, None] > 0, (table + 1)[z], 2.0),
     "joined": lambda table, z: torch.cat([table[:2], torch.ones(1, 3)])[z],
     "side by side": lambda table, z: torch.cat([table, table], -1)[z],
+    "mixed": lambda table, z: (z[:, None] + 1) * table[z] + table.exp()[z] / 3 + 2 * table.square()[0],
     "reshaped": lambda table, z: table.T.reshape(3, 3)[z],
 }
 

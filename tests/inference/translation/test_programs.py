@@ -191,9 +191,25 @@ def test_pyros_engines_run_what_has_no_translation():
     assert fit.summary()["mean"]["a[0]"] == pytest.approx(Y.sum() / 5, abs=0.1)
 
 
+def test_numpyros_enumeration_is_refused_before_any_work():
+    def program(y):
+        mean = pyro.sample("mean", dist.Normal(0.0, 1.0))
+        with pyro.plate("row", len(y)):
+            pyro.sample("y", dist.Normal(mean * pyro.sample("on", dist.Bernoulli(0.5)), 1.0), obs=y)
+
+    with pytest.raises(UnsupportedProgram, match=r"Site 'on'.*leave `engine` out"):
+        zoo.infer(program, {"y": Y}, zoo.SVI(engine="numpyro"))
+
+
 def test_a_programs_own_mistake_is_not_called_a_refusal():
     with pytest.raises(RuntimeError, match="size of tensor"):
         zoo.infer(of_mean(lambda a: a + torch.ones(2)), {"y": Y})
+
+
+@pytest.mark.parametrize("bad", [1.5, 3, -1])
+def test_a_value_that_is_no_category_is_named(bad):
+    with pytest.raises(ValueError, match=rf"^The values of 'y' must be whole numbers.*found {bad}"):
+        zoo.infer(pyro_program.dice, {"y": [0, bad], "group": [0, 1]})
 
 
 def lda(doc, word, n_words, power=None):
@@ -269,3 +285,11 @@ def test_a_fit_that_pyros_engine_saved_without_translating_opens_whole():
     np.testing.assert_allclose(scores, [-0.41189444, -1.13337389], rtol=1e-6)
     with pytest.raises(ValueError, match="density differs"):
         zoo.load(path, model=zoo.Model(poutine.scale(pyro_program.dice, scale=2.0)))
+
+
+def test_a_checkpoint_that_pyros_engine_made_without_translating_carries_on(tmp_path):
+    path = Path(pyro_program.__file__).with_name("pyro-engine") / "fit.nc"
+    untranslated = zoo.load(path, model=zoo.Model(pyro_program.dice)).problem
+    options = {"method": zoo.NUTS(2, 2, max_tree_depth=2, engine="pyro"), "chains": 1, "checkpoint": tmp_path}
+    before = zoo.infer(untranslated, **options)
+    assert zoo.infer(pyro_program.dice, pyro_program.DATA, **options)["posterior"].equals(before["posterior"])
