@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import ppl_models as zoo
+from inference.backends.gibbs import small
 from inference.results.record import Record
 from inference.running import checkpoint
 
@@ -41,6 +42,7 @@ def at_step(monkeypatch):
         pause(*arguments)
 
     monkeypatch.setattr(checkpoint, "WORK_PER_WRITE", 0)
+    monkeypatch.setattr(small, "WORK_PER_BATCH", 0)
     monkeypatch.setattr(Record, "pause", act_then_pause)
     return actions
 

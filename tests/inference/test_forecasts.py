@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import ppl_models as zoo
+from inference.backends.gibbs import small
 from inference.base import compile_clock, progress
 from inference.base.jobs import run_jobs
 from inference.base.progress import Announcer, progress_bar
@@ -43,6 +44,7 @@ def slow_steps(clock, monkeypatch):
         trace(*arguments)
 
     monkeypatch.setattr(Record, "trace", slow_trace)
+    monkeypatch.setattr(small, "MOST_CELLS", 0)  # Gibbs then traces a step at a time, as on a long run.
     monkeypatch.setattr("inference.running.chains.time", types.SimpleNamespace(monotonic=clock))
 
 

@@ -184,3 +184,8 @@ def test_the_draws_depend_on_neither_the_batches_nor_the_workers(name, monkeypat
     whole = infer(2)
     monkeypatch.setattr(small, "CELLS_PER_BATCH", 150)
     assert all(first.equals(second) for first, second in zip(whole, infer(1), strict=True))
+
+
+def test_explain_names_the_kernel_that_runs():
+    assert "kernel for small problems" in zoo.explain(zoo.LDA(3), TINY).text
+    assert "vector kernel" in zoo.explain(zoo.LDA(10), zoo.datasets.bars(50)).text

@@ -8,6 +8,7 @@ import numpy as np
 
 from inference.backends.gibbs.options import Gibbs
 from inference.backends.gibbs.sampler import choose_kernel
+from inference.backends.gibbs.small import kernel_in_use
 from inference.reading.problem import Problem
 from inference.structure.graph import Draw, Hidden, Structure
 
@@ -16,6 +17,7 @@ KERNELS = {
     "SparseKernel": "the sparse kernel for the token pattern",
     "GroupKernel": "the kernel for the group pattern",
     "RowKernel": "the kernel for the row pattern, which draws a row's hidden cells as one block",
+    "SlotKernel": "the kernel for small problems, which takes many sweeps in each compiled call",
     "PlainKernel": "the plain kernel",
 }
 LEGEND = "n counts the other draws in a cell, prior is that cell's concentration, and * sums over a row."
@@ -70,7 +72,8 @@ def _of_structure(structure: Structure) -> Derivation:
     else:
         names = ", ".join(draw.name for draw in structure.hidden)
         notes.append(f"{names}: collapsed Gibbs, because every table is conjugate to its draws.")
-        notes += [f"Gibbs runs {KERNELS[choose_kernel(structure).func.__name__]}.", LEGEND]
+        kernel = kernel_in_use(structure, choose_kernel(structure).func.__name__)
+        notes += [f"Gibbs runs {KERNELS[kernel]}.", LEGEND]
     text, latex = (
         [str(structure), "", *notes],
         [f"&{_text(line)}" for line in (*str(structure).splitlines(), *notes)],

@@ -27,7 +27,7 @@ class Reports:
     def of(self, sweeps: Sweeps, n_sweeps: int) -> Steps:
         """What no sweep changes has one entry in the place of one for each."""
         structure, states, means = self._structure, {}, {}
-        log_density = np.full(n_sweeps, structure.log_constant)
+        log_density = np.full(n_sweeps, float(structure.log_constant))
         for table in (*structure.tables, *structure.known):
             prior = sweeps.priors.get(table.name, table.prior[None])
             counts = sweeps.counts.get(table.name, self._observed[table.name][None])

@@ -36,7 +36,7 @@ class Batches:
     """How a small structure is swept. A run's chains share it."""
 
     def __init__(self, structure: Structure, kernel: str) -> None:
-        self._layout = SlotLayout(structure) if suits_slots(structure, kernel) else None
+        self._layout = SlotLayout(structure) if _suits_slots(structure, kernel) else None
         is_tokens = kernel in ("DenseKernel", "SparseKernel")
         self._is_tempered = is_tokens and structure.hidden[0].size >= LEAST_TEMPERED_TOKENS
         calls = CALL_WORK if structure.hidden and not self._layout else 1
@@ -56,7 +56,12 @@ def is_small(structure: Structure, kernel: str) -> bool:
         return False
     if _cells(structure) > MOST_CELLS or _work(structure) > MOST_WORK:
         return False
-    return not structure.hypers or suits_slots(structure, kernel)
+    return not structure.hypers or _suits_slots(structure, kernel)
+
+
+def kernel_in_use(structure: Structure, kernel: str) -> str:
+    """The name of the kernel that takes the kept sweeps, given that of the one for a large structure."""
+    return SlotKernel.__name__ if is_small(structure, kernel) and _suits_slots(structure, kernel) else kernel
 
 
 def _cells(structure: Structure) -> int:
@@ -73,7 +78,7 @@ def _work(structure: Structure) -> int:
     )
 
 
-def suits_slots(structure: Structure, kernel: str) -> bool:
+def _suits_slots(structure: Structure, kernel: str) -> bool:
     tables = [draw.table for draw in structure.incomplete] + [
         table for table in structure.tables if table.rule
     ]
