@@ -60,6 +60,8 @@ def build_tree(
     unlabelled = {dim for dims, _ in observed.values() for dim in dims}
     unlabelled -= {dim for each in plan.structure.unknowns for dim in each.dims}
     datasets = {name: labelled(group, coords, unlabelled) for name, group in groups.items()}
+    if not sites:  # Every unknown is a hidden draw.
+        datasets["posterior"] = xr.Dataset(coords={"chain": range(len(records)), "draw": range(n_draws)})
     can_extend = len(records) == plan.chains and all(each.is_finished and each.state() for each in records)
     if can_extend and (last_state := _last_state(records, as_drawn)):
         datasets["last_state"] = last_state

@@ -79,6 +79,8 @@ class ProgramFit(Fit):
         names = list(map(stored_name, asked))
         if stray := [name for name in names if name not in stored]:
             raise KeyError(f"The posterior has no {stray[0]!r}. It has {list(stored)}.")
+        if not stored:
+            raise ValueError("The program has no continuous unknown. `hidden` gives its discrete sites.")
         means, frames = self.draws.means(), []
         for name in names:
             draws = stored[name].values[chains].reshape(-1, means[name].size).astype(float)

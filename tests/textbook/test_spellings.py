@@ -151,3 +151,20 @@ def test_one_name_may_serve_plates_of_two_sizes():
     fit = fit_of(program, {"a": [1, 1], "b": [0, 1, 1]}, "gibbs")
     assert dict(fit.idata["observed_data"].sizes) == {"data": 2, "data_2": 3}
     assert_means(fit, p=5 / 7)
+
+
+@pytest.mark.parametrize("method", ["gibbs", "svi"])
+def test_every_unknown_may_be_discrete(method, tmp_path):
+    def lawn(wet):
+        rain = numpyro.sample("rain", dist.Bernoulli(0.2))
+        sprinkler = numpyro.sample("sprinkler", dist.Bernoulli(jnp.where(rain, 0.01, 0.4)))
+        numpyro.sample("wet", dist.Bernoulli(1 - (1 - 0.8 * rain) * (1 - 0.9 * sprinkler)), obs=wet)
+
+    fit_of(lawn, {"wet": 1}, method).save(tmp_path / "fit.nc")
+    fit = zoo.load(tmp_path / "fit.nc", model=zoo.Model(lawn))
+    rainy, dry = 0.2 * (0.99 * 0.8 + 0.01 * 0.98), 0.8 * 0.4 * 0.9
+    assert fit.hidden("rain")[1] == pytest.approx(rainy / (rainy + dry))
+    assert_agrees(fit.draw_hidden("rain").values, rainy / (rainy + dry))
+    assert method in repr(fit)
+    assert method in fit._repr_html_()
+    assert fit.diagnose().converged
