@@ -1,8 +1,8 @@
 """The M-step of the sites that are not conjugate: L-BFGS on a Gaussian over them, or on a point.
 
 The Gaussian's expectations are means over fixed draws, so the objective is an ordinary function, with no
-step size to choose and no noise to average. A Gaussian fits its own draws a little too well, so the bound that
-is reported comes from others.
+step size to choose and no noise to average. A Gaussian fits its own draws a little too well, so the bound
+that is reported comes from others.
 """
 
 from collections.abc import Callable, Iterator, Sequence

@@ -18,6 +18,7 @@ SMOOTHING = 0.1
 def pooled(ascent: Ascent, rng: np.random.Generator, is_standard: bool) -> Reached:
     """A place where the density is finite, with each element's count spread over all that is possible."""
     at = Reached([np.zeros(each.shape) for each in ascent.graph.factors], None, None, {})
+    first = None
     for attempt in range(MOST_PLACES if ascent.free else 1):
         if free := ascent.free:
             # First ever nearer the origin, where exponentials are tame, and then ever further from it.
@@ -30,7 +31,10 @@ def pooled(ascent: Ascent, rng: np.random.Generator, is_standard: bool) -> Reach
         is_possible = [table > -np.inf for table in tables]
         if np.isfinite([at.gain, at.objective]).all() and all(each.any(1).all() for each in is_possible):
             return _with_counts(ascent, at, is_possible, random_hidden(ascent.graph.n_values, rng))
-    sites = impossible_sites(ascent.graph, next(ascent.draws(at, rng, 1))) or list(ascent.graph.continuous)
+        first = first or at
+    sites = impossible_sites(ascent.graph, next(ascent.draws(first or at, rng, 1))) or list(
+        ascent.graph.continuous
+    )
     reason = "its density is zero, or not a number, at every start tried; check its data and its parameters"
     raise UnsupportedProgram(sites[0], reason)
 
