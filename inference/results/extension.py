@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from inference.base.snapshots import is_same_problem, under
-from inference.results.record import Plan, fits_plan
+from inference.results.record import Plan, saved_orders
 from inference.results.tree import group_variables
 from inference.structure.graph import Arrays
 from inference.structure.site_values import as_tables
@@ -44,13 +44,13 @@ def snapshot_of(earlier: xr.DataTree, plan: Plan, chain: int) -> Arrays | None:
         }
 
     state, means, draws = group("last_state"), group("posterior_mean"), group("posterior")
-    if not fits_plan(state, plan):
+    orders, as_drawn = (saved_orders(state, part, plan) for part in ("order", "as_drawn"))
+    if orders is None or as_drawn is None:
         return None
     means, draws = (as_tables(plan.structure.unknowns, each) for each in (means, draws))
-    for i, labels in enumerate(plan.labels):
+    for labels, to_first, order in zip(plan.labels, orders, as_drawn, strict=True):
         # A record holds its draws under the chain's first labels, and its sums under its present ones.
-        order = state[f"as_drawn.{i}"]
-        labels.permute(means, np.argsort(state[f"order.{i}"][order]))
+        labels.permute(means, np.argsort(to_first[order]))
         labels.permute(draws, np.argsort(order), n_leading=1)
     _, _, n_summed, n_offered, *_ = state["counters"]
     n_stored = len(state["stored_steps"])

@@ -59,9 +59,15 @@ class Plan:
         return Watch(self.labels)
 
 
-def fits_plan(snapshot: Arrays, plan: Plan) -> bool:
-    """Whether a saved chain followed the labels that this plan does. Format 1 decided some otherwise."""
-    return len(part_of(snapshot, "order")) == len(plan.labels)
+def saved_orders(snapshot: Arrays, part: str, plan: Plan) -> list[np.ndarray] | None:
+    """An order for each set of labels. None if the chain followed other labels than this plan does."""
+    as_drawn, saved = [np.arange(len(labels.kinds)) for labels in plan.labels], part_of(snapshot, part)
+    orders = [saved[str(i)] for i in range(len(saved))] or as_drawn
+    if list(map(len, orders)) != list(map(len, as_drawn)):
+        return None
+    if not all(map(np.array_equal, map(np.sort, orders), as_drawn)):
+        raise ValueError("The saved order of a chain's labels is damaged.")
+    return orders
 
 
 def _steps_between_matches(structure: Structure, cells: int, n_labels: int) -> int:
@@ -131,19 +137,14 @@ class Record:
 
     def restore(self, snapshot: Arrays) -> None:
         """A chain that does not fit the plan runs again."""
-        if not fits_plan(snapshot, self._plan):
+        if (orders := saved_orders(snapshot, "order", self._plan)) is None:
             return
         counters = snapshot["counters"].tolist()
-        self.position, self.n_steps, self._n_summed, self._n_offered, converged, *self.switches = counters
+        self.position, self.n_steps, self._n_summed, self._n_offered, converged, *switches = counters
         self.converged, self.is_finished = bool(converged), bool(snapshot["is_finished"])
         self.stored_steps = array("q", snapshot["stored_steps"].astype(np.int64).tobytes())
         self.state = part_of(snapshot, "chain").copy
-        self._orders = [snapshot[f"order.{i}"] for i in range(len(self._orders))]
-        if any(
-            not np.array_equal(np.sort(order), np.arange(len(labels.kinds)))
-            for labels, order in zip(self._plan.labels, self._orders, strict=True)
-        ):
-            raise ValueError("The saved order of a chain's labels is damaged.")
+        self._orders, self.switches = orders, switches or [0] * len(orders)
         if "following" in snapshot:
             self._follower = Follower(self._plan.watch)
             self._follower.memory[:] = snapshot["following"]

@@ -119,3 +119,16 @@ def test_a_chain_that_is_closed_before_its_first_draw_stores_one(turns):
     running.close()
     assert list(record.stored_steps) == [record.n_steps - 1]
     assert record.draws["scale"][0].sum() == pytest.approx(6, abs=0.5)
+
+
+def test_a_chain_that_was_saved_with_no_labels_carries_on_and_follows_them():
+    plain, plan, values = Plan(STRUCTURE, 1, 200, 1e9), Plan(STRUCTURE, 1, 200, 1e9), path(0, 0.1)
+    plain.labels = []
+    part, resumed = Record(plain, 0), Record(plan, 0)
+    running = chain_of(values, part, 3, 200, 3)
+    while not part.stored_steps:
+        next(running)
+    resumed.restore(part.snapshot())
+    assert resumed.position == WARMUP + 3
+    list(chain_of(values, resumed, 50, 200, 3))
+    assert np.ptp(resumed.draws["centre"][1:, :, 1], axis=0).max() < 0.5
