@@ -81,7 +81,7 @@ def worst_error(program, uncollapsed=()):
     graph, n_sweeps = plan.graph, 3 if program in (threshold, counts) else SWEEPS
     with jax.enable_x64():
         sweeps = Sweeps(plan, warmup=0, is_seeded=False)
-        state = sweeps.begin(np.uint64(1), {n: before[n] for n in graph.continuous}, graph.joined(before))
+        state = sweeps.begin(np.random.default_rng(1), {n: before[n] for n in graph.continuous}, graph.joined(before))
         for first in range(0, n_sweeps, sweeps.batch):
             state, _ = sweeps.advance(state, first, min(sweeps.batch, n_sweeps - first))
     after = jax.tree.map(np.asarray, state.values | graph.by_site(state.hidden))

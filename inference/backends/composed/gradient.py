@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from numpyro.infer.hmc import hmc
 from numpyro.infer.util import ParamInfo
 
+from inference.backends.composed.masses import Moments, from_gradients, learned
 from inference.backends.composed.steps import Account, State, Step, Turn
 from inference.backends.gradients.coordinates import Centring, Coordinates
 from inference.structure.factors import FactorGraph, Values
@@ -16,17 +17,16 @@ from inference.structure.factors import FactorGraph, Values
 type Density = Callable[[State], Callable[[Values], Any]]
 """Given the rest of a state, the log density as a function of the sites' values."""
 
-CENTRING_UNTIL, CENTRING_RATE, PROBE = 0.5, 0.05, 1e-4
+CENTRING_UNTIL, LEAST_CENTRING_RATE, PROBE = 0.5, 0.03, 1e-4
 """Centrings are running means over the first part of the warm-up. The rest tunes the sampler to them."""
 LENGTH_RATE = 0.03
-LEAST_RATE, MASSES_UNTIL, MOST_GROWTH = 0.03, 0.9, 10
 
 
 class Tuning(NamedTuple):
     """After the warm-up, the turns between those of NUTS are HMC, at a random part of NUTS's usual length.
 
     That builds no tree, and needs half the gradients. Sites that other steps hold far more tightly than the
-    posterior does take their masses `from_gradients`, whose squares average to the conditional's curvature.
+    posterior does take their masses `from_gradients` alone.
     """
 
     target_accept: float = 0.8
@@ -39,6 +39,7 @@ class Tuning(NamedTuple):
 class _Own(NamedTuple):
     sampler: Any
     centring: dict[str, Centring]
+    moments: Moments
     length: Any
     """A running mean of the warm-up's trajectories, in time."""
 
@@ -71,7 +72,7 @@ class GradientStep(Step):
             ParamInfo(position, jnp.zeros(()), jnp.zeros_like(position)),
             turn.warmup,
             0.1,
-            adapt_mass_matrix=not self._tuning.from_gradients,
+            adapt_mass_matrix=False,
             dense_mass=self._tuning.is_dense,
             target_accept_prob=self._tuning.target_accept,
             max_tree_depth=self._tuning.max_tree_depth,
@@ -79,10 +80,10 @@ class GradientStep(Step):
             trajectory_length=None,
             rng_key=turn.key,
         )
-        return _Own(sampler, centring, 1.0)
+        return _Own(sampler, centring, Moments.empty(len(position), self._tuning.is_dense), 1.0)
 
     def step(self, state: State, own: _Own, turn: Turn) -> tuple[State, _Own]:
-        density, (sampler, centring, length) = self._density(state), own
+        density, (sampler, centring, moments, length) = self._density(state), own
         if centring:
             is_adapting = turn.sweep < CENTRING_UNTIL * turn.warmup
             centring = jax.lax.cond(
@@ -99,9 +100,13 @@ class GradientStep(Step):
         position = self._coordinates.unconstrain(state.values, centring)
         position = jnp.where(jnp.array(is_same).all(), sampler.z, position)
         energy, gradient = jax.value_and_grad(potential)(position)
-        sampler = sampler._replace(z=position, potential_energy=energy, z_grad=gradient)
+        adapted = sampler.adapt_state
         if self._tuning.from_gradients:
-            sampler = sampler._replace(adapt_state=_with_masses(sampler.adapt_state, gradient, turn))
+            adapted = from_gradients(adapted, gradient, turn)
+        elif turn.warmup:
+            learn = partial(learned, adapted, moments, position, gradient, turn)
+            adapted, moments = jax.lax.cond(turn.sweep < turn.warmup, learn, lambda: (adapted, moments))
+        sampler = sampler._replace(z=position, potential_energy=energy, z_grad=gradient, adapt_state=adapted)
         by_nuts = partial(self._iterate, sampler, (potential,))
         if (every := self._tuning.nuts_every) > 1:
             is_warming, step_size = turn.sweep < turn.warmup, sampler.adapt_state.step_size
@@ -111,7 +116,7 @@ class GradientStep(Step):
         else:
             sampler = by_nuts()
         values = self._coordinates.constrain(sampler.z, state.values, centring)[0]
-        return state._replace(values=values), _Own(sampler, centring, length)
+        return state._replace(values=values), _Own(sampler, centring, moments, length)
 
     def statistics(self, own: _Own) -> dict[str, Any]:
         return trajectory_statistics(own.sampler)
@@ -146,20 +151,8 @@ class GradientStep(Step):
         for name, each in standard.items():
             share = shares[coordinates.spans[name]].reshape(-1, *each.weight.shape).mean(0)
             standard[name] = each._replace(weight=share)
-        return jax.tree.map(lambda mean, new: mean + CENTRING_RATE * (new - mean), centring, standard)
-
-
-def adaptation_rate(turn: Turn, until: float = 1.0) -> Any:
-    """That of a running mean which soon forgets its start, over this part of the warm-up."""
-    return jnp.where(turn.sweep < until * turn.warmup, jnp.maximum(3 / (turn.sweep + 10), LEAST_RATE), 0)
-
-
-def _with_masses(adapted: Any, gradient: Any, turn: Turn) -> Any:
-    mass = 1 / adapted.inverse_mass_matrix
-    mass += adaptation_rate(turn, MASSES_UNTIL) * (jnp.fmin(gradient**2, MOST_GROWTH * mass) - mass)
-    return adapted._replace(
-        inverse_mass_matrix=1 / mass, mass_matrix_sqrt=mass**0.5, mass_matrix_sqrt_inv=mass**-0.5
-    )
+        rate = jnp.maximum(4 / (turn.sweep + 4), LEAST_CENTRING_RATE)
+        return jax.tree.map(lambda mean, new: mean + rate * (new - mean), centring, standard)
 
 
 def trajectory_statistics(state: Any) -> dict[str, Any]:

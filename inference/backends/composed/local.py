@@ -13,7 +13,8 @@ import numpy as np
 from numpyro.distributions import biject_to
 from numpyro.distributions.transforms import IndependentTransform
 
-from inference.backends.composed.gradient import MOST_GROWTH, GradientStep, Tuning, adaptation_rate
+from inference.backends.composed.gradient import GradientStep, Tuning
+from inference.backends.composed.masses import MOST_GROWTH, adaptation_rate
 from inference.backends.composed.steps import Account, State, Step, Turn
 from inference.backends.composed.tally import CollapsedDensity
 from inference.backends.composed.units import LocalUnits, parts_reading, unit_axis

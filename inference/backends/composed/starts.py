@@ -1,4 +1,4 @@
-"""Where a chain starts. With hidden labels, it is the best of several short runs."""
+"""Where a chain may start, and how good a place is."""
 
 from typing import Any
 
@@ -7,16 +7,17 @@ import numpy as np
 from inference.backends.composed.planner import SweepPlan
 from inference.backends.gradients.coordinates import Coordinates
 from inference.base.staging import Staged
+from inference.running.devices import Placement
 from inference.structure.graph import Arrays, UnsupportedProgram
 
 STARTS_TRIED = 100
 
 
 class Starts:
-    """Make and call it in float64."""
+    """Make it in float64. `placed` gives that context to its calls."""
 
-    def __init__(self, plan: SweepPlan) -> None:
-        self._plan, graph = plan, plan.graph
+    def __init__(self, plan: SweepPlan, placed: Placement) -> None:
+        self._plan, self._placed, graph = plan, placed, plan.graph
         self._tables = {} if plan.is_summed else graph.conjugates
         coordinates = Coordinates(graph, graph.continuous.keys() - self._tables.keys() - graph.fixed.keys())
         self._size, self._spread = coordinates.size, min([2.0, *(step.start_spread for step in plan.steps)])
@@ -26,10 +27,9 @@ class Starts:
         """Values and hidden values at which the density is positive."""
         for attempt in range(STARTS_TRIED):
             spread = self._spread if attempt < 10 else np.exp(rng.uniform(-3, 3))
-            values = {
-                k: np.asarray(v, float)
-                for k, v in self._constrain(rng.uniform(-1, 1, self._size) * spread).items()
-            }
+            with self._placed():
+                drawn = self._constrain(rng.uniform(-spread, spread, self._size))
+            values = {name: np.asarray(each, float) for name, each in drawn.items()}
             for name, table in self._tables.items():
                 cells = table.prior(values, np) * rng.uniform(0.5, 1.5, table.shape)
                 values[name] = np.asarray(table.as_site(table.family.mean(cells)))

@@ -13,6 +13,7 @@ from inference.backends.composed.tally import CollapsedDensity, Tally
 from inference.base.keys import spawned
 from inference.base.staging import Staged
 from inference.base.trees import is_key
+from inference.running.devices import Placement
 
 WORK_OF_A_CALL, MOST_SWEEPS_IN_A_CALL = 2**21, 2**11
 TRACED_BY_GIBBS = "diverging", "n_steps"
@@ -36,25 +37,34 @@ class Report(NamedTuple):
 
 
 class Sweeps:
-    """Make and call it in float64.
+    """Make it in float64. `placed` gives that context to its calls."""
 
-    Attributes:
-        begin: From a seed, the values and the hidden values to a `ChainState`.
-    """
-
-    def __init__(self, plan: SweepPlan, warmup: int, is_seeded: bool) -> None:
-        self._plan, self._warmup, self._is_seeded, graph = plan, warmup, is_seeded, plan.graph
+    def __init__(
+        self, plan: SweepPlan, warmup: int, is_seeded: bool, placed: Placement = jax.enable_x64
+    ) -> None:
+        self._plan, self._warmup, self._is_seeded, self.placed = plan, warmup, is_seeded, placed
+        graph = plan.graph
         self.batch = int(np.clip(WORK_OF_A_CALL // work_of(plan), 1, MOST_SWEEPS_IN_A_CALL))
         values = {name: jax.ShapeDtypeStruct(site.shape, float) for name, site in graph.continuous.items()}
         hidden = jax.ShapeDtypeStruct((0 if plan.is_summed else len(graph.n_values),), np.int32)
-        self.begin = Staged(self._begin, np.uint64(0), values, hidden)
+        self._start = Staged(self._begin, np.uint64(0), values, hidden)
         self._no_seeds = jax.device_put(np.zeros(hidden.shape if is_seeded else 0, np.int32))
-        self._advance = Staged(self._loop, self.begin.shapes, np.zeros(3, int), self._no_seeds)
+        self._advance = Staged(self._loop, self._start.shapes, np.zeros(3, int), self._no_seeds)
+
+    def begin(self, rng: np.random.Generator, values: dict[str, Any], hidden: Any) -> ChainState:
+        seed = rng.integers(2**64, dtype=np.uint64)
+        with self.placed():
+            return self._start(seed, values, hidden[:0] if self._plan.is_summed else hidden)
+
+    def conditional_means(self, report: Report) -> dict[str, np.ndarray]:
+        tables = self._plan.graph.conjugates
+        return {n: tables[n].as_site(tables[n].family.mean(cells)) for n, cells in report.posteriors.items()}
 
     def advance(self, chain: ChainState, first: int, n: int, seeds: Any = None) -> tuple[ChainState, Report]:
         """With `seeds`, the continuous steps see those hidden values in the place of the chain's own."""
         given = self._no_seeds if seeds is None else seeds
-        chain, report = self._advance(chain, np.array([first, n, seeds is not None]), given)
+        with self.placed():
+            chain, report = self._advance(chain, np.array([first, n, seeds is not None]), given)
         return chain, jax.tree.map(lambda each: np.asarray(each)[:n], report)
 
     def _begin(self, seed: Any, values: dict[str, Any], hidden: Any) -> ChainState:
