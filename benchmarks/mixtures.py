@@ -20,7 +20,7 @@ from inference.backends.optimising.loop import Optimiser
 N_COMPONENTS, N_HELD_OUT = 5, 2000
 ROWS, COLUMNS = (1000, 10_000, 100_000, 1_000_000), (2, 10, 100)
 TOLERANCE = 1e-3
-"""scikit-learn's default, in the mean log likelihood of a row. Ours is relative, and is set to match."""
+"""scikit-learn's default, in the mean log likelihood of a row. Ours is relative, and is set to be no looser."""
 MOST_REPEATED_CELLS = 10**6
 
 
@@ -60,14 +60,14 @@ def compared(rows: np.ndarray, test: np.ndarray, covariance: str, repeats: int) 
         return float(np.median([seconds for seconds, _ in runs])), runs[0][1]
 
     def per_step(work: Callable[[int], Callable[[], Any]]) -> float:
-        """From a run of one step and a longer one. Ours would stop at a fixed point, whatever its tolerance."""
+        """From a run of one step and a longer one. Ours would stop at a fixed point."""
         never = partial(patch.object, attribute="has_converged", return_value=False)
         with never(Optimiser), never(EMState):
             return (median(work(1 + extra))[0] - median(work(1))[0]) / extra
 
     ours(zoo.EM(max_epochs=1))()  # The program is traced once for each shape of table.
     its_seconds, peer = median(theirs(tol=TOLERANCE))
-    seconds, fit = median(ours(zoo.EM("ml", tolerance=TOLERANCE / rows.shape[1])))
+    seconds, fit = median(ours(zoo.EM("ml", tolerance=TOLERANCE / (4 * rows.shape[1]))))
     scores = f"{held_out(fit, test):.3f}", f"{peer.score(test):.3f}"
     step = per_step(lambda n: ours(zoo.EM("ml", max_epochs=n)))
     its_step = per_step(lambda n: theirs(max_iter=n, tol=0))

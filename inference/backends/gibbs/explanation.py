@@ -6,6 +6,7 @@ from itertools import compress
 
 import numpy as np
 
+from inference.backends.gibbs.columns import has_few_cells
 from inference.backends.gibbs.options import Gibbs
 from inference.backends.gibbs.sampler import choose_kernel
 from inference.backends.gibbs.small import kernel_in_use
@@ -19,6 +20,7 @@ KERNELS = {
     "RowKernel": "the kernel for the row pattern, which draws a row's hidden cells as one block",
     "SlotKernel": "the kernel for small problems, which takes many sweeps in each compiled call",
     "PlainKernel": "the plain kernel",
+    "ColumnKernel": "the plain kernel, on each cell of the vectors",
 }
 LEGEND = "n counts the other draws in a cell, prior is that cell's concentration, and * sums over a row."
 
@@ -51,10 +53,9 @@ def _derivation(text: list[str], latex: list[str]) -> Derivation:
 
 
 def _of_structure(structure: Structure) -> Derivation:
-    if any(draw.is_vector for draw in structure.incomplete):
-        tables, names = (
-            ", ".join(each.name for each in part) for part in (structure.tables, structure.hidden)
-        )
+    if any(draw.is_vector for draw in structure.incomplete) and not has_few_cells(structure):
+        tables = ", ".join(name for table in structure.tables for name in table.parts or [table.name])
+        names = ", ".join(draw.name for draw in structure.hidden)
         lines = [
             *str(structure).splitlines(),
             "",

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from inference.backends.gibbs.blocked import BlockedKernel
+from inference.backends.gibbs.columns import ColumnKernel, by_cell, has_few_cells
 from inference.backends.gibbs.dense import DenseKernel
 from inference.backends.gibbs.factors import DrawLinks
 from inference.backends.gibbs.group import GroupKernel, GroupPattern
@@ -51,6 +52,8 @@ def choose_kernel(structure: Structure) -> partial[Any]:
     if not structure.hidden:
         return partial(_NothingHidden)
     if any(draw.is_vector for draw in structure.incomplete):
+        if has_few_cells(structure):
+            return partial(ColumnKernel, structure, DrawLinks(by_cell(structure)))
         return partial(BlockedKernel, enumeration(structure))
     if groups := GroupPattern.find(structure):
         return partial(GroupKernel, groups)

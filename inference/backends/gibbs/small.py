@@ -20,6 +20,8 @@ from inference.structure.families import DIRICHLET, GAMMA, KNOWN
 from inference.structure.graph import Arrays, Structure
 
 MOST_CELLS, MOST_WORK = 2**13, 2**20
+MOST_VECTOR_CELLS = 2**9
+"""A probe lists each cell that its vector adds to."""
 MOST_WORK_IN_SLOTS = {"DenseKernel": 2**12, "SparseKernel": 2**12, "GroupKernel": 2**13, "RowKernel": 0}
 """Past this a tuned kernel is quicker, though Python calls it. The row kernel's blocks always mix better."""
 HYPERS_WORK, CALL_WORK = 2**15, 2**12
@@ -28,7 +30,7 @@ MOST_PLACES = 2**21
 LARGEST_PRIOR = 1e8
 """Past it, a difference of log Gammas is too coarse to sample by."""
 LEAST_TEMPERED_TOKENS = 256
-"""From here on topics have modes that a sweep does not leave, which the token kernels' warm-up looks among."""
+"""From here on topics have modes that a sweep does not leave, which a token kernel's warm-up searches."""
 CELLS_PER_BATCH, WORK_PER_BATCH = 2**17, 2**23
 
 
@@ -52,9 +54,8 @@ class Batches:
 
 
 def is_small(structure: Structure, kernel: str) -> bool:
-    if any(draw.is_vector for draw in structure.draws) or structure.side_terms:
-        return False
-    if _cells(structure) > MOST_CELLS or _work(structure) > MOST_WORK:
+    most_cells = MOST_VECTOR_CELLS if any(draw.is_vector for draw in structure.draws) else MOST_CELLS
+    if structure.side_terms or _cells(structure) > most_cells or _work(structure) > MOST_WORK:
         return False
     return not structure.hypers or _suits_slots(structure, kernel)
 

@@ -10,6 +10,7 @@ from scipy import special, stats
 from sklearn import datasets, metrics, mixture
 
 import ppl_models as zoo
+from inference.backends.gibbs import columns
 from inference.reading.problem import Problem
 from ppl_models.classify.rules import log_predictive
 from ppl_models.cli import main
@@ -159,14 +160,17 @@ def test_columns_read_at_once_are_those_read_one_by_one(labels):
             model.read(bad, labels)
 
 
+@pytest.mark.parametrize("is_collapsed", [True, False])
 @pytest.mark.parametrize("model", [zoo.GaussianMixture(2), zoo.NaiveBayes(2)])
-def test_one_site_has_the_posterior_of_a_site_for_each_column(model):
+def test_one_site_has_the_posterior_of_a_site_for_each_column(model, is_collapsed, monkeypatch):
+    monkeypatch.setattr(columns, "MOST_WEIGHED_CELLS", 1000 * is_collapsed)
     table, labels = blobs(9, gaps=0.15) / 10.0 ** np.arange(3) + 0.3, [0, 1, *[None] * 7]
     if isinstance(model, zoo.NaiveBayes):
         model = replace(model, kinds=dict.fromkeys(table, "gaussian"))
         table = table.assign(kind=list("abbabaaba"))
     training = model.read(table, labels)
     assert sum(draw.is_vector for draw in model.structure(table, labels).draws) == 1
+    assert ("Nothing is integrated" in repr(zoo.explain(model.program, training.arguments()))) != is_collapsed
     exact = model.fit_to(model.apart(training), zoo.Exact(1), chains=1).idata["posterior_mean"]
     draws = model.fit_to(training, zoo.Gibbs(20, 1000, 1), chains=2, seed=0).idata["posterior"]
     assert "x2_variance" in exact
