@@ -122,7 +122,8 @@ def _lower(block: np.ndarray, start: int, size: int) -> float:
     """Take the largest of some logs from them all, and return it."""
     peak = -np.inf
     for k in range(size):
-        peak = max(peak, block[np.uint64(start + k)])
+        entry = block[np.uint64(start + k)]
+        peak = entry if entry > peak else peak
     for k in range(size if peak > -np.inf else 0):
         block[np.uint64(start + k)] -= peak
     return peak

@@ -47,7 +47,8 @@ def eliminate(factors: Sequence[Factor], n_values: np.ndarray) -> tuple[BucketFo
     scopes = np.concatenate([np.zeros(0, np.int32), *(f.scope.ravel() for f in factors)], dtype=np.int32)
     shapes = np.array([factor.scope.shape for factor in factors], np.int64).reshape(-1, 2)
     scope_starts = _starts_of(shapes)
-    tree_starts, elements, crowded = _order(scope_starts, scopes, len(n_values))
+    # A message costs a logarithm for each of its entries, so elements of few values are tried first as roots.
+    tree_starts, elements, crowded = _order(scope_starts, scopes, np.argsort(n_values, kind="stable"))
     if crowded < 0:
         item_starts, items, nodes = _gather(scope_starts, scopes, elements, len(n_values))
         laid = (n_values, tree_starts, elements, item_starts, items, scope_starts, scopes)
@@ -98,27 +99,27 @@ def _ties(scope_starts: np.ndarray, scopes: np.ndarray, size: int) -> tuple[np.n
 
 
 @kernel
-def _order(scope_starts: np.ndarray, scopes: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray, int]:
+def _order(
+    scope_starts: np.ndarray, scopes: np.ndarray, roots: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, int]:
     """Maximum cardinality search (Tarjan and Yannakakis 1984), reversed in each tree.
 
     It adds no tie to a graph that needs none. Equals take turns, so that parallel chains advance together.
     The last result is an element with too many neighbours, or -1.
     """
+    size = len(roots)
     tie_starts, ties = _ties(scope_starts, scopes, size)
     seen = np.full(size, -1, np.int8)  # How many neighbours have been taken; -1 if taken, or never read.
     for element in scopes:
         seen[element] = 0
-    order, tree_starts, last_by = (
-        np.empty(size, np.int32),
-        np.zeros(size + 1, np.int32),
-        np.full(size, -1, np.int32),
-    )
+    order, last_by = np.empty(size, np.int32), np.full(size, -1, np.int32)
+    tree_starts = np.zeros(size + 1, np.int32)
     # A queue for each count, as linked entries. One that is out of date is passed over.
     heads, tails = np.full(MOST_BLOCK_ELEMENTS, -1), np.full(MOST_BLOCK_ELEMENTS, -1)
-    queued = np.empty((min(len(ties) * MOST_BLOCK_ELEMENTS, size * MOST_BLOCK_ELEMENTS) + 1, 2), np.int32)
+    queued = np.empty((min(len(ties), size) * MOST_BLOCK_ELEMENTS, 2), np.int32)
     n_taken = n_trees = 0
     for most_ties in (1, len(ties)):  # A chain is entered at its end.
-        for root in range(size):
+        for root in roots:
             if seen[root] < 0 or tie_starts[root + 1] - tie_starts[root] > most_ties:
                 continue
             element, level, n_queued = root, 0, 0
