@@ -49,7 +49,7 @@ class Optimiser(ABC):
     def draws(self, n_draws: int) -> Iterator[Callable[[], Arrays]]:
         """For each draw, a function that makes it."""
 
-    def has_converged(self, trace: list[float], tolerance: float) -> bool:
+    def has_converged(self, trace: np.ndarray, tolerance: float) -> bool:
         return len(trace) > PATIENCE and abs(trace[-1] - trace[-1 - PATIENCE]) <= PATIENCE * tolerance * abs(
             trace[-1]
         )

@@ -51,7 +51,8 @@ class Effort(NamedTuple):
 
 def layout_for(density: FreeDensity) -> Layout:
     width = next((each for each in WIDTHS if 2 * each * density.work <= MOST_WORK), WIDTHS[-1])
-    return Layout(density.shapes, density.params, width)
+    serial = [name for name in density.shapes if 0 not in density.graph.continuous[name].plates]
+    return Layout(density.shapes, density.params, serial, width)
 
 
 class FreeSites:
@@ -135,7 +136,9 @@ class FreeSites:
 
     def values_at(self, guide: Guide, noise: Any) -> tuple[dict[str, Any], Any]:
         position = position_at(self.layout, guide, noise)
-        positions = {name: position[span] for name, span in self.layout.spans.items()}
+        # XLA fails to compile the gradient of an empty slice.
+        spans = self.layout.spans.items()
+        positions = {name: position[span] if span.stop > span.start else np.zeros(0) for name, span in spans}
         return self.density.values(positions, guide.is_standard if self.may_standardise else None)
 
     def _sites(self, guide: Guide, noise: Any) -> tuple[dict[str, Any], dict[str, Any]]:

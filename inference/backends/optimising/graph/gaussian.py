@@ -17,6 +17,7 @@ import numpy as np
 from scipy import special
 
 MOST_RESCALING = 100.0
+SERIAL_WIDTH, MOST_SERIAL = 32, 2**13
 
 
 class Blocks(NamedTuple):
@@ -48,22 +49,36 @@ class Guide(NamedTuple):
 
 
 class Layout:
-    """Small sites share a block. A larger one has a block for each unit of its plate, or else a diagonal."""
+    """Small sites share a block. A larger one has a block for each unit of its plate, or else a diagonal.
 
-    def __init__(self, shapes: Mapping[str, tuple[int, ...]], points: Collection[str], widest: int) -> None:
+    The units of a `serial` site, such as the steps of a `scan`, may hang together, so a block takes several.
+    """
+
+    def __init__(
+        self,
+        shapes: Mapping[str, tuple[int, ...]],
+        points: Collection[str],
+        serial: Collection[str],
+        widest: int,
+    ) -> None:
         sizes = {name: math.prod(shape) for name, shape in shapes.items()}
         spread = sorted((name for name in shapes if name not in points), key=sizes.__getitem__)
         n_joint = int(np.searchsorted(np.cumsum([sizes[name] for name in spread]), widest, "right"))
         # In the program's order, so that a site's rows of the root involve only the sites before it.
-        joint = [name for name in shapes if name in spread[:n_joint]]
-        by_width: dict[tuple[int, bool], list[str]] = {}
-        for name in (name for name in shapes if name not in joint):
+        order = [name for name in shapes if name in spread[:n_joint]]
+        blocks = [Blocks(1, sum(sizes[name] for name in order))]
+        for name in [name for name in shapes if name not in order]:
             trailing = (math.prod(shapes[name][axis:]) for axis in range(len(shapes[name]) + 1))
             width = 1 if name in points else next(each for each in trailing if each <= widest)
-            by_width.setdefault((width, name in points), []).append(name)
-        groups = [((sum(sizes[name] for name in joint), False), joint)] * bool(joint) + [*by_width.items()]
-        self.blocks = [Blocks(sum(sizes[n] for n in names) // key[0], *key) for key, names in groups]
-        order = [name for _, names in groups for name in names]
+            if name in serial and name not in points and sizes[name] <= MOST_SERIAL:
+                width *= max(min(widest, SERIAL_WIDTH) // width, 1)
+            order.append(name)
+            for new in Blocks(sizes[name] // width, width, name in points), Blocks(1, sizes[name] % width):
+                if new[1:] == blocks[-1][1:]:
+                    blocks[-1] = new._replace(number=blocks[-1].number + new.number)
+                elif new.size:
+                    blocks.append(new)
+        self.blocks = [each for each in blocks if each.size]
         ends = np.cumsum([0, *(sizes[name] for name in order)]).tolist()
         self.spans = {name: slice(*ends[i : i + 2]) for i, name in enumerate(order)}
         self.size: int = ends[-1]

@@ -63,7 +63,9 @@ def _centres(points: np.ndarray, n_labels: int, rng: np.random.Generator) -> np.
         left = np.minimum(gaps, np.sum((points - tried[:, None]) ** 2, -1))
         best = left.sum(1).argmin()
         centres, gaps = [*centres, tried[best]], left[best]
-    found = rng.permutation(centres)
+    # In order along some line, since a program may want its labels in order.
+    found = np.array(centres)
+    found = found[np.argsort(found @ rng.normal(size=found.shape[1]))]
     for _ in range(N_ROUNDS):
         members = np.eye(n_labels)[_nearest(points, found)]
         sizes = members.sum(0)[:, None]
