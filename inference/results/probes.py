@@ -59,7 +59,7 @@ class Probes:
 
     @cached_property
     def _listed(self) -> tuple[sparse.csr_array, np.ndarray, Arrays] | None:
-        """For joint values by probes: the counts in some cells of the tables, and the rest of the log weight."""
+        """For joint values by probes: the counts in some cells, and the rest of the log weight."""
         units = [self._sums.subset(np.array([unit])) for unit in range(self._sums.n_units)]
         states = list(map(_joint_values, units))
         if not all(states) or any(draw.is_vector for draw in self._sums.structure.draws):

@@ -1,4 +1,4 @@
-"""Small structures, swept in batches: against enumeration, Geweke's test, and the route of one sweep at a time."""
+"""Small structures in batches: against enumeration, Geweke's test, and one sweep at a time."""
 
 from dataclasses import replace
 

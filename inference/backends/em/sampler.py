@@ -74,7 +74,7 @@ class EMState(CountsOptimiser):
     def draws(self, n_draws: int) -> Iterator[Callable[[], Arrays]]:
         yield lambda: self.point | self.values
 
-    def has_converged(self, trace: list[float], tolerance: float) -> bool:
+    def has_converged(self, trace: np.ndarray, tolerance: float) -> bool:
         """Components that start from clusters have no plateau to cross, so one step tells."""
         if isinstance(self.sums, MixtureSummation) and len(trace) > 1:
             return abs(trace[-1] - trace[-2]) <= tolerance * abs(trace[-1])
@@ -118,7 +118,7 @@ class _Tempered(EMState):
     def statistics(self) -> dict[str, float]:
         return {"power": self._power}
 
-    def has_converged(self, trace: list[float], tolerance: float) -> bool:
+    def has_converged(self, trace: np.ndarray, tolerance: float) -> bool:
         return self._is_finished
 
     def _schedule(self) -> Iterator[None]:

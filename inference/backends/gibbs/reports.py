@@ -14,7 +14,7 @@ from inference.structure.gamma_variates import draw_log_gammas
 from inference.structure.graph import Arrays, Structure, Table
 
 LEAST_PLAIN_SHAPE = 0.1
-"""A row whose concentrations are all below this is drawn in log space, as all its variates could underflow."""
+"""A row whose concentrations are all below this is drawn in log space, as all of it could underflow."""
 
 
 class Reports:

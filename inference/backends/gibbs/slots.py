@@ -8,7 +8,7 @@ The cells of all the tables are numbered end to end, and after them the totals o
 import math
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -95,7 +95,7 @@ class SlotLayout:
         is_simple = np.bincount(owner, digits, len(self._is_free)) <= MOST_DIGITS
         is_simple[pairs[uses > 1] // self.size] = is_simple[owner[first[moved[:, 1]]]] = False
         is_simple[owner[np.bincount(first, minlength=n_slots) != 1]] = False
-        bounds = np.r_[free, len(self._is_free)]
+        bounds = np.append(free, len(self._is_free))
         return Slots(
             free,
             self.joined({d.name: np.full(d.size, d.n_values) for d in self.structure.hidden})[free],
@@ -127,7 +127,7 @@ class SlotLayout:
             )
             values = iter(np.where(is_same[:, examples, None, None], candidates, joint[:, None]))
             at = [key and key.values[examples, None, None] for key in keys]
-            index = [
+            index: list[Any] = [
                 pick.row(next(values), key) if isinstance(pick, Hidden) else key
                 for pick, key in zip(draw.picks, at, strict=True)
             ]

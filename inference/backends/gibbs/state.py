@@ -1,4 +1,4 @@
-"""One chain of collapsed Gibbs, a sweep at a time: its kernel, its hyperparameters, and what is saved of them."""
+"""One chain of collapsed Gibbs, a sweep at a time: its kernel, its hyperparameters, and their snapshot."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, Protocol

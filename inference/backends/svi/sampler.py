@@ -148,7 +148,7 @@ class TokenSVI(MeanField):
         old, new = compact(before[0].prior), compact(before[0].at(self.values).prior)
         self._moved = np.abs(new - old).sum() / old.sum()
 
-    def has_converged(self, trace: list[float], tolerance: float) -> bool:
+    def has_converged(self, trace: np.ndarray, tolerance: float) -> bool:
         """The shares' prior does not climb the ELBO, which can be level while that still moves."""
         is_moving = self._moved > PRIORS_SLACK * tolerance or (self.merges and self.merges.accepted)
         return not is_moving and super().has_converged(trace, tolerance)
