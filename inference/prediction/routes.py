@@ -17,11 +17,17 @@ MOST_CROSSED_VALUES = 2**14
 
 
 def conditional_of(problem: Problem, preferred: str | None = None) -> Conditional:
-    """Through the structure where there is one, and its hidden draws can be summed out."""
-    if problem.has_structure:
+    """With no hidden site taken as known."""
+    fast = _by_structure(problem, preferred)
+    return fast or FactorConditional(summable_graph(problem), problem.density, preferred)
+
+
+def _by_structure(problem: Problem, preferred: str | None = None) -> StructureConditional | None:
+    """A structure's sums list all the joint values of a chain's steps, so a chain goes by its factors."""
+    if problem.has_structure and not problem.structure.has_chain:
         with suppress(UnsupportedProgram):
             return StructureConditional(problem, preferred)
-    return FactorConditional(summable_graph(problem), problem.density, preferred)
+    return None
 
 
 class HiddenSums:
@@ -68,6 +74,4 @@ class HiddenSums:
 
     @cached_property
     def _of_structure(self) -> StructureConditional | None:
-        with suppress(UnsupportedProgram):
-            return StructureConditional(self.problem) if self.problem.has_structure else None
-        return None
+        return _by_structure(self.problem)

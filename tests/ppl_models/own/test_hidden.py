@@ -128,6 +128,14 @@ def test_running_a_program_finds_the_factors_that_reading_it_does(name):
     jax.tree.map(np.testing.assert_allclose, read[1], probed[1])
 
 
+def test_a_conjugate_chain_in_a_loop_is_summed_step_by_step():
+    data = {"counts": np.resize(COUNTS, 30), "n_states": 2}
+    looped, scanned = (Problem(each, data) for each in (textbook.hmm_poisson_loop, textbook.hmm_poisson_scan))
+    values = scanned.density.random_values(0, names=["transition", "rate"])
+    found, expected = (HiddenSums(each).conditional.log_likelihood(values) for each in (looped, scanned))
+    np.testing.assert_allclose(found, expected)
+
+
 def test_draws_that_no_table_holds_are_refused_by_site():
     def total(y):
         with numpyro.plate("row", 40):
