@@ -39,6 +39,7 @@ def fits(scratch: Path) -> dict:
     corpus = zoo.Corpus.from_texts(TEXTS, stop_words="english", ids=list("wxyz"), metadata=ABOUT)
     table, sprinkler = pd.DataFrame(ROWS), zoo.datasets.sprinkler()
     gappy = sprinkler.sample(12, seed=0).mask(np.eye(12, 4, dtype=bool))
+    days = table[["showers", "heat"]].set_axis(pd.date_range("2024-02-27", periods=4, name="day"))
     on_disk = zoo.DiskCorpus.from_parts([corpus], scratch / "corpus")
     return {
         "unigram": zoo.Unigram().fit(corpus, zoo.Exact(8), **OPTIONS),
@@ -56,6 +57,8 @@ def fits(scratch: Path) -> dict:
         "topic-program": zoo.TopicModel(lda, alpha=np.ones(2), eta=np.ones(len(corpus.vocabulary))).fit(
             corpus, GIBBS, **OPTIONS
         ),
+        "hmm": zoo.HMM(2).fit({"x": ROWS["sky"] * 3, "y": ["rain"]}, GIBBS, **OPTIONS),
+        "gaussian-hmm": zoo.HMM(2, "gaussian").fit(days, GIBBS, **OPTIONS),
         "program": zoo.Model(clusters).fit({"counts": ROWS["showers"]}, GIBBS, **OPTIONS),
     }
 

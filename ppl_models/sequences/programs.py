@@ -73,9 +73,11 @@ def full_gaussian(n_states: int, prior: Any) -> Emit:
 def gappy_full_gaussian(n_states: int, prior: Any) -> Emit:
     """For steps that are seen in part. A gap holds zero, and is given a density of one there."""
     means, covariances = _vector_tables(n_states, prior)
+    whole = jnp.linalg.cholesky(covariances)
 
     def emit(z: Any, seen: Any) -> dist.Distribution:
         covariance = jnp.where(jnp.outer(seen, seen), covariances[z], jnp.eye(len(seen)) / (2 * jnp.pi))
-        return dist.MultivariateNormal(jnp.where(seen, means[z], 0.0), covariance)
+        root = jnp.where(seen.all(), whole[z], jnp.linalg.cholesky(covariance))
+        return dist.MultivariateNormal(jnp.where(seen, means[z], 0.0), scale_tril=root)
 
     return emit

@@ -29,6 +29,7 @@ from inference.summing.forest import Forest
 BETWEEN_E_STEPS, ALONE, NO_EFFORT = Effort(6, 1e-2), Effort(40, 0.0), Effort(0, 0.0)
 MOST_EXACT_WORK, MOST_EXACT_RATIO = 2**18, 50
 """Exact sums give way to mean field if they take this much, and this many times as long."""
+COST_OF_A_LINK = 10
 STEP_OVERHEAD, COST_OF_A_NUMBER, LEAST_WIDTH = 200_000, 30, 500
 MOST_NUMBERS_DRAWN, LEAST_AVERAGED, MOST_AVERAGED = 2**21, 64, 2048
 
@@ -79,6 +80,7 @@ class Ascent:
         tables = [site.shape for site in graph.conjugates.values() if site.family.is_discrete]
         n_unknowns = sum(map(math.prod, (*tables, *density.shapes.values())))
         self.is_wide = self.has_hidden and n_unknowns > LEAST_WIDTH * graph.n_values.max()
+        self.work += COST_OF_A_LINK * sum(math.prod(each.shape) for each in graph.factors if each.links)
         self.work += STEP_OVERHEAD + COST_OF_A_NUMBER * sum(
             math.prod(s.shape) for s in graph.conjugates.values()
         )

@@ -1,13 +1,25 @@
 """A graph's Gaussian tables as conjugate sites, whose M-step is then a closed form like any other's."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator
 
 from inference.structure.factors import Conjugate, Factor, FactorGraph, Term
 from inference.structure.gaussian_tables import GaussianTable
 from inference.structure.graph import Arrays
+
+
+@dataclass(frozen=True)
+class _Link:
+    """In place of a sparse matrix, which would be many times the data. Its products keep their shapes."""
+
+    product: Callable[[np.ndarray], np.ndarray]
+    T: "_Link | None" = None
+
+    def __matmul__(self, vector: np.ndarray) -> np.ndarray:
+        return self.product(vector)
 
 
 def with_linked_gaussians(graph: FactorGraph) -> FactorGraph:
@@ -27,11 +39,9 @@ def as_program_sites(graph: FactorGraph, values: Arrays) -> Arrays:
 
 def _linked(graph: FactorGraph, table: GaussianTable, factor: Factor) -> FactorGraph:
     (name, spread), family, prior = table.sites, table.family, table.prior
-    link = LinearOperator(
-        (factor.n_keys * len(prior), prior.size),
-        matvec=lambda naturals: family.scores(table.vectors, naturals.reshape(prior.shape)).T.ravel(),
-        rmatvec=lambda counts: family.statistics(table.vectors, counts.reshape(factor.shape).T).ravel(),
-        dtype=float,
+    link: Any = _Link(
+        lambda naturals: family.scores(table.vectors, naturals.reshape(prior.shape)).T,
+        _Link(lambda counts: family.statistics(table.vectors, counts.reshape(factor.shape).T)),
     )
     linked = replace(
         factor,
