@@ -26,11 +26,11 @@ def using_numpyro() -> Iterator[None]:
     """Float64 for this thread, and sole use of NumPyro's handlers, which all threads share."""
     with _HANDLERS, jax.enable_x64():
         before = MultivariateNormal.validate_args
-        MultivariateNormal.validate_args = _validate_if_known  # type: ignore[assignment,method-assign]
+        MultivariateNormal.validate_args = _validate_if_known
         try:
             yield
         finally:
-            MultivariateNormal.validate_args = before  # type: ignore[method-assign]
+            MultivariateNormal.validate_args = before
 
 
 def _validate_if_known(fn: MultivariateNormal, strict: bool = True) -> None:

@@ -37,6 +37,7 @@ from inference.reading.observations import (
 )
 from inference.reading.sites import assemble
 from inference.reading.tracing import Site, trace_sites
+from inference.reading.vectors import wishart_pairs
 from inference.structure.density import JointDensity, Role
 from inference.structure.factors import FactorGraph
 from inference.structure.graph import Structure, UnsupportedProgram, Variable
@@ -57,6 +58,9 @@ class _Untranslated:
 
 class Problem:
     """`program` is a NumPyro or a Pyro function, or a portable one whose first parameter is `ppl`."""
+
+    _as_it_stands = False
+    """Whether it is kept from being read as tables and draws."""
 
     def __init__(self, program: Callable[..., Any], data: Mapping[str, Any]) -> None:
         if not callable(program) or not isinstance(data, Mapping):
@@ -140,6 +144,10 @@ class Problem:
     @cached_property
     def structure(self) -> Structure:
         """Raises `UnsupportedProgram` if the program is not made of tables and draws."""
+        if self._as_it_stands:
+            raise UnsupportedProgram(
+                self.sites[0].name, "this fit is of the program as it stands, so fit it again"
+            )
         return assemble(self.sites)
 
     @cached_property
@@ -249,7 +257,15 @@ class Problem:
         return digest == own if self.has_structure else digest.endswith(own.partition("-")[2])
 
     def as_saved(self, digest: str | None, engine: str | None) -> "Problem":
-        """The problem in the layout of a saved run. Pyro's engines have saved runs without translating."""
+        """The problem in the layout of a saved run.
+
+        Pyro's engines have saved runs without translating, and any method without reading a Wishart as a table.
+        """
+        if digest and wishart_pairs(self._read) and self.has_structure and digest != self.digest:
+            plain = Problem(self.program, self.data)
+            plain._as_it_stands = True
+            if plain.has_density(digest):
+                return plain
         if engine != "pyro" or not self.is_pyro or digest in (None, self.digest_like(digest)):
             return self
         plain = Problem(_Untranslated(self.program), self.data)

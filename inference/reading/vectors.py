@@ -90,7 +90,7 @@ def locate_vectors(site: Site, place: Place, tables: Mapping[str, tuple[Site, Ta
     else:
         loc = site.parameters["loc"]
         source, row = locate(loc, broadcast_place((*place, CELL), loc.shape, whole))
-        mean, spread = source.name if source.operation == "site" else "", ""
+        mean, spread = str(source.name) if source.operation == "site" else "", ""
     if mean not in tables or getattr((table := tables[mean][1]).family, "width", 0) != width:
         raise NotALookup
     prior = tables[mean][0]

@@ -37,7 +37,9 @@ def moments(values: np.ndarray, weights: np.ndarray, crossed: bool = False) -> t
     totals, (sums, squares) = np.zeros(n_components), np.zeros((2, n_components, padded(width)))
     products = np.zeros((n_components, width + 2, padded(width)) if crossed else (0, 0, 0))
     rows = np.empty(ROWS_IN_CACHE, np.uint64)
-    _add_moments(_read_only(values), np.require(weights, float, "CW"), rows, totals, sums, squares, products)
+    _add_moments(
+        _read_only(values), np.require(weights, float, ["C", "W"]), rows, totals, sums, squares, products
+    )
     if not crossed:
         return totals, sums[:, :width], squares[:, :width]
     lower = products[:, :width, :width]

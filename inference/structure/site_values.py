@@ -37,7 +37,7 @@ def site_variables(structure: Structure) -> dict[str, Variable]:
 
 def as_sites(variables: tuple[Variable, ...], values: Arrays) -> Arrays:
     """Views of the unknowns' values, by site."""
-    sites = {}
+    sites: Arrays = {}
     for each in variables:
         whole = values[each.name]
         sites |= {name: whole[..., place] for name, place in _places(each).items()} or {each.name: whole}

@@ -81,7 +81,7 @@ def _centred(vectors: Vectors) -> np.ndarray:
 def _seeds(points: np.ndarray, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
     """Each is the best of a few points that are drawn by their squared distance from the seeds so far."""
     lengths, n_tries = np.einsum("nd,nd->n", points, points), CANDIDATES
-    seeds, distances = [], np.full(len(points), np.inf)
+    seeds, distances = list[int](), np.full(len(points), np.inf)
     for uniforms in rng.random((n_clusters, n_tries)):
         mass = distances.clip(0).cumsum() if seeds else np.arange(1.0, len(points) + 1)
         tried = mass.searchsorted(uniforms[: n_tries if seeds else 1] * mass[-1])

@@ -230,7 +230,7 @@ class Gaussian(Number):
         self.centre, self.scale, self.parameters = centre, scale, tuple(parameters)
 
     @cached_property
-    def prior(self) -> np.ndarray:  # type: ignore[override]
+    def prior(self) -> np.ndarray:
         return NORMAL.from_parameters(*self.parameters)
 
     def settings(self) -> dict[str, Any]:

@@ -37,7 +37,7 @@ class Gaussians(Feature):
         """The centres, weights, shapes and rates."""
 
     @cached_property
-    def prior(self) -> np.ndarray:  # type: ignore[override]
+    def prior(self) -> np.ndarray:
         return self.family.from_parameters(*self.parameters)
 
     @property
@@ -64,17 +64,17 @@ class Gaussians(Feature):
     def log_likelihood(self, data: np.ndarray, table: np.ndarray) -> np.ndarray:
         return self.family.scores(Vectors.of(data), self.family.natural(table)).T
 
-    def log_predictive(self, data: np.ndarray, posterior: np.ndarray) -> np.ndarray:
+    def log_predictive(self, data: np.ndarray, posterior: np.ndarray) -> Any:
         return sum(each.log_predictive(x, cells) for each, x, cells in self._each(data, posterior))
 
     def own_log_likelihood(
         self, data: np.ndarray, label: np.ndarray, posterior: np.ndarray, rng: np.random.Generator
-    ) -> np.ndarray:
+    ) -> Any:
         return sum(
             each.own_log_likelihood(x, label, cells, rng) for each, x, cells in self._each(data, posterior)
         )
 
-    def log_constant(self, data: np.ndarray) -> np.ndarray:
+    def log_constant(self, data: np.ndarray) -> Any:
         return sum(each.log_constant(x) for each, x in zip(self.columns, data.T, strict=True))
 
     def table_in(self, sites: Arrays) -> np.ndarray:

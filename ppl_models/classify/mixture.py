@@ -105,10 +105,10 @@ class GaussianMixture(ClassModel):
         if not training.rows.features:
             raise ValueError("No column varies, so there is nothing to cluster.")
         rows = training.rows if self.covariance == "diagonal" else self._correlated(training.rows, saved)
-        return MixtureTraining(**vars(training) | {"rows": rows})
+        return MixtureTraining(**vars(replace(training, rows=rows)))
 
     def apart(self, training: Training, saved: Saved | None = None) -> Training:
-        table = training.source
+        table = _as_table(training.source)
         return replace(self._naive_bayes(table.columns).read(table, training.labels, saved), joins=False)
 
     def small_training(self, complete: bool) -> Training:

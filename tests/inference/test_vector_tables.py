@@ -195,6 +195,15 @@ def test_the_optimisers_climb_and_the_elbo_is_a_bound():
     assert textbook()[0] - 1.5 < trace[-1] < textbook()[0]
 
 
+def test_a_run_of_the_program_as_it_stands_is_still_its_own():
+    problem, plain = (Problem(mixture(), {"x": X}) for _ in range(2))
+    plain._as_it_stands = True
+    saved = plain.digest_like("0-0")
+    assert not problem.as_saved(saved, None).has_structure
+    assert problem.as_saved(problem.digest, None) is problem
+    assert not Problem(mixture(), {"x": X + 1}).as_saved(saved, None).has_density(saved)
+
+
 def geweke_errors(structure, sampled=None, module=blocked, rounds=600):
     """Sweeping, and then redrawing the vectors given the labels, must leave the prior as it is."""
     rng, (label, seen), differences = np.random.default_rng(0), structure.draws, []

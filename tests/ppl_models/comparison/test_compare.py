@@ -68,8 +68,8 @@ def test_labels_are_matched_across_methods():
     comparison = zoo.compare(model, table, methods, reference="one", held_out=None, chains=1)
     one, other = (fit.idata["posterior_mean"]["x_mean"].values[0] for fit in comparison.fits.values())
     np.testing.assert_array_equal(one, other[::-1])
-    assert comparison.by_variable.loc[("other", "x_mean"), "mean_error"] < 1e-4
-    panel = comparison.plot_posteriors("x_mean", {"class": 0}).axes
+    assert comparison.by_variable.loc[("other", "mean"), "mean_error"] < 1e-4
+    panel = comparison.plot_posteriors("mean", {"class": 0, "column": "x"}).axes
     assert len(panel) == 1
     np.testing.assert_array_equal(*(line.get_ydata() for line in panel[0].lines))
 
