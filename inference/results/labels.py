@@ -182,8 +182,15 @@ def _expected_use(structure: Structure, sites: tuple[str, ...], means: Arrays) -
     values = graph.fixed | {name: np.asarray(each, float) for name, each in means.items()}
     with suppress(UnsupportedProgram):
         forest = Forest(graph.factors, graph.n_values)
-        marginals = forest.marginals([factor.table(values) for factor in graph.factors])
-        use += sum(np.einsum("ik->k", marginals[graph.spans[name], : len(use)]) for name in sites)
+        # From each site's own factor, since marginals would take tokens times topics.
+        counts = forest.expected_counts([factor.table(values) for factor in graph.factors])[1]
+        for factor, by_key in zip(graph.factors, counts, strict=True):
+            if (site := factor.sites[factor.origin[0, 0]]) in sites:
+                for column in np.flatnonzero(
+                    factor.scope[0] == graph.spans[site].start + factor.origin[0, 1]
+                ):
+                    joint = np.moveaxis(by_key.sum(axis=0).reshape(factor.sizes), column, 0)
+                    use += joint.reshape(len(use), -1).sum(axis=1)
     return use
 
 

@@ -126,10 +126,12 @@ def _match_chains(
 
 
 def _variance_within(draws: np.ndarray) -> np.ndarray:
-    """Of each cell within a chain, averaged over the chains."""
-    return np.mean(
-        [own[:: 1 + len(own) // DRAWS_FOR_SPREAD].var(axis=0, dtype=float) for own in draws], axis=0
-    )
+    """Of each cell within a chain, averaged over the chains. A few rows at a time, as a draw may be large."""
+    spaced = draws[:, :: 1 + draws.shape[1] // DRAWS_FOR_SPREAD]
+    if spaced.ndim < 3:
+        return spaced.var(axis=1, dtype=float).mean(axis=0)
+    parts = np.array_split(spaced, 1 + spaced.size // 2**20, axis=2)
+    return np.concatenate([part.var(axis=1, dtype=float).mean(axis=0) for part in parts])
 
 
 def _stack(traces: list[np.ndarray]) -> np.ndarray:

@@ -17,6 +17,7 @@ import xarray as xr
 from inference.base.checks import require_between, require_count, require_room
 from inference.base.compile_clock import CompileClock
 from inference.base.compiled import CORES
+from inference.base.heap import trim_heap
 from inference.base.interruption import Interrupted, with_fit
 from inference.base.jobs import AnyExecutor, require_executor
 from inference.reading.problem import Problem
@@ -30,6 +31,8 @@ from inference.structure.graph import Structure
 
 MOST_CHAINS = 1000
 LIBRARIES = ("ppl-models", "numpyro", "jax", "numba", "numpy")
+
+LEAST_BYTES_TO_TRIM_FOR = 1e8
 
 
 def run(
@@ -77,6 +80,8 @@ def run(
             claim = held.enter_context(checkpoint.claim(identity, is_seed_given))
             seed = claim.seed
         plan = Plan(sampler.structure, chains, method.n_draws, memory)
+        if sum(draws.nbytes for draws in plan.draws.values()) > LEAST_BYTES_TO_TRIM_FOR:
+            trim_heap()
         records = {chain: Record(plan, chain) for chain in range(chains)}
         starts = {chain: None if extends is None else snapshot_of(extends, plan, chain) for chain in records}
         if all(start is None for start in starts.values()):

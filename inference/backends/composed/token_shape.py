@@ -160,7 +160,7 @@ def _as_shares(urns: Urns, factor: Factor, key: np.ndarray) -> UrnRows | None:
         site, row, column = found
         *rows, n_cells = urns.sites[site].shape
         if n_cells == len(values) and np.all(column == values) and np.all(row == row[:, :1]):
-            return UrnRows(site, np.arange(np.prod(rows, dtype=int)), row[key, 0])
+            return UrnRows(site, np.arange(np.prod(rows, dtype=int)), row[:, 0].astype(np.int32)[key])
     return None
 
 
@@ -169,7 +169,7 @@ def _as_words(urns: Urns, factor: Factor, values: np.ndarray, key: np.ndarray) -
     if found := _counted(urns, factor, values):
         site, row, column = found
         if np.all(row == row[0]) and np.all(column == column[:, :1]) and not urns.has_zeros(site):
-            return UrnRows(site, row[0], column[key, 0])
+            return UrnRows(site, row[0], column[:, 0].astype(np.int32)[key])
     return None
 
 
