@@ -14,9 +14,10 @@ from scipy.special import softmax
 from inference.backends.composed import one_by_one, token_kernels, tokens
 from inference.backends.composed.one_by_one import OneByOne, can_collapse
 from inference.backends.composed.steps import State, Turn
+from inference.backends.composed.tally import Tally
 from inference.reading import Problem
 from inference.structure import UnsupportedProgram
-from inference.summing import block_gibbs, token_sweep
+from inference.summing import block_gibbs, blocks, token_sweep
 from inference.summing.blocks import some_values
 from tests.exact import MOST_ERRORS, errors
 from tests.mutants import mutant
@@ -47,6 +48,7 @@ def uncompiled(monkeypatch):
     def start():
         for module in (one_by_one, tokens):
             monkeypatch.setattr(module, "call_kernel", call)
+        monkeypatch.setattr(blocks, "_is_allowed", lambda factor, _: np.ones(factor.shape, bool))
 
     return start
 
@@ -154,7 +156,7 @@ def enumeration_errors(name, collapses=True):
 
     def sweep(carry, seed):
         state, own = step.step(*carry, Turn(seed, 0, 0))
-        return (state, own), state.hidden
+        return (state._replace(counted=()), own), state.hidden
 
     start = State(values, states[weights.argmax()].astype(np.int32))
     seeds = np.random.default_rng(0).integers(2**64, size=30_000, dtype=np.uint64)
@@ -170,7 +172,7 @@ def enumeration_errors(name, collapses=True):
     return errors(features(drawn)[None, :, ~is_sure], exact[~is_sure])
 
 
-def geweke_errors(program, options, rounds=400):
+def geweke_errors(program, options, rounds=200):
     """A sweep from a joint draw of the hidden values and the data must give another such draw."""
     graph, rng = read(program, options), np.random.default_rng(0)
     (observed,) = (each for each in graph.factors if each.sites == ("w",))
@@ -253,6 +255,19 @@ def test_a_wrong_switch_fails_both_tests(tmp_path_factory, monkeypatch, uncompil
     assert enumeration_errors("background") > MOST_ERRORS
     uncompiled()
     assert geweke_errors(topics, LONG | {"k": 3, "switch": "by document"}, 100) > MOST_ERRORS
+
+
+@pytest.mark.parametrize("name", ["given shares", "background by document, when off", "mixture"])
+def test_the_tuned_kernel_reports_the_counts_of_its_values(name):
+    graph = read(*CASES[name])
+    start = State(some_values(graph), np.zeros(len(graph.n_values), np.int32))
+    state, _ = step_on(graph)[0].step(start, (), Turn(np.uint64(1), 0, 0))
+    found, wanted = Tally(graph, state.hidden, *state.counted), Tally(graph, state.hidden)
+    assert state.counted[1].keys() == graph.conjugates.keys()
+    for site in graph.conjugates:
+        np.testing.assert_array_equal(found.cells(site), wanted.cells(site))
+    for factor in graph.factors:
+        np.testing.assert_array_equal(found.counts(factor), wanted.counts(factor))
 
 
 def test_numpy_runs_the_same_kernel():

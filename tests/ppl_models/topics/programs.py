@@ -113,6 +113,21 @@ def with_switch(ppl, doc, word, n_docs, n_words):
     tokens(ppl, word, shares_of(ppl, n_docs)[doc], lambda z: phi[switch, z])
 
 
+def with_background(ppl, doc, word, n_docs, n_words, rates=1):
+    dist = ppl.distributions
+    with ppl.plate("rates", rates):
+        rate = ppl.sample("rate", dist.Beta(2.0, 2.0))
+    with ppl.plate("topic", K + 1):
+        phi = ppl.sample("phi", dist.Dirichlet(jnp.full(n_words, 0.5)))
+    with ppl.plate("token", len(doc)):
+        common = ppl.sample("common", dist.Bernoulli(rate[doc % rates]))
+    tokens(ppl, word, shares_of(ppl, n_docs)[doc], lambda z: phi[jnp.where(common, K, z)])
+
+
+def own_backgrounds(ppl, doc, word, n_docs, n_words):
+    with_background(ppl, doc, word, n_docs, n_words, n_docs)
+
+
 def by_position(ppl, doc, word, n_docs, n_words):
     dialects_by_token(ppl, doc, word, n_docs, n_words, jnp.arange(len(doc)) % 2)
 

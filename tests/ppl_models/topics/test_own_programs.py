@@ -10,6 +10,7 @@ import pytest
 from scipy import special, stats
 
 import ppl_models as zoo
+from inference.prediction import documents
 from inference.structure import UnsupportedProgram
 from ppl_models.subclasses import MissingCode
 from tests.ppl_models.topics import programs
@@ -26,6 +27,7 @@ NEW = zoo.Corpus.from_counts(COUNTS, metadata={"party": ["b", "a"], "x": [1.0, -
 BARE = zoo.Corpus.from_counts(COUNTS)
 GIBBS, SVI = zoo.Gibbs(20, 10, 1), zoo.SVI(max_epochs=5, draws=20)
 CONJUGATE = ["respelled", "dialects", "mixture", "labelled_mixture", "clustered", "regressed"]
+SWITCHED = ["with_switch", "with_background", "own_backgrounds"]
 
 
 @cache
@@ -79,7 +81,13 @@ def test_lda_under_other_names_is_lda():
 
 @pytest.mark.parametrize(
     "make",
-    [*CONJUGATE, zoo.AuthorTopic(K, "party"), zoo.PLSA(K, symmetric=True), zoo.MixtureOfUnigrams(K)],
+    [
+        *CONJUGATE,
+        *SWITCHED,
+        zoo.AuthorTopic(K, "party"),
+        zoo.PLSA(K, symmetric=True),
+        zoo.MixtureOfUnigrams(K),
+    ],
     ids=str,
 )
 def test_assignments_are_those_of_the_general_route(make):
@@ -93,7 +101,7 @@ def test_assignments_are_those_of_the_general_route(make):
 
 
 @pytest.mark.parametrize(
-    "name", ["dialects", "mixture", "clustered", "regressed", "logistic_normal", "deviations"]
+    "name", ["dialects", "mixture", "clustered", "regressed", "logistic_normal", "deviations", *SWITCHED]
 )
 def test_log_likelihood_is_that_of_the_general_route(name):
     fit = fitted(name)
@@ -174,7 +182,24 @@ def test_new_documents_need_no_response():
     np.testing.assert_array_equal(fit.transform(BARE), fit.transform(NEW))
 
 
-def test_gaussian_shares_match_quadrature():
+def test_background_words_are_left_out_of_the_topics_and_kept_in_the_scores():
+    fit = fitted("with_background")
+    phi, theta, rate = (means(fit)[name] for name in ("phi", "theta", "rate"))
+    np.testing.assert_allclose(fit.topics, phi[:K], atol=1e-6)
+    np.testing.assert_allclose(fit.doc_topics, theta, atol=1e-6)
+    mixed = (1 - rate) * phi[:K] + rate * phi[K]
+    np.testing.assert_allclose(fit.transform(NEW), [folded(each, mixed, 0.5) for each in COUNTS], atol=1e-4)
+    exact = [integrated(each, mixed, np.full(K, 0.5)) for each in COUNTS]
+    np.testing.assert_allclose(fit.document_log_likelihood(NEW, 20_000), exact, atol=0.03)
+    assert fit.perplexity(CORPUS) < 2 * 6
+    own = fitted("own_backgrounds")
+    np.testing.assert_allclose(own.topics, means(own)["phi"][:K], atol=1e-6)
+    assert own.transform(NEW).shape == (2, K)
+
+
+@pytest.mark.parametrize("most_weighed", [K, 0], ids=["importance", "gibbs"])
+def test_gaussian_shares_match_quadrature(most_weighed, monkeypatch):
+    monkeypatch.setattr(documents, "MOST_WEIGHED_TOPICS", most_weighed)
     fit = fitted("logistic_normal")
     grid = np.array(list(product(np.linspace(-9, 9, 121), repeat=2)))
     shares = special.softmax(np.pad(grid + means(fit)["centre"], ((0, 0), (0, 1))), axis=1)
@@ -202,7 +227,7 @@ def test_computed_topics_are_averaged_over_the_draws():
 
 @pytest.mark.parametrize(
     ("name", "reason"),
-    [("with_switch", "no one hidden draw"), ("by_position", "vary between"), ("by_last_word", "'word'")],
+    [("by_position", "vary between"), ("by_last_word", "'word'")],
 )
 def test_what_cannot_be_derived_is_refused_by_site(name, reason):
     fit = fitted(name)
