@@ -26,8 +26,8 @@ def gaussian_tables(
     for mean, gaussian in graph.gaussians.items():
         spread, pair = min(gaussian.reads), {mean, *gaussian.reads}
         readers = [each for each in graph.factors if each.reads & pair]
-        others = [*graph.conjugates.values(), *(term for term in graph.terms if term.site not in pair)]
-        if len(pair) != 2 or len(readers) != 1 or any(each.reads & pair for each in others):
+        others = [term.reads for term in graph.terms if term.site not in pair]
+        if len(pair) != 2 or len(readers) != 1 or any(each & pair for each in others):
             continue
         (factor,), law = readers, DRAWS_OF.get(sites[spread].distribution)
         observed = sites[factor.sites[0]]

@@ -54,7 +54,7 @@ def chain_passes(factors: Sequence[Factor], starts: np.ndarray, buckets: BucketF
     """One for each number of values. `starts` says where each factor's logs start."""
     sizes, lengths = _plain_sizes(buckets), np.diff(buckets.tree_starts)
     for size in np.flatnonzero(np.bincount(sizes, lengths)[1:] >= FEWEST_ELEMENTS) + 1:
-        width, tables, n_rows = lay_tables([(each.n_keys, each.sizes) for each in factors], starts, size)
+        width, tables, n_rows = lay_tables([(each.n_keys, each.sizes) for each in factors], starts, int(size))
         firsts = {start: row for start, _, row, *_ in tables}
         item_rows = [
             each.key.astype(np.int32, copy=False) * np.int32(2 * width if len(each.sizes) == 2 else 1)

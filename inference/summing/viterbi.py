@@ -69,7 +69,7 @@ def _trace_paths(width: int) -> Any:
                     for k in range(1, width if width <= 20 else size):
                         way = row_of(logs, transpose + k, width) + best[own + np.uint64(k)]
                         message = _greater_of(message, way)
-            value = 0
+            value = np.int64(0)
             for step in range(root, first - 1, -1):
                 onwards = ZEROS if step == root else moves[np.uint64(step), 0] + value
                 own, other, peak = np.uint64((step - first) * width), np.uint64(onwards * width), -np.inf

@@ -158,7 +158,7 @@ class HMMFit(Fit):
         require_room("Steps times states", sum(each), self.model.n_states, advice="Simulate fewer.")
         timeline = Timeline(np.array(each), None if is_one else pd.RangeIndex(len(each), name="sequence"))
         rng, problem = np.random.default_rng(seed), self.model.problem(self.training.blank(timeline))
-        values = self.draws.at(rng.choice(self.draws.chains), int(rng.integers(self.draws.shape[1])))
+        values = self.draws.at(int(rng.choice(self.draws.chains)), int(rng.integers(self.draws.shape[1])))
         drawn = simulator(problem, ["z", "y"])(rng, values)
         observations = self.training.emission.table_of(drawn["y"]).set_axis(timeline.index)
         return SimulatedSequences(observations, pd.Series(drawn["z"], timeline.index, int, "state"))

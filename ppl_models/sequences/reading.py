@@ -1,6 +1,6 @@
 """Sequences as users hold them, read into one table with a row for each step. Nothing doubtful is guessed."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from numbers import Real
 from typing import Any, NamedTuple
@@ -68,12 +68,12 @@ def _long_form(data: Any, by: Any) -> tuple[pd.DataFrame, Timeline]:
         raise TypeError(f"by names a column of a DataFrame, and the data are a {type(data).__name__}.")
     table = pd.DataFrame(data)
     known = [*table.columns, *filter(None, table.index.names)]
-    if not isinstance(by, Hashable) or by not in known:
+    if isinstance(by, ARRAYS) or by not in known:
         raise ValueError(f"by must be one of the columns {known}, not {by!r}.")
     codes, names = pd.factorize(table[by] if by in table.columns else table.index.get_level_values(by))
     if (codes < 0).any():
         raise ValueError(
-            f"{by!r} is missing in row {table.index[codes.argmin()]!r}, so it is in no sequence."
+            f"{by!r} is missing in row {table.index[int(codes.argmin())]!r}, so it is in no sequence."
         )
     table = table.drop(columns=[by], errors="ignore")
     rows = np.argsort(codes, kind="stable") if (np.diff(codes) < 0).any() else None
@@ -191,8 +191,8 @@ def _joined(parts: list[Any], names: pd.Index, expected: Expected) -> tuple[pd.D
 def _require_in_order(timeline: Timeline) -> None:
     if timeline.labels is None:
         return
-    times = timeline.labels.get_level_values(-1)
-    if isinstance(times, pd.DatetimeIndex | pd.PeriodIndex):
+    times: Any = timeline.labels.get_level_values(-1)
+    if times.dtype.kind == "M" or isinstance(times.dtype, pd.PeriodDtype):
         times = times if timeline.rows is None else times[timeline.rows]
         if (back := np.flatnonzero((times[1:] < times[:-1]) & ~timeline.is_first[1:])).size:
             raise ValueError(

@@ -57,7 +57,8 @@ class SequenceSubject(Subject):
                 raise ValueError(f"{whole.describe()} are too few to hold any out.")
             n_parts = np.minimum(np.ceil(N_PARTS * (lengths - kept) / n_held), lengths - kept).astype(int)
             cuts = [
-                np.linspace(*ends, n + 1).astype(int) for *ends, n in zip(kept, lengths, n_parts, strict=True)
+                np.linspace(first, last, n + 1).astype(int)
+                for first, last, n in zip(kept, lengths, n_parts, strict=True)
             ]
             which = np.repeat(np.arange(len(lengths)), n_parts + 1)
             train, self.test = (

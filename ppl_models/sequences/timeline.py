@@ -86,10 +86,10 @@ def _ahead(steps: int) -> pd.Index:
 
 def _continued(index: pd.Index, steps: int) -> pd.Index:
     if isinstance(index, pd.DatetimeIndex):
-        if frequency := index.freq or index.inferred_freq:
+        if frequency := index.freq or pd.DatetimeIndex(index.copy(), freq="infer").freq:
             return pd.date_range(index[-1], periods=steps + 1, freq=frequency, name=index.name)[1:]
     elif isinstance(index, pd.PeriodIndex) or index.dtype.kind in "iu":
-        ticks = index.asi8 if isinstance(index, pd.PeriodIndex) else index.to_numpy(np.int64)  # type: ignore[attr-defined]
+        ticks = index.asi8 if isinstance(index, pd.PeriodIndex) else index.to_numpy(np.int64)
         if len(gaps := np.unique(np.diff(ticks))) == 1 and gaps[0] > 0:
             return index[[-1] * steps] + gaps[0] * np.arange(1, steps + 1)
     return _ahead(steps)

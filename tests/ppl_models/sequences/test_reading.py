@@ -112,6 +112,8 @@ def test_results_are_indexed_as_the_data_were():
             pd.period_range("2020-10", periods=3, freq="M"),
             pd.period_range("2021-01", "2021-02", freq="M").tolist(),
         ),
+        (pd.DatetimeIndex(DAYS.values), pd.to_datetime(["2020-01-04", "2020-01-05"]).tolist()),
+        (pd.to_datetime(["2020-01-01", "2020-01-02", "2020-01-09"]), [1, 2]),
         (pd.Index([1990, 1995, 2000]), [2005, 2010]),
         (pd.Index([1990, 1995, 2001]), [1, 2]),
         (pd.Index(list("xyz")), [1, 2]),
