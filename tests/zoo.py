@@ -107,6 +107,9 @@ CASES = {
     "NaiveBayes": Case(zoo.NaiveBayes(), ROWS, "label", options={"labels": [None, *LABELS[1:]]}),
     "NaiveBayes, exact": Case(zoo.NaiveBayes(), DOCUMENTS, None, zoo.Exact(8), {"labels": LABELS[:10]}),
     "GaussianMixture": Case(zoo.GaussianMixture(2), ROWS[["x"]], "label"),
+    "GaussianMixture, full": Case(
+        zoo.GaussianMixture(2, covariance="full"), ROWS[["x"]].assign(y=ROWS["x"] ** 2), "label"
+    ),
     "BayesNet": Case(SPRINKLER, GAPPY, "rain"),
     "HMM": Case(zoo.HMM(2), [list("aabab"), ["c", None, "c"], list("bbca")], "z"),
     "HMM of vectors": Case(zoo.HMM(2), [ROWS["x"][:7], ROWS["x"][7:]], "z"),

@@ -78,7 +78,7 @@ def compare(case, fit, folder):
 
 def plate(case, fit, folder):
     nodes = {patch.get_gid() for patch in zoo.plots.plate(fit).axes[0].patches}
-    assert nodes >= set(fit.idata["posterior"].data_vars)
+    assert nodes >= set(fit.by_site["posterior"].data_vars)
 
 
 OPERATIONS = show, extend, keep, draw_hidden, log_likelihood, replicate, compare, plate

@@ -77,7 +77,8 @@ def test_the_optimal_rule_is_a_ratio_of_the_programs_evidences(covariance):
 def test_the_draws_behind_intervals_average_to_the_optimal_rule(covariance):
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(18, 3)))
     fit = zoo.GaussianMixture(2, covariance=covariance).fit(table[:12], np.arange(12) % 2)
-    new = table[12:].mask(np.eye(6, 3, dtype=bool))
+    # Near the middle, since far rows' probabilities are too skewed for a standard error.
+    new = table[12:].mask(np.eye(6, 3, dtype=bool)) / 3
     drawn, _ = fit._belief.drawn_probabilities(fit._read(new), 800, np.random.default_rng(0))
     assert_agrees(drawn[None], fit.predict_proba(new).to_numpy())
 
