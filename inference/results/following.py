@@ -2,6 +2,8 @@
 
 It is the online k-means of Celeux (1998). Each step is numbered so that it lies nearest to the mean of those
 before it, by trading two labels at a time. Each entry is measured in its own spread, so units do not matter.
+Probabilities have one unit, and their roots share one spread. With their own, each chain of a problem whose
+labels overlap would settle on sorting by other entries.
 """
 
 import math
@@ -12,7 +14,7 @@ import numpy as np
 
 from inference.base.compiled import in_place, inlined
 from inference.results.labels import ExchangeableLabels
-from inference.structure.graph import Arrays
+from inference.structure.graph import Arrays, Structure
 from inference.structure.moves import VALUES
 
 MOST_ENTRIES = 512
@@ -45,19 +47,22 @@ class _Trades(NamedTuple):
 class Watch:
     """The cells by which a run's chains follow their labels."""
 
-    def __init__(self, sets: Sequence[ExchangeableLabels]) -> None:
+    def __init__(self, structure: Structure, sets: Sequence[ExchangeableLabels]) -> None:
         self.sets, voters = sets, sets[0].voters
         axes: dict[str, set[int]] = {}
         for name, axis, _ in (move for labels in sets for move in labels.votes if move.axis != VALUES):
             axes.setdefault(name, set()).add(axis)
         self.watched = {name: _watched(voters[name].shape, sorted(own)) for name, own in axes.items()}
-        self.numbers, entries, self.size, self.n_entries = {}, [np.zeros(0, int)], 0, 0
+        self.rooted = _probabilities(structure) & axes.keys()
+        self.numbers, entries, self.size = {}, [np.zeros(0, int)], 0
+        self.n_entries = int(bool(self.rooted))
         for name, cells in self.watched.items():
             self.numbers[name] = self.size + np.arange(cells.size).reshape(cells.shape)
             shape = [1 if axis in axes[name] else n for axis, n in enumerate(cells.shape)]
             entry = self.n_entries + np.arange(math.prod(shape)).reshape(shape)
-            entries.append(np.broadcast_to(entry, cells.shape).ravel())
-            self.size, self.n_entries = self.size + cells.size, self.n_entries + entry.size
+            is_own = name not in self.rooted
+            entries.append(np.broadcast_to(is_own * entry, cells.shape).ravel())
+            self.size, self.n_entries = self.size + cells.size, self.n_entries + is_own * entry.size
         self.ends = np.cumsum([len(labels.kinds) for labels in sets])
         self.trades = self._trades(np.concatenate(entries))
         work = np.diff(self.trades.start)[self.trades.pairs[:, 0]].sum()
@@ -80,6 +85,18 @@ class Watch:
         every_pair = np.vstack(pairs).copy("C")
         looks_ahead = bool(np.any(np.diff(start) > n_alone)) and len(every_pair) <= MOST_PAIRS_AHEAD
         return _Trades(every_pair, np.concatenate(cells), start, np.array(n_alone), entry, looks_ahead)
+
+
+def _probabilities(structure: Structure) -> set[str]:
+    """The unknowns whose rows sum to one, which have one coordinate fewer than cells."""
+    sites = structure.density.latents.values() if structure.density else ()
+    return {table.name for table in structure.tables if table.family.is_categorical} | {
+        site.name
+        for site in sites
+        if site.bijection
+        and site.shape
+        and site.bijection.free_shape == (*site.shape[:-1], site.shape[-1] - 1)
+    }
 
 
 def _watched(shape: tuple[int, ...], label_axes: list[int]) -> np.ndarray:
@@ -117,7 +134,8 @@ class Follower:
             for name, cells in watch.watched.items():
                 numbers, values = watch.numbers[name], means[name][due].reshape(len(steps), -1)
                 own = slice(numbers.flat[0], numbers.flat[-1] + 1)
-                steps[:, own] = values if cells.size == values.shape[1] else values[:, cells.ravel()]
+                values = values if cells.size == values.shape[1] else values[:, cells.ravel()]
+                steps[:, own] = np.sqrt(np.abs(values)) if name in watch.rooted else values
                 for labels, own_order in zip(watch.sets, orders, strict=True):
                     numbers = labels.renumbered(name, numbers, own_order)
                 place[own] = numbers.ravel()

@@ -56,7 +56,7 @@ class Plan:
 
     @cached_property
     def watch(self) -> Watch:
-        return Watch(self.labels)
+        return Watch(self.structure, self.labels)
 
 
 def saved_orders(snapshot: Arrays, part: str, plan: Plan) -> list[np.ndarray] | None:
