@@ -38,7 +38,7 @@ class EM(Method):
         from inference.summing.tokens import TokenPattern
 
         budget = Budget(self.max_epochs, self.tolerance, self.n_draws)
-        if problem.has_structure:
+        if problem.has_structure and (self.tempered or not problem.structure.has_chain):
             if pattern := TokenPattern.find(problem.structure):
                 pattern.refuse_learned("EM", "use SVI or Gibbs", pattern.shares, pattern.topics)
             with suppress(UnsupportedProgram):  # Its hidden draws do not nest.

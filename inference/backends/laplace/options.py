@@ -23,6 +23,6 @@ class Laplace(Method):
         from inference.backends.laplace.graph import GraphLaplace
         from inference.backends.laplace.sampler import LaplaceSampler
 
-        if not problem.has_structure:
+        if not problem.has_structure or problem.structure.has_chain:
             return GraphLaplace(problem, self.draws)
         return LaplaceSampler(problem.structure, self.draws)

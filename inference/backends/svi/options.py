@@ -64,7 +64,7 @@ class SVI(Method):
         return NumPyroSVI(problem, budget, self.decay)
 
     def _derived(self, problem: Problem, budget: Budget) -> Sampler:
-        if problem.has_structure:
+        if problem.has_structure and not problem.structure.has_chain:
             from inference.backends.svi.sampler import SVISampler
             from inference.structure.graph import UnsupportedProgram
 

@@ -72,10 +72,8 @@ class FreeSites:
             wanted = max(2 * max(widths), min(CHEAP_WORK // density.work, MOST_DRAWS), LEAST_DRAWS)
             self.n_draws = -(-wanted // LEAST_DRAWS) * LEAST_DRAWS
             # A rule of integration, the same for every seed, so that restarts can be compared closely.
-            rng, is_cheap = (
-                np.random.default_rng(0),
-                self.n_draws * density.work <= MOST_WORK // MORE_TO_JUDGE,
-            )
+            rng = np.random.default_rng(0)
+            is_cheap = self.n_draws * density.work <= MOST_WORK // MORE_TO_JUDGE
             noise = layout.noise(rng, self.n_draws, matched=True)
             others = layout.noise(rng, self.n_draws * (MORE_TO_JUDGE if is_cheap else 1))
         else:
@@ -86,6 +84,8 @@ class FreeSites:
         counts = [np.zeros(graph.factors[i].shape) for i in density.computed]
         cells = {name: np.zeros(site.shape) for name, site in graph.conjugates.items() if site.reads}
         self._learned = list(cells)
+        # XLA fails to compile a function that returns these.
+        self._empty = {name: np.zeros(s.shape) for name, s in graph.continuous.items() if 0 in s.shape}
         with on_device():
             self._given = density.given_positions() if density.params else {}
             self._noises = [
@@ -119,7 +119,7 @@ class FreeSites:
             with self._on_device():
                 batch = self._sample(guide, np.resize(part, (self.batch, self.layout.size)))
             values, priors = jax.tree.map(np.asarray, batch)
-            found += [(_row(values, i), _row(priors, i)) for i in range(len(part))]
+            found += [(_row(values, i) | self._empty, _row(priors, i)) for i in range(len(part))]
         return found
 
     def strayed(self, before: Guide, after: Guide, far: float) -> Iterator[str]:
@@ -136,14 +136,12 @@ class FreeSites:
 
     def values_at(self, guide: Guide, noise: Any) -> tuple[dict[str, Any], Any]:
         position = position_at(self.layout, guide, noise)
-        # XLA fails to compile the gradient of an empty slice.
-        spans = self.layout.spans.items()
-        positions = {name: position[span] if span.stop > span.start else np.zeros(0) for name, span in spans}
+        positions = {name: position[span] for name, span in self.layout.spans.items()}
         return self.density.values(positions, guide.is_standard if self.may_standardise else None)
 
     def _sites(self, guide: Guide, noise: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         values = self.values_at(guide, noise)[0]
-        return {name: values[name] for name in self.layout.spans}, self.density.priors(values)
+        return {n: values[n] for n in self.layout.spans if n not in self._empty}, self.density.priors(values)
 
     def _improved(
         self, guide: Guide, counts: Any, cells: Any, held: Any, effort: Effort, noise: Any, others: Any
