@@ -20,7 +20,7 @@ from inference.backends.optimising.loop import Optimiser
 N_COMPONENTS, N_HELD_OUT = 5, 2000
 ROWS, COLUMNS = (1000, 10_000, 100_000, 1_000_000), (2, 10, 100)
 TOLERANCE = 1e-3
-"""scikit-learn's default, in the mean log likelihood of a row. Ours is relative, and is set to be no looser."""
+"""scikit-learn's default, in a row's mean log likelihood. Ours is relative, and is set to be no looser."""
 MOST_REPEATED_CELLS = 10**6
 
 

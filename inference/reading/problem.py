@@ -259,7 +259,7 @@ class Problem:
     def as_saved(self, digest: str | None, engine: str | None) -> "Problem":
         """The problem in the layout of a saved run.
 
-        Pyro's engines have saved runs without translating, and any method without reading a Wishart as a table.
+        Runs were saved by Pyro's engines without translating, and without reading a Wishart as a table.
         """
         if digest and wishart_pairs(self._read) and self.has_structure and digest != self.digest:
             plain = Problem(self.program, self.data)

@@ -66,8 +66,8 @@ def test_every_topic_model_is_replicated(name):
 def test_the_prior_is_laid_out_like_the_posterior(model, data, settings):
     fit = model.fit(data, method=QUICK, chains=1, seed=0, **settings)
     before = zoo.prior_predictive(model, data, draws=4, seed=0, **settings)
-    assert before["prior"].to_dataset().coords.equals(fit.idata["posterior"].to_dataset().coords)
-    for name, draws in fit.idata["posterior"].data_vars.items():
+    assert before["prior"].to_dataset().coords.equals(fit.by_site["posterior"].to_dataset().coords)
+    for name, draws in fit.by_site["posterior"].data_vars.items():
         assert before["prior"][name].sizes == draws.sizes
     assert_alike(before, "prior_predictive")
     assert_alike(zoo.posterior_predictive(fit, draws=2, seed=0), "posterior_predictive")
