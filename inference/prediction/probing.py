@@ -30,12 +30,12 @@ def probed_graph(density: JointDensity, known: Collection[str] = ()) -> FactorGr
     """The general route, which reads nothing of the program's code. `known` sites come among the values."""
     hidden = {name: site for name, site in density.named("hidden").items() if name not in known}
     zeros, inputs = _zeros(hidden), _inputs(density)
-    terms = tuple(
-        Term(
-            name, lambda values, _, name=name: density.at(zeros | values, [name])[name], inputs[name] | {name}
-        )  # type: ignore[misc]
-        for name in density.named("unknown", "hidden", "observed", "factor")
-    )
+
+    def log_density(name: str, values: Values, _: ModuleType) -> np.ndarray:
+        return density.at({**zeros, **values}, [name])[name]
+
+    names = density.named("unknown", "hidden", "observed", "factor")
+    terms = tuple(Term(name, partial(log_density, name), inputs[name] | {name}) for name in names)
     tangled = dict.fromkeys(hidden, "its values cannot be listed")
     graph = FactorGraph(density.named("unknown", "param"), {}, {}, hidden, (), terms, {}, {}, tangled)
     return _untangled(replace(graph, inputs=inputs), density)

@@ -237,4 +237,4 @@ def depth_of(separator_starts: np.ndarray, first_child: np.ndarray, next_sibling
             holds = not is_held and separator_starts[child + 1] - separator_starts[child] == n_elements
             heights[node] = max(heights[node], heights[child] + (0 if holds else 1))
             child, is_held = next_sibling[child], is_held or holds
-    return heights.max() if len(heights) else 0
+    return int(heights.max()) if len(heights) else 0

@@ -44,7 +44,7 @@ class Forest:
         self.most_block_values, self.n_block_values = int(sizes.max(initial=1)), int(sizes.sum())
         self._starts = np.cumsum([0, *(each.n_keys * each.shape[1] for each in self.factors)])
         self._chains = list(chain_passes(self.factors, self._starts, self._buckets))
-        kind = np.int32 if max(self._starts[-1], self.n_block_values) < 2**31 else np.int64
+        kind: Any = np.int32 if max(self._starts[-1], self.n_block_values) < 2**31 else np.int64
         offsets = [
             each.key.astype(kind, copy=False) * kind(each.shape[1]) + kind(start)
             for each, start in zip(self.factors, self._starts, strict=False)
