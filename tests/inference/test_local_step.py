@@ -13,7 +13,7 @@ from inference.backends.composed import local
 from inference.backends.composed.evidence import sparse_evidence
 from inference.backends.composed.moments import by_moments, has_moments
 from inference.backends.composed.steps import State, Turn
-from inference.backends.composed.tally import Tally
+from inference.backends.composed.tally import CollapsedDensity, Tally
 from inference.reading import Problem
 from inference.structure.rising import log_rising
 from inference.summing import logistic_kernel
@@ -78,7 +78,8 @@ def geweke_errors(name, module=local):
         def sweep(carry, number):
             state = State(carry[0], hidden, Tally(graph, hidden))
             state, own = step.step(state, carry[1], Turn(number.astype(np.uint64) * 977, number, 20))
-            return (state.values, own), None
+            # What follows in a sweep uses the same tally.
+            return (state.values, own), CollapsedDensity(graph, state.tally)(state.values)
 
         return jax.lax.scan(sweep, (values, own), first + jnp.arange(20))[0]
 

@@ -137,13 +137,13 @@ class LocalStep(Step):
         self, units: LocalUnits, state: State, curvature: Any, steps: Any, uniform: Any, seed: Any
     ) -> tuple[dict[str, Any], Any, Any]:
         """Also by how much the squared gradient, whose mean is the curvature, exceeds the mass."""
-        given = state.values
+        given, counts = state.values, units.counts(state.tally)
         transforms = {name: biject_to(self._graph.supports[name](given)) for name in self._axes}
 
         def density(position: Any) -> tuple[Any, Any]:
             free = self._by_site(position)
             own = {name: transforms[name](each) for name, each in free.items()}
-            by_unit = units.density(given | own, state.tally)
+            by_unit = units.density(given | own, counts)
             for name, axis in self._axes.items():
                 log_jacobian = _log_jacobian(transforms[name], free[name], own[name])
                 by_unit += jnp.moveaxis(log_jacobian, axis, 0).reshape(self._n_units, -1).sum(axis=1)

@@ -68,22 +68,28 @@ class LocalUnits:
                     raise tied(sites[0])
             elif isinstance(part, Term) and np.any(owner == NO_OWNER):
                 # What no move changed might change with a longer one. So the rest must show a pattern.
-                lines = (each for each in np.indices(owner.shape, sparse=True) if each.size == size)
+                lines: list[np.ndarray] = list(np.indices(owner.shape, sparse=True))
+                lines = [each for each in lines if each.size == size]
                 line = next((each for each in lines if np.all((owner == each) | (owner == NO_OWNER))), None)
                 if line is None or np.all(owner == NO_OWNER):
                     raise tied(sites[0])
                 found[part] = np.broadcast_to(line, owner.shape)
         return cls(graph, axes, size, found)
 
-    def density(self, values: Values, tally: Tally) -> Any:
+    def counts(self, tally: Tally) -> dict[Part, Any]:
+        """Take them outside any loop, since a tally keeps what it has made."""
+        of_factors = {part: tally.counts(part) for part in self.owners if isinstance(part, Factor)}
+        of_tables = {part: tally.cells(part.site) for part in self.owners if isinstance(part, Conjugate)}
+        return {**of_factors, **of_tables}  # type: ignore[dict-item]
+
+    def density(self, values: Values, counts: dict[Part, Any]) -> Any:
         """Each unit's log density, with the conjugate sites integrated out."""
         total = jnp.zeros(self.size)
         for part, owner in self.owners.items():
             if isinstance(part, Factor):
-                counts = tally.counts(part)
-                terms = counts * jnp.where(counts > 0, part.unlinked(values, jnp), 0)
+                terms = counts[part] * jnp.where(counts[part] > 0, part.unlinked(values, jnp), 0)
             elif isinstance(part, Conjugate):
-                terms = log_evidence(part, part.prior(values, jnp), tally.cells(part.site))
+                terms = log_evidence(part, part.prior(values, jnp), counts[part])
             else:
                 terms = part.formula(values, jnp)
             total += self._by_unit(jnp.broadcast_to(terms, owner.shape), owner)
