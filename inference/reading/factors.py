@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from types import ModuleType
@@ -314,7 +314,12 @@ def _standardised(site: TracedSite, hidden: HiddenSites) -> Standardised | None:
     reads = loc.sites | scale.sites
     if not reads or site.layout.name in reads or not hidden.sites.keys().isdisjoint(reads):
         return None
-    return Standardised(loc.evaluate, scale.evaluate, reads, is_vector)
+    return Standardised(_in_floats(loc.evaluate), _in_floats(scale.evaluate), reads, is_vector)
+
+
+def _in_floats(formula: Callable[[Values, ModuleType], Any]) -> Callable[[Values, ModuleType], Any]:
+    """People write `Normal(0, scale)`."""
+    return lambda values, xp: xp.asarray(formula(values, xp), float)
 
 
 def _support(tree: Any, leaves: list[Any], values: Values) -> Any:

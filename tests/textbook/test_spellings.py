@@ -168,3 +168,26 @@ def test_every_unknown_may_be_discrete(method, tmp_path):
     assert method in repr(fit)
     assert method in fit._repr_html_()
     assert fit.diagnose().converged
+
+
+@each_method
+def test_a_gaussians_parameters_may_be_whole_numbers(method):
+    def program(y):
+        scale = numpyro.sample("scale", dist.Uniform(1, 3))
+        with numpyro.plate("group", len(y)):
+            effect = numpyro.sample("effect", dist.Normal(0, scale))
+            numpyro.sample("y", dist.Normal(effect, 1), obs=y)
+
+    y, variance = np.array([-2, 1, 3]), 1 + np.linspace(1, 3, 2001) ** 2
+    weights = variance**-1.5 * np.exp(-(y @ y) / variance / 2)
+    assert_means(fit_of(program, {"y": y}, method), effect=y * np.average(1 - 1 / variance, weights=weights))
+
+
+@pytest.mark.parametrize("method", ["svi", "nuts"])
+def test_a_hidden_count_with_no_bound_is_sent_to_gibbs(method):
+    def program(seen):
+        present = numpyro.sample("present", dist.Poisson(numpyro.sample("rate", dist.Gamma(2.0, 0.3))))
+        numpyro.sample("seen", dist.Binomial(present, 0.5), obs=seen)
+
+    with pytest.raises(ValueError, match=r"(?i)'present'.*cannot be listed.*gibbs"):
+        fit_of(program, {"seen": 3}, method)

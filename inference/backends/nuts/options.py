@@ -47,6 +47,10 @@ class NUTS(Method):
         if problem.has_structure and not problem.structure.has_chain:
             with suppress(UnsupportedProgram):  # The factor graph sums over more kinds of ties.
                 return NUTSSampler(problem, *settings)
+        if endless := [name for name, site in problem.factors.hidden_sites.items() if not site.n_values]:
+            raise UnsupportedProgram(
+                endless[0], 'NUTS must sum it out, but its values cannot be listed. Use "gibbs"'
+            )
         if problem.factors.tangled:
             return NUTSSampler(problem, *settings)
         from inference.backends.composed.gradient import Tuning
