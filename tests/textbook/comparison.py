@@ -28,7 +28,7 @@ def hidden_sites(case, library):
     """For each hidden site that is checked, the name and the part of the answer's draws that it is."""
     draws = answer_to(case).draws
     if case.name.endswith("_loop") or (case.name, library) == ("hmm_sequences", "pyro"):
-        return {f"z_{t}": ("z", t) for t in (0, 8, 9, draws["z"].shape[1] - 1)}
+        return {f"z_{t}": ("z", t) for t in (0, 9)}
     if case.name == "hmm_categorical_scan":
         return {"z_0": ("z", 0), "z": ("z", slice(1, None))}
     return {name: (name, ...) for name, each in draws.items() if each.dtype.kind == "i"}

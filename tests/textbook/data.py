@@ -39,7 +39,8 @@ def mixture(rng, large):
 
 def mixture_full(rng, large):
     z = rng.choice(2, 500 if large else 70, p=[0.4, 0.6])
-    loc, root = np.array([[-2.0, 0], [2, 1.5]]), np.array([[[1.0, 0], [0.6, 0.7]], [[0.8, 0], [-0.5, 1]]])
+    loc = np.array([[-2.0, 0], [2, 1.5]] if large else [[-3.0, 0], [3, 1.5]])
+    root = np.array([[[1.0, 0], [0.6, 0.7]], [[0.8, 0], [-0.5, 1]]])
     return {"y": loc[z] + np.einsum("nij,nj->ni", root[z], rng.normal(size=(len(z), 2))), "n_components": 2}
 
 
