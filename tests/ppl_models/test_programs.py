@@ -59,9 +59,8 @@ def test_any_other_program_runs_under_nuts_and_black_box_svi(program, engine):
     assert tree["observed_data"]["y"].dims == ("row",)
     assert zoo.diagnose(tree).divergences == 0
 
-    guide = zoo.infer(
-        program(), {"y": Y}, zoo.SVI(engine=engine, max_epochs=15, decay=1, draws=400), chains=1, seed=0
-    )
+    black_box = zoo.SVI(engine=engine or "numpyro", max_epochs=15, decay=1, draws=400)
+    guide = zoo.infer(program(), {"y": Y}, black_box, chains=1, seed=0)
     draws = guide["posterior"]["mean"].values
     assert (draws.mean(), draws.std()) == pytest.approx((MEAN, VARIANCE**0.5), abs=0.2)
     assert set(guide["posterior"].data_vars) == set(tree["posterior"].data_vars)

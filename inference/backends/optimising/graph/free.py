@@ -158,7 +158,7 @@ class FreeSites:
             return moved(layout.blocks, guide, free, layout.split(held))
 
         def loss(shape: Any, batch: Any) -> Any:
-            here = Guide(*shape, guide.is_standard)
+            here = guide._replace(centres=shape[0], roots=shape[1])
             return -jax.vmap(log_density, (None, 0))(here, batch).mean() - entropy(layout, here)
 
         def loss_and_gradient(free: Any) -> tuple[Any, Any]:

@@ -16,7 +16,7 @@ from inference.backends.optimising.loop import Optimiser, OptimisingSampler
 from inference.reading.problem import Problem
 from inference.structure.density import Role
 from inference.structure.estimates import DeferredEstimate, Estimates
-from inference.structure.factors import FactorGraph
+from inference.structure.factors import Conjugate, Factor, FactorGraph, Term
 from inference.structure.graph import Arrays, UnsupportedProgram
 from inference.structure.site_values import as_tables
 
@@ -112,7 +112,7 @@ class GraphRestart(Optimiser):
 
 
 def _require_likelihood(graph: FactorGraph) -> None:
-    parts = (
+    parts: tuple[Factor | Conjugate | Term, ...] = (
         *graph.factors,
         *graph.conjugates.values(),
         *(t for t in graph.terms if t.site not in graph.continuous),

@@ -43,7 +43,7 @@ def scores(graph: FactorGraph, draws: Iterable[Values], rng: np.random.Generator
 def clustered(features: np.ndarray, n_values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A value for each hidden element. Those with as many values are clustered together."""
     hidden = random_hidden(n_values, rng)
-    for n_labels in np.flatnonzero(np.bincount(n_values)):
+    for n_labels in np.flatnonzero(np.bincount(n_values)).tolist():
         if len(own := np.flatnonzero(n_values == n_labels)) > n_labels > 1:
             some = features[rng.choice(own, min(len(own), MOST_CLUSTERED), replace=False)].astype(float)
             middle = some.mean(0)
