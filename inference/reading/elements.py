@@ -24,7 +24,8 @@ from inference.structure.broadcast import compact
 from inference.structure.density import SiteLayout
 from inference.structure.factors import spans_of
 
-MOST_JOINT_VALUES = 2**16
+MOST_JOINT_VALUES, FEW, MOST_JOINT_VALUES_OF_MANY = 2**16, 4, 2**8
+"""Where an element reads more than a few hidden ones, taking those one by one soon beats a table."""
 MOST_ENTRIES = 2**28
 MOST_KNOWN_ENTRIES = 2**20
 """A larger table of known numbers waits until the elements that are alike have been joined."""
@@ -140,8 +141,9 @@ class ElementReader:
                 return values
             if is_same.any():
                 raise Split(is_same)
-        if self.slots and n_values * math.prod(len(each) for _, each in self.slots) > MOST_JOINT_VALUES:
-            raise Tangled(f"one element reads hidden draws with over {MOST_JOINT_VALUES:,} joint values")
+        most = MOST_JOINT_VALUES if len(self.slots) < FEW else MOST_JOINT_VALUES_OF_MANY
+        if self.slots and n_values * math.prod(len(each) for _, each in self.slots) > most:
+            raise Tangled(f"one element reads hidden draws with over {most:,} joint values")
         self.slots.append((numbers, self.new_axis(n_values)))
         return self.slots[-1][1]
 

@@ -42,7 +42,7 @@ def change_point(y=None):
 
 
 def hierarchy(y=None):
-    spread = sample("spread", dist.Gamma(3.0, 3.0).expand([COPIES]))
+    spread = sample("spread", dist.Gamma(12.0, 12.0).expand([COPIES]))
     effect = sample("effect", dist.Normal(0.0, spread).expand([2, COPIES]))
     sample("y", dist.Normal(effect, 1.0), obs=y)
 
@@ -81,7 +81,9 @@ def worst_error(program, uncollapsed=()):
     graph, n_sweeps = plan.graph, 3 if program in (threshold, counts) else SWEEPS
     with jax.enable_x64():
         sweeps = Sweeps(plan, warmup=0, is_seeded=False)
-        state = sweeps.begin(np.random.default_rng(1), {n: before[n] for n in graph.continuous}, graph.joined(before))
+        state = sweeps.begin(
+            np.random.default_rng(1), {n: before[n] for n in graph.continuous}, graph.joined(before)
+        )
         for first in range(0, n_sweeps, sweeps.batch):
             state, _ = sweeps.advance(state, first, min(sweeps.batch, n_sweeps - first))
     after = jax.tree.map(np.asarray, state.values | graph.by_site(state.hidden))

@@ -19,13 +19,14 @@ type Density = Callable[[State], Callable[[Values], Any]]
 
 CENTRING_UNTIL, LEAST_CENTRING_RATE, PROBE = 0.5, 0.03, 1e-4
 """Centrings are running means over the first part of the warm-up. The rest tunes the sampler to them."""
-LENGTH_RATE = 0.03
+LENGTH_RATE, FINE_STEP = 0.03, 1 / 3
 
 
 class Tuning(NamedTuple):
     """After the warm-up, the turns between those of NUTS are HMC, at a random part of NUTS's usual length.
 
-    That builds no tree, and needs half the gradients. Sites that other steps hold far more tightly than the
+    That builds no tree, and needs half the gradients. NUTS then takes finer steps, to go where HMC is turned
+    back, so only its own divergences are a sign of bias. Sites that other steps hold far more tightly than the
     posterior does take their masses `from_gradients` alone.
     """
 
@@ -107,19 +108,26 @@ class GradientStep(Step):
             learn = partial(learned, adapted, moments, position, gradient, turn)
             adapted, moments = jax.lax.cond(turn.sweep < turn.warmup, learn, lambda: (adapted, moments))
         sampler = sampler._replace(z=position, potential_energy=energy, z_grad=gradient, adapt_state=adapted)
-        by_nuts = partial(self._iterate, sampler, (potential,))
         if (every := self._tuning.nuts_every) > 1:
-            is_warming, step_size = turn.sweep < turn.warmup, sampler.adapt_state.step_size
+            is_warming = turn.sweep < turn.warmup
+            by_nuts = partial(self._by_nuts, sampler, potential, is_warming)
             by_hmc = partial(self._by_hmc, sampler, potential, length, turn)
             sampler = jax.lax.cond(is_warming | (turn.sweep % every == 0), by_nuts, by_hmc)
-            length += is_warming * LENGTH_RATE * (sampler.num_steps * step_size - length)
+            length += is_warming * LENGTH_RATE * (sampler.num_steps * adapted.step_size - length)
         else:
-            sampler = by_nuts()
+            sampler = self._iterate(sampler, (potential,))
         values = self._coordinates.constrain(sampler.z, state.values, centring)[0]
         return state._replace(values=values), _Own(sampler, centring, moments, length)
 
     def statistics(self, own: _Own) -> dict[str, Any]:
         return trajectory_statistics(own.sampler)
+
+    def _by_nuts(self, sampler: Any, potential: Callable[[Any], Any], is_warming: Any) -> Any:
+        adapted = sampler.adapt_state
+        finer = adapted._replace(step_size=adapted.step_size * jnp.where(is_warming, 1, FINE_STEP))
+        moved = self._iterate(sampler._replace(adapt_state=finer), (potential,))
+        step_size = jnp.where(is_warming, moved.adapt_state.step_size, adapted.step_size)
+        return moved._replace(adapt_state=moved.adapt_state._replace(step_size=step_size))
 
     def _by_hmc(self, sampler: Any, potential: Callable[[Any], Any], length: Any, turn: Turn) -> Any:
         initialise, iterate = hmc(potential, algo="HMC")
@@ -131,28 +139,31 @@ class GradientStep(Step):
         time = jnp.clip(share * length, step_size / 2, most * step_size)
         moved = iterate(sampler._replace(trajectory_length=time))
         return moved._replace(
-            trajectory_length=None, num_steps=moved.num_steps.astype(sampler.num_steps.dtype)
+            trajectory_length=None,
+            num_steps=moved.num_steps.astype(sampler.num_steps.dtype),
+            diverging=jnp.array(False),
         )
 
     def _adapted(
         self, centring: dict[str, Centring], values: Values, density: Callable[[Values], Any], turn: Turn
     ) -> dict[str, Centring]:
         """The best weight is the data's share of a deviation's precision, which a random probe estimates."""
-        standard = {}
-        for name, each in centring.items():
-            loc, log_scale = self._coordinates.typical(name, values)
-            standard[name] = Centring(jnp.zeros_like(each.weight), loc, log_scale)
+        standard = jax.tree.map(jnp.zeros_like, centring)
         coordinates = Coordinates(self._graph, centring)
         position = coordinates.unconstrain(values, standard)
         signs = jax.random.rademacher(turn.key, position.shape, float)
         gradient = jax.grad(lambda at: density(coordinates.constrain(at, values, standard)[0]))
         here, there = jax.lax.map(gradient, jnp.stack([position, position + PROBE * signs]))
         shares = 1 - 1 / jnp.fmax(signs * (here - there) / PROBE, 1)
-        for name, each in standard.items():
-            share = shares[coordinates.spans[name]].reshape(-1, *each.weight.shape).mean(0)
-            standard[name] = each._replace(weight=share)
+        now = {
+            name: Centring(
+                shares[coordinates.spans[name]].reshape(-1, *each.weight.shape).mean(0),
+                *coordinates.typical(name, values),
+            )
+            for name, each in centring.items()
+        }
         rate = jnp.maximum(4 / (turn.sweep + 4), LEAST_CENTRING_RATE)
-        return jax.tree.map(lambda mean, new: mean + rate * (new - mean), centring, standard)
+        return jax.tree.map(lambda mean, new: mean + rate * (new - mean), centring, now)
 
 
 def trajectory_statistics(state: Any) -> dict[str, Any]:
