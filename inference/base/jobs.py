@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Protocol
 import cloudpickle
 
 from inference.base.messages import LOGGER
-from inference.base.progress import MEASURED_SECONDS, Announcer, Forecast, ForecastPart, Stopwatch
+from inference.base.progress import MEASURED_SECONDS, Announcer, ForecastPart, Stopwatch, TimeLeft
 
 
 class DaskClient(Protocol):
@@ -104,7 +104,7 @@ class _Batch:
         if (n_left := self._left.total()) >= self._workers and self._watch.elapsed >= MEASURED_SECONDS:
             seconds, is_partial = self._cost(self._left)
             not_running = 1 - (self._workers - 1) / n_left
-            self._announcer.hear(Forecast(self._watch.elapsed, seconds * not_running, "about", is_partial))
+            self._announcer.hear(TimeLeft(self._watch.elapsed, seconds * not_running, "about", is_partial))
 
     def _cost(self, jobs: Counter[Hashable]) -> tuple[float, bool]:
         """Their seconds, and whether some are of a kind that has not been timed."""

@@ -24,7 +24,7 @@ STALLED_SECONDS = 10
 type Bound = Literal["about", "up to", "perhaps over"]
 
 
-class Forecast(NamedTuple):
+class TimeLeft(NamedTuple):
     spent: float
     left: float
     bound: Bound
@@ -33,7 +33,7 @@ class Forecast(NamedTuple):
 
 
 class Listener(Protocol):
-    def hear(self, forecast: Forecast) -> None: ...
+    def hear(self, forecast: TimeLeft) -> None: ...
 
 
 _enclosing: ContextVar[Listener | None] = ContextVar("enclosing", default=None)
@@ -51,10 +51,10 @@ class ForecastPart:
     other_seconds: float = 0.0
     is_partial: bool = False
 
-    def hear(self, forecast: Forecast) -> None:
+    def hear(self, forecast: TimeLeft) -> None:
         left = forecast.left + self.later_rounds * (forecast.spent + forecast.left) + self.other_seconds
         if self.whole:
-            self.whole.hear(Forecast(self.spent + forecast.spent, left, forecast.bound, self.is_partial))
+            self.whole.hear(TimeLeft(self.spent + forecast.spent, left, forecast.bound, self.is_partial))
 
     @contextmanager
     def listening(self) -> Iterator[None]:
@@ -74,9 +74,9 @@ class Announcer:
 
     def __init__(self, label: str | None, advice: str) -> None:
         self._subject, self._advice = label or "This run", advice
-        self._said: Forecast | None = None
+        self._said: TimeLeft | None = None
 
-    def hear(self, forecast: Forecast) -> None:
+    def hear(self, forecast: TimeLeft) -> None:
         if forecast.left < LONG_SECONDS or not self._is_news(forecast):
             return
         aside = ", besides the fits that it has not yet timed" * forecast.is_partial
@@ -84,7 +84,7 @@ class Announcer:
         wait = f"{forecast.bound} {_in_words(forecast.left)} more{aside}"
         say(f"{self._subject} will take {wait}. {advice}".strip())
 
-    def _is_news(self, forecast: Forecast) -> bool:
+    def _is_news(self, forecast: TimeLeft) -> bool:
         if (said := self._said) is None:
             return True
         ratio = (forecast.spent + forecast.left) / (said.spent + said.left)
@@ -132,10 +132,10 @@ class _Pace:
             self._moved_at = now
             if now - began >= max(MEASURED_SECONDS, now / 4) and self._done > done_before:
                 left = (1 - self._done) * (now - began) / (self._done - done_before)
-                self._listener.hear(Forecast(now, left, self._bound))
+                self._listener.hear(TimeLeft(now, left, self._bound))
                 self._stretch = now, self._done
         elif (waited := now - self._moved_at) >= STALLED_SECONDS:
-            self._listener.hear(Forecast(now, (1 - self._done) * self._steps * waited, "perhaps over"))
+            self._listener.hear(TimeLeft(now, (1 - self._done) * self._steps * waited, "perhaps over"))
 
 
 class _NotebookLine:

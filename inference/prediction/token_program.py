@@ -6,6 +6,7 @@ It is read on two stand-in tokens of each document, so the cost follows the docu
 import math
 from collections.abc import Collection, Iterator, Mapping
 from itertools import product
+from typing import Any
 
 import numpy as np
 from numpyro import distributions as dist
@@ -130,11 +131,13 @@ class TokenProgram:
         parts = []
         for joint in product(*(range(each.n_values) for each in self.switches)):
             whole = {**choice, **{each.name: value for each, value in zip(self.switches, joint, strict=True)}}
-            weights = math.prod(self._switch_weights(each, values, whole, name) for each in self.switches)
+            weights: Any = math.prod(
+                self._switch_weights(each, values, whole, name) for each in self.switches
+            )
             parts.append((weights, *self.word.by_value(values, whole, name, size)))
         if not with_background:
             parts = [part for part in parts if np.ptp(part[1], axis=1).any()] or parts
-        total = sum(weights for weights, _, _ in parts)
+        total: Any = sum(weights for weights, _, _ in parts)
         parts = [((weights / total.clip(ZERO)).round(12), tables, own) for weights, tables, own in parts]
         columns = [own for _, _, own in parts] + [
             np.unique(x, return_inverse=True)[1] for w, *_ in parts for x in w.T

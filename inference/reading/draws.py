@@ -100,12 +100,12 @@ def read_draw(
     draw = Draw(site.name, table, plate, int(np.prod(shape)), picks, None, elements=elements)
     family = table.family
     can_hide = family.is_categorical and site.distribution not in COUNTED
-    if values is None and vectors is None:
+    if vectors is not None:
+        values = vectors
+    elif values is None:
         if not can_hide:
             raise UnsupportedProgram(site.name, "only a Categorical or a Bernoulli may be hidden")
         return Reading(draw, 0.0, kept)
-    if vectors is not None:
-        values = vectors
     else:
         values = values.reshape(-1) if family.is_discrete else _real_numbers(values, site.name)
     if refusal := family.refusal(values):

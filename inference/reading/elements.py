@@ -15,7 +15,7 @@ import numpy as np
 from jax.scipy.linalg import solve_triangular
 
 from inference.reading.expressions import Expression, data_behind
-from inference.reading.formulas import Blockwise, Elementwise, Node, Reduce, Take, Value, shape_of
+from inference.reading.formulas import Blockwise, Elementwise, Pending, Reduce, Take, Value, shape_of
 from inference.reading.jaxprs import expressions
 from inference.reading.lookups import asks_to_clip, whole_numbers
 from inference.reading.movements import MOVEMENTS, Place, broadcast_to, pieces
@@ -149,7 +149,7 @@ class ElementReader:
 
     def _start(self, node: Expression, index: Expression, place: Place, axis: int) -> np.ndarray:
         """Where a slice begins. JAX would silently clamp an index that is out of range."""
-        if isinstance(start := self.at(index, place), Node):
+        if isinstance(start := self.at(index, place), Pending):
             raise Tangled("it is indexed by something continuous")
         source = node.inputs[0]
         n_starts = source.shape[axis] - node.params["slice_sizes"][axis] + 1
@@ -268,8 +268,8 @@ FOLLOWED = "concatenate", "stack", "pad", "iota", "custom_jvp_call"
 def applied(operation: Any, *inputs: Value) -> Value:
     """Computed at once, if its inputs are known."""
     shape = shape_of(operation, [each.shape for each in inputs])
-    if any(isinstance(each, Node) for each in inputs):
-        return Node(operation, inputs, shape)
+    if any(isinstance(each, Pending) for each in inputs):
+        return Pending(operation, inputs, shape)
     if math.prod(shape) > MOST_ENTRIES:
         raise Tangled(f"its table would have over {MOST_ENTRIES:,} entries")
     with jax.ensure_compile_time_eval():
@@ -283,7 +283,7 @@ def _entries(node: Expression, place: Place) -> Value:
         shape = np.broadcast_shapes(*map(np.shape, index))
         if array.dtype.kind != "f" or math.prod(shape) <= max(MOST_KNOWN_ENTRIES, *shape, 0):
             return np.asarray(array[index])
-    return Node(Take(node), place, reduce(np.broadcast_shapes, (each.shape for each in place), ()))
+    return Pending(Take(node), place, reduce(np.broadcast_shapes, (each.shape for each in place), ()))
 
 
 def _as_type(dtype: Any) -> tuple[tuple[str, Any], ...]:

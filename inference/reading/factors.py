@@ -110,11 +110,11 @@ def read_factors(density: NumPyroDensity) -> FactorGraph:
             for name in density.sites
         },
     )
-    found = list(gaussian_tables(graph, sites))
+    pairs = list(gaussian_tables(graph, sites))
     return replace(
         graph,
-        gaussian_tables={table: factor for table, factor, _ in found},
-        vector_factors={factor: other for _, factor, other in found},
+        gaussian_tables={table: factor for table, factor, _ in pairs},
+        vector_factors={factor: other for _, factor, other in pairs},
     )
 
 

@@ -1,7 +1,7 @@
 """Small computations over a factor's elements, which lie along the last axis of every array in them.
 
 Each hidden value and each summed index has an axis of its own further left, so nothing is larger than what it
-depends on. A `Node` waits for the continuous sites. All else is a NumPy array already.
+depends on. A `Pending` waits for the continuous sites. All else is a NumPy array already.
 """
 
 from __future__ import annotations
@@ -22,13 +22,13 @@ from inference.reading.primitives import elementwise
 
 
 @dataclass(frozen=True, eq=False)
-class Node:
+class Pending:
     operation: Any
     inputs: tuple[Value, ...]
     shape: tuple[int, ...]
 
 
-type Value = Node | np.ndarray
+type Value = Pending | np.ndarray
 
 
 @dataclass(frozen=True)
@@ -130,11 +130,11 @@ class Tape:
 
         def place_of(value: Value) -> int:
             if id(value) not in places:
-                if isinstance(value, Node):
+                if isinstance(value, Pending):
                     steps.append((value.operation, tuple(map(place_of, value.inputs))))
                 else:
                     arrays.append(np.atleast_1d(value))
-                places[id(value)] = len(steps) - 1 if isinstance(value, Node) else -len(arrays)
+                places[id(value)] = len(steps) - 1 if isinstance(value, Pending) else -len(arrays)
             return places[id(value)]
 
         found = tuple(map(place_of, outputs))

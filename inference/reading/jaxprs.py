@@ -1,4 +1,4 @@
-"""From a jaxpr to expressions. Calls of `jit` are inlined, and a `scan` becomes all its steps side by side."""
+"""From a jaxpr to expressions. Calls of `jit` are inlined, and a `scan`'s steps are put side by side."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial

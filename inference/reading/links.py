@@ -1,4 +1,4 @@
-"""Find where a draw's parameter is simply an entry of a conjugate site, and what the draw adds to that site."""
+"""Find where a draw's parameter is simply an entry of a conjugate site, and what the draw adds to it."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from numpyro import distributions as dist
 
 from inference.reading.elements import MULTIPLY, SELECT, ElementReader
 from inference.reading.expressions import Expression
-from inference.reading.formulas import Node, Take, Tape, Value
+from inference.reading.formulas import Pending, Take, Tape, Value
 from inference.reading.movements import Place, broadcast_to
 
 PRIORS_OF: dict[type, tuple[type, ...]] = {
@@ -48,12 +48,12 @@ def links_of(
 ) -> tuple[list[Link], frozenset[str]]:
     """The links, and the sites that the draw also reads in any other way."""
     has_cells = PRIORS_OF[draw.distribution] == (dist.Dirichlet,)
-    cells = (reader.new_axis(draw.parameter.shape[-1]),) if has_cells else ()
+    cells: Place = (reader.new_axis(draw.parameter.shape[-1]),) if has_cells else ()
     is_counted = draw.distribution is dist.MultinomialProbs
     parameter = reader.at(draw.parameter, broadcast_to(place + cells, draw.parameter))
     value = reader.at(draw.value, broadcast_to(place + cells * is_counted, draw.value))
     total, weight = (reader.at(each, broadcast_to(place, each)) for each in (draw.total, draw.weight))
-    if isinstance(value, Node) or isinstance(total, Node) or isinstance(weight, Node):
+    if isinstance(value, Pending) or isinstance(total, Pending) or isinstance(weight, Pending):
         return [], Tape.of([parameter, value, total, weight], 1).reads
     links, others = [], list[Value]()
     for branch, holds, scale in _branches(parameter, YES, ONE):
@@ -84,9 +84,9 @@ def links_of(
 
 def _branches(
     value: Value, holds: np.ndarray, scale: np.ndarray
-) -> Iterator[tuple[Node, np.ndarray, np.ndarray]]:
+) -> Iterator[tuple[Pending, np.ndarray, np.ndarray]]:
     """What a value is chosen from by known conditions, each with where it holds and its known multiple."""
-    if not isinstance(value, Node):
+    if not isinstance(value, Pending):
         return
     name = getattr(getattr(value.operation, "primitive", None), "name", None)
     known = [each for each in value.inputs if isinstance(each, np.ndarray)]

@@ -56,7 +56,7 @@ def _broadcast(node: Expression, place: Place, _: Start) -> Origin:
 
 def _reshaped(node: Expression, place: Place, _: Start) -> Origin:
     source = node.inputs[0]
-    order = node.operation == "reshape" and node.params["dimensions"] or range(len(source.shape))
+    order = (node.operation == "reshape" and node.params["dimensions"]) or range(len(source.shape))
     shape = [source.shape[axis] for axis in order]
     # Axes are regrouped in the shortest runs that hold equally many entries, which keeps coordinates small.
     theirs, own = [axis for axis, size in enumerate(node.shape) if size > 1], [ORIGIN] * len(shape)

@@ -1,4 +1,4 @@
-"""JAX's primitives on arrays of either library. The common ones have twins in NumPy, which compile nothing."""
+"""JAX's primitives on arrays of either library. The common ones have NumPy twins, which compile nothing."""
 
 from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType

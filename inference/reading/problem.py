@@ -237,7 +237,8 @@ class Problem:
             return f"{checksum(self._defining_parts())}-{checksum(links_and_rules(self.structure))}"
         if not self.has_factors:
             return self._digest_by_density
-        return f"{checksum(self._defining_parts())}-{BY_GRAPH}{checksum(graph_at_random(self.factors, self.density))}"
+        rest = checksum(graph_at_random(self.factors, self.density))
+        return f"{checksum(self._defining_parts())}-{BY_GRAPH}{rest}"
 
     def digest_like(self, saved: str | None) -> str:
         """The digest of the same kind as a saved one."""

@@ -17,8 +17,10 @@ from inference.reading.numpyro_density import CONTINUOUS, NumPyroDensity, suppor
 from inference.reading.tracing import layers_of
 from inference.structure.density import SiteLayout
 
-PARAMETERS = "probs", "rate", "total_count", "concentration", "concentration0", "concentration1"
-PARAMETERS += "loc", "scale", "scale_tril"
+PARAMETERS = (
+    *("probs", "rate", "total_count", "concentration", "concentration0", "concentration1"),
+    *("loc", "scale", "scale_tril"),
+)
 DERIVED = dist.Beta, dist.InverseGamma, dist.InverseWishart
 """Their parameters are those of a distribution inside them."""
 
@@ -92,11 +94,14 @@ def trace_terms(density: NumPyroDensity) -> tuple[dict[str, TracedSite], dict[st
         traced, layout = jax.make_jaxpr(parts, return_shape=True)(shapes)
     flat = expressions(traced, [latent(name, site.shape) for name, site in latents.items()], {})
     found = jax.tree.unflatten(jax.tree.structure(layout), flat)
-    return {
-        name: TracedSite(site, kinds[name], *own[:-1], (supports[name], own[-1]), found["one"])
-        for name, site in layouts.items()
-        if (own := found["sites"][name])
-    }, found["derived"]
+    sites = {}
+    for name, site in layouts.items():
+        log_density, weight, value, given, arguments, leaves = found["sites"][name]
+        support = supports[name], leaves
+        sites[name] = TracedSite(
+            site, kinds[name], log_density, weight, value, given, arguments, support, found["one"]
+        )
+    return sites, found["derived"]
 
 
 def _has(base: Any, parameter: str) -> bool:

@@ -11,9 +11,7 @@ from inference.reading.problem import Problem
 type Placement = Callable[[], AbstractContextManager[Any]]
 
 
-def placement_for(
-    problem: Problem, calls_kernels: bool = False
-) -> Placement:
+def placement_for(problem: Problem, calls_kernels: bool = False) -> Placement:
     """A context of float64, for the thread that enters it.
 
     Kernels, such as the pass over a structure's counts, run on the CPU, and so does all the work around them.

@@ -18,7 +18,7 @@ RULED_OUT_BY = 30.0
 """A fixed log weight this far below another is a zero, since NumPyro keeps probabilities off 0 and 1."""
 
 
-class Blocks(NamedTuple):
+class HiddenBlocks(NamedTuple):
     """Ragged lists, each with the places where its parts start.
 
     The factors' elements are numbered end to end, and so are the places of their tables. An *entry* is one of
@@ -38,7 +38,7 @@ class Blocks(NamedTuple):
     """Each element's place when all that it reads is zero."""
 
 
-def blocks_of(graph: FactorGraph, factors: Sequence[Factor]) -> Blocks:
+def blocks_of(graph: FactorGraph, factors: Sequence[Factor]) -> HiddenBlocks:
     strides = _strides(graph, factors)
     read = np.unique(strides.indices)
     block = np.unique(_labels(graph, factors)[read], return_inverse=True)[1]
@@ -66,7 +66,7 @@ def blocks_of(graph: FactorGraph, factors: Sequence[Factor]) -> Blocks:
         *_moves(sizes[owner], steps),
         np.concatenate(first),
     )
-    return Blocks(*(part.astype(np.uint32) for part in parts))
+    return HiddenBlocks(*(part.astype(np.uint32) for part in parts))
 
 
 def some_values(graph: FactorGraph, seed: int = 0, spread: float = 0.5) -> Arrays:

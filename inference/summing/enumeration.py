@@ -20,7 +20,7 @@ from inference.structure.families.vectors import Vectors, groups_of
 from inference.structure.graph import Arrays, Draw, Hidden, IndexColumn, Structure, UnsupportedProgram, count
 from inference.summing.distinct import distinct_rows
 from inference.summing.levels import Level, find_levels
-from inference.summing.terms import Natural, TableCells, Term, as_terms, sum_by
+from inference.summing.terms import Natural, SummedTerm, TableCells, as_terms, sum_by
 from inference.summing.vectors import VectorTerm
 
 MOST_CELLS = 2**28
@@ -167,7 +167,7 @@ class Enumeration:
                 raise UnsupportedProgram(level.hidden[0].name, reason)
 
     @cached_property
-    def terms(self) -> dict[Level, list[Term | VectorTerm]]:
+    def terms(self) -> dict[Level, list[SummedTerm | VectorTerm]]:
         self.check_size()
         return {
             level: [

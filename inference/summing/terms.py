@@ -69,7 +69,7 @@ class TableCells:
 
 
 @dataclass(frozen=True)
-class Term:
+class SummedTerm:
     """Cells of one shape, end to end, and how much of each the elements have. None is one each, in order."""
 
     cells: tuple[TableCells, ...]
@@ -104,26 +104,26 @@ class Term:
             if not each.table.family.is_known:
                 each.add(counts, amounts)
 
-    def of_elements(self, elements: np.ndarray) -> Term:
+    def of_elements(self, elements: np.ndarray) -> SummedTerm:
         if self.matrix is not None:
-            return Term(self.cells, self.matrix[elements])
+            return SummedTerm(self.cells, self.matrix[elements])
         (cells,) = self.cells
         index = tuple(each[elements] if len(each) > 1 else each for each in cells.index)
-        return Term((TableCells(cells.table, index, len(elements)),), None)
+        return SummedTerm((TableCells(cells.table, index, len(elements)),), None)
 
 
-def as_terms(draws: list[tuple[TableCells, sparse.coo_array]]) -> list[Term]:
+def as_terms(draws: list[tuple[TableCells, sparse.coo_array]]) -> list[SummedTerm]:
     """Matrices that are mostly full are joined into a dense one for each shape of cells."""
     terms, full = [], defaultdict(list)
     for cells, matrix in draws:
         if _is_identity(matrix):
-            terms.append(Term((cells,), None))
+            terms.append(SummedTerm((cells,), None))
         elif matrix.nnz < LEAST_DENSITY * math.prod(matrix.shape):
-            terms.append(Term((cells,), matrix.tocsr()))
+            terms.append(SummedTerm((cells,), matrix.tocsr()))
         else:
             full[cells.shape[1:]].append((cells, matrix.toarray()))
     return terms + [
-        Term(tuple(cells for cells, _ in alike), np.hstack([matrix for _, matrix in alike]))
+        SummedTerm(tuple(cells for cells, _ in alike), np.hstack([matrix for _, matrix in alike]))
         for alike in full.values()
     ]
 

@@ -20,7 +20,7 @@ def can_collapse(graph: FactorGraph, site: str) -> bool:
         return False
     for factor in graph.factors:
         if factor.sizes and site in factor.links:
-            n_links = sum((links != 0).sum(axis=1) for links in factor.links.values())
+            n_links = np.sum([(links != 0).sum(axis=1) for links in factor.links.values()], axis=0)
             own = factor.links[site]
             if np.any(n_links[own.nonzero()[0]] > 1) or not np.isin(own.data, (0, 1)).all():
                 return False

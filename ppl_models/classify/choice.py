@@ -14,7 +14,7 @@ from ppl_models.classify.bins import Binned, Binnings
 from ppl_models.classify.features import MOST_COUNT, Count, Gaussian, LogNormal, Measured, Number
 from ppl_models.classify.held_out import MOST_LABELLED, Sample
 from ppl_models.classify.priors import GaussianPrior, within_sd
-from ppl_models.classify.tally import Tally
+from ppl_models.classify.tally import ClassTally
 from ppl_models.classify.units import Unit
 
 MARGIN = 3.0
@@ -56,7 +56,7 @@ def choose(
         return Count(name, site, unit, float(seen.mean()), is_declared=True)
     if form in ("gaussian", "lognormal"):
         return gaussian(prior) if form == "gaussian" else lognormal()
-    tally, shapes = Tally(values, label, sample.n_classes), list[Number]()
+    tally, shapes = ClassTally(values, label, sample.n_classes), list[Number]()
     # Two cells can say all that there is to say of two values.
     if form is None and (len(tally.distinct) > 2 or len(values) <= 3):
         shapes.append(gaussian(INFERRED))
@@ -105,7 +105,7 @@ def gaussian_settings(
     return {"centre": centre, "scale": scale, "parameters": prior.parameters(centre, scale, sd, span)}
 
 
-def _best(shapes: list[Number], binnings: Binnings, tally: Tally, concentration: float) -> Measured:
+def _best(shapes: list[Number], binnings: Binnings, tally: ClassTally, concentration: float) -> Measured:
     """The candidates are numbered with the shapes first."""
 
     def candidate(i: int) -> Number | Binned:

@@ -13,7 +13,7 @@ from ppl_models.classify.held_out import WORST_LOSS, left_out_odds, log_chances,
 EM_STEPS = 12
 
 
-class Tally:
+class ClassTally:
     """How many rows have each distinct value: `labelled` is classes by values, and `unlabelled` the rest."""
 
     def __init__(self, values: np.ndarray, label: np.ndarray, n_classes: int) -> None:

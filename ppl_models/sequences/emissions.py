@@ -133,12 +133,12 @@ class Symbols(Emission):
 
 
 @dataclass(frozen=True, eq=False)
-class Counts(Emission):
+class CountEmission(Emission):
     name: ClassVar = "poisson"
     tables: ClassVar = ("rates",)
 
     @classmethod
-    def of(cls, table: pd.DataFrame) -> Counts:
+    def of(cls, table: pd.DataFrame) -> CountEmission:
         """A rate is exponential about the mean count of an event's step, which rare bursts do not shrink."""
         values = _counts(table)
         typical = np.nansum(values**2, axis=0) / np.nansum(values, axis=0).clip(1)
@@ -212,7 +212,7 @@ class Measurements(Emission):
         return dict.fromkeys(("column", "other_column"), self.columns)
 
 
-EMISSIONS: dict[str, type[Emission]] = {kind.name: kind for kind in (Symbols, Counts, Measurements)}
+EMISSIONS: dict[str, type[Emission]] = {kind.name: kind for kind in (Symbols, CountEmission, Measurements)}
 
 
 def emission_of(table: pd.DataFrame) -> str:

@@ -28,7 +28,14 @@ from ppl_models.fit import infer_into
 from ppl_models.protocol.design import Design, repeated
 from ppl_models.protocol.model import GenerativeModel, saved_model
 from ppl_models.sequences import programs
-from ppl_models.sequences.emissions import EMISSIONS, Counts, Emission, Measurements, Symbols, emission_of
+from ppl_models.sequences.emissions import (
+    EMISSIONS,
+    CountEmission,
+    Emission,
+    Measurements,
+    Symbols,
+    emission_of,
+)
 from ppl_models.sequences.fit import DIMS, GROUP, HMMFit
 from ppl_models.sequences.reading import Expected, laid_out, require_observations, require_words
 from ppl_models.sequences.sequences import Sequences
@@ -129,7 +136,7 @@ class HMM(GenerativeModel):
         if kind == "categorical":
             return Symbols.of(table, self.symbol_prior)
         if kind == "poisson":
-            return Counts.of(table)
+            return CountEmission.of(table)
         prior = self.gaussian_prior or GaussianPrior()
         return Measurements.of(table, self.n_states, prior, self.covariance == "full")
 

@@ -17,6 +17,7 @@ from inference.backends.composed import exact_steps, gradient, metropolis, plann
 from inference.backends.composed.sweeps import Sweeps
 from inference.backends.gradients import coordinates
 from inference.reading import Problem
+from inference.structure.rising import log_rising
 from tests.mutants import mutant
 
 COPIES, SWEEPS, MOST_ERRORS = 3000, 40, 4.0

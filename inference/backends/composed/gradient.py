@@ -26,8 +26,8 @@ class Tuning(NamedTuple):
     """After the warm-up, the turns between those of NUTS are HMC, at a random part of NUTS's usual length.
 
     That builds no tree, and needs half the gradients. NUTS then takes finer steps, to go where HMC is turned
-    back, so only its own divergences are a sign of bias. Sites that other steps hold far more tightly than the
-    posterior does take their masses `from_gradients` alone.
+    back, so only its own divergences are a sign of bias. Sites that other steps hold far more tightly than
+    the posterior does take their masses `from_gradients` alone.
     """
 
     target_accept: float = 0.8

@@ -1,7 +1,7 @@
 """The mass matrix, learned in the warm-up from both the positions and their gradients.
 
-Its inverse is the geometric mean of the positions' covariance and the inverse of the gradients'. For a Gaussian
-that is exact after a few draws, even draws far from its centre, so a start on the wrong scale is soon left.
+Its inverse is the geometric mean of the positions' covariance and the inverse of the gradients'. For a
+Gaussian that is exact after a few draws, even far from its centre, so a poor start is soon left.
 """
 
 from typing import Any, NamedTuple
@@ -36,7 +36,7 @@ class Moments(NamedTuple):
 
 
 def learned(adapted: Any, moments: Moments, position: Any, gradient: Any, turn: Turn) -> tuple[Any, Moments]:
-    """NumPyro's adaptation state with new masses where a window ends. The windows are those of its step size."""
+    """NumPyro's adaptation state, with new masses where one of its step size's windows ends."""
     first, *later = build_adaptation_schedule(turn.warmup)
     ends = np.array([-1, *range(EARLY_WINDOW, first.end, EARLY_WINDOW), *(each.end for each in later[:-1])])
     moments, present = moments.plus(jnp.stack([position, gradient])), adapted.inverse_mass_matrix

@@ -170,7 +170,7 @@ def _groups(graph: FactorGraph) -> list[Group]:
     reads = sparse.lil_array((len(factors), len(numbers)))
     for i, factor in enumerate(factors):
         reads[i, [numbers[name] for name in graph.hidden_read_by(factor)]] = 1
-    n_groups, group = connected_components(reads @ reads.T) if factors else (0, None)
+    n_groups, group = connected_components(reads @ reads.T) if factors else (0, np.zeros(0))
     return [tuple(compress(factors, group == i)) for i in range(n_groups)]
 
 

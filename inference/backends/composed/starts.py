@@ -38,7 +38,7 @@ class Starts:
                 return values, hidden
         advice = "Check that its data lie in its support, and that its parameters are valid"
         raise UnsupportedProgram(
-            impossible, f"its density is zero or undefined wherever a chain starts. {advice}"
+            str(impossible), f"its density is zero or undefined wherever a chain starts. {advice}"
         )
 
     def hidden_given(self, values: Arrays, rng: np.random.Generator, attempt: int = 0) -> np.ndarray:

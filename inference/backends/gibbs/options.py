@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 class Gibbs(Method):
     """Gibbs sampling, with a step for each block of unknowns that is derived from the program.
 
-    Conjugate tables are integrated out where that is possible (Griffiths and Steyvers 2004), and a stored table
-    is a draw from its conditional. `explain` prints the steps.
+    Conjugate tables are integrated out where that is possible (Griffiths and Steyvers 2004), and a stored
+    table is a draw from its conditional. `explain` prints the steps.
 
     Attributes:
         warmup: Sweeps before the first that counts.
@@ -41,7 +41,7 @@ class Gibbs(Method):
         object.__setattr__(self, "uncollapsed", tuple(sorted(set(names))))
 
     def plan(self, problem: Problem) -> SweepPlan | None:
-        """None if the kernels for tables and draws take the whole program, and need nothing compiled for it."""
+        """None if the kernels for tables and draws take the whole program, with nothing to compile."""
         if problem.has_structure and not self.uncollapsed and _suits_kernels(problem.structure):
             return None
         from inference.backends.composed.planner import plan_gibbs

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from inference.backends.gibbs.log_gamma import empty_memo, log_rising_by
-from inference.backends.gibbs.slot_kernel import Sweeps
+from inference.backends.gibbs.slot_kernel import SlotSweeps
 from inference.base.compiled import in_place, inlined, kernel
 from inference.results.record import Steps
 from inference.structure.families import DIRICHLET, GAMMA
@@ -24,7 +24,7 @@ class Reports:
         self._structure, self.streams, self._memo = structure, streams, empty_memo()
         self._observed = structure.plus_observed({})
 
-    def of(self, sweeps: Sweeps, n_sweeps: int) -> Steps:
+    def of(self, sweeps: SlotSweeps, n_sweeps: int) -> Steps:
         """What no sweep changes has one entry in the place of one for each."""
         structure, states, means = self._structure, {}, {}
         log_density = np.full(n_sweeps, float(structure.log_constant))

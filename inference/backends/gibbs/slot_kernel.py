@@ -36,7 +36,7 @@ class _Tally(NamedTuple):
     memo: np.ndarray
 
 
-class Sweeps(NamedTuple):
+class SlotSweeps(NamedTuple):
     """The state after each of some sweeps, which are on the first axis."""
 
     counts: Arrays
@@ -62,7 +62,7 @@ class SlotKernel:
             empty_memo(),
         )
 
-    def sweeps(self, rng: np.random.Generator, n_sweeps: int, values: Arrays, n_fixed: int) -> Sweeps:
+    def sweeps(self, rng: np.random.Generator, n_sweeps: int, values: Arrays, n_fixed: int) -> SlotSweeps:
         """The hyperparameters start from their `values`, and are sampled after the first `n_fixed` sweeps."""
         layout, vector = self._layout, as_vector(self._layout.structure, values)
         counts, priors = (
@@ -72,7 +72,7 @@ class SlotKernel:
         vectors = np.empty((n_sweeps, len(vector)))
         _sweeps(rng, layout.slots, self._tally, self._hypers, vector, n_fixed, (counts, priors, vectors))
         learned = [table for table in layout.tables if table.rule]
-        return Sweeps(
+        return SlotSweeps(
             self._by_table(counts, layout.tables),
             self._by_table(priors, learned),
             by_name(layout.structure, vectors),

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from inference.backends.gibbs.reports import Reports
-from inference.backends.gibbs.slot_kernel import SlotKernel, Sweeps
+from inference.backends.gibbs.slot_kernel import SlotKernel, SlotSweeps
 from inference.backends.gibbs.slots import SlotLayout, most_places
 from inference.backends.gibbs.state import FIXED_HYPERS_UNTIL, GibbsState, Kernel
 from inference.backends.hypers import HyperUpdates
@@ -123,7 +123,7 @@ class BatchedState(GibbsState):
             sweeps = self._one_by_one(warmths, is_kept=first >= self._warmup)
         return self._reports.of(sweeps, n_sweeps) if first >= self._warmup else None
 
-    def _one_by_one(self, warmths: np.ndarray, is_kept: bool) -> Sweeps:
+    def _one_by_one(self, warmths: np.ndarray, is_kept: bool) -> SlotSweeps:
         tables = [draw.table for draw in self._structure.incomplete if is_kept]
         counts = {table.name: np.empty((len(warmths), *table.prior.shape)) for table in tables}
         for sweep, warmth in enumerate(warmths.tolist() if self._structure.hidden else ()):
@@ -132,7 +132,7 @@ class BatchedState(GibbsState):
             for name, history in counts.items():
                 own = self._current_counts()[name]
                 history[sweep] = own.toarray() if sparse.issparse(own) else own
-        return Sweeps(counts, {}, {})
+        return SlotSweeps(counts, {}, {})
 
     def snapshot(self) -> Arrays:
         words = np.array([generator_words(rng) for rng in self._reports.streams], np.uint64)

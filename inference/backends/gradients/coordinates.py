@@ -83,7 +83,7 @@ class Coordinates:
         return self._graph.continuous[name].shape
 
     def _frame(self, name: str, values: Values, centring: Centring) -> tuple[Any, Any, Any, Any]:
-        """value = loc + exp(log_stretch) * shear @ (coordinate - shift). The shear has ones on its diagonal."""
+        """value = loc + exp(log_stretch) * shear @ (coordinate - shift). The shear's diagonal is ones."""
         gaussian, weight, shear = self._graph.gaussians[name], centring.weight, None
         loc, scale = gaussian.loc(values, jnp), jnp.asarray(gaussian.scale(values, jnp))
         if gaussian.is_vector:

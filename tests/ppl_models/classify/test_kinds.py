@@ -14,7 +14,7 @@ import ppl_models as zoo
 from ppl_models.adapters import NaiveBayesClassifier
 from ppl_models.classify.bins import Binned, Binnings
 from ppl_models.classify.held_out import held_out, left_out_odds
-from ppl_models.classify.tally import Tally
+from ppl_models.classify.tally import ClassTally
 from ppl_models.classify.units import Unit
 from tests.ppl_models.classify.helpers import first_labels, mixed_table
 
@@ -224,7 +224,7 @@ def test_rounded_measurements_cluster_as_measurements():
 
 def test_all_binnings_are_scored_as_each_would_be_alone():
     values, y = rng().poisson(8 + 6 * Y[:300]) * (np.arange(300) % 3 > 0), Y[:300]
-    tally = Tally(values.astype(float), y, 2)
+    tally = ClassTally(values.astype(float), y, 2)
     binnings = Binnings(tally.distinct, tally.sizes, lambda *ends: Binned("x", "x", Unit(), *ends, 0.5))
     each = [binnings[i] for i in range(len(binnings))]
     expected = [held_out(bins, bins.code(values), y, 2) for bins in each]

@@ -14,7 +14,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from inference.backends.optimising.graph.density import FreeDensity, counted
-from inference.backends.optimising.graph.gaussian import Guide, Layout, entropy, moved, position_at, rescaled
+from inference.backends.optimising.graph.gaussian import (
+    GaussianLayout,
+    Guide,
+    entropy,
+    moved,
+    position_at,
+    rescaled,
+)
 from inference.backends.optimising.graph.lbfgs import descend
 from inference.structure.graph import Arrays
 
@@ -49,10 +56,10 @@ class Effort(NamedTuple):
     slack: float
 
 
-def layout_for(density: FreeDensity) -> Layout:
+def layout_for(density: FreeDensity) -> GaussianLayout:
     width = next((each for each in WIDTHS if 2 * each * density.work <= MOST_WORK), WIDTHS[-1])
     serial = [name for name in density.shapes if 0 not in density.graph.continuous[name].plates]
-    return Layout(density.shapes, density.params, serial, width)
+    return GaussianLayout(density.shapes, density.params, serial, width)
 
 
 class FreeSites:
@@ -61,7 +68,7 @@ class FreeSites:
     def __init__(
         self,
         density: FreeDensity,
-        layout: Layout,
+        layout: GaussianLayout,
         on_device: Callable[[], AbstractContextManager[None]],
         with_priors: bool = True,
         may_standardise: bool = False,

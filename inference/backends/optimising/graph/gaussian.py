@@ -20,7 +20,7 @@ MOST_RESCALING = 100.0
 SERIAL_WIDTH, MOST_SERIAL = 32, 2**13
 
 
-class Blocks(NamedTuple):
+class CovarianceBlocks(NamedTuple):
     """Some consecutive coordinates: `number` independent blocks, of `width` coordinates each."""
 
     number: int
@@ -48,7 +48,7 @@ class Guide(NamedTuple):
     is_standard: Any
 
 
-class Layout:
+class GaussianLayout:
     """Small sites share a block. A larger one has a block for each unit of its plate, or else a diagonal.
 
     The units of a `serial` site, such as the steps of a `scan`, may hang together, so a block takes several.
@@ -66,14 +66,17 @@ class Layout:
         n_joint = int(np.searchsorted(np.cumsum([sizes[name] for name in spread]), widest, "right"))
         # In the program's order, so that a site's rows of the root involve only the sites before it.
         order = [name for name in shapes if name in spread[:n_joint]]
-        blocks = [Blocks(1, sum(sizes[name] for name in order))]
+        blocks = [CovarianceBlocks(1, sum(sizes[name] for name in order))]
         for name in [name for name in shapes if name not in order]:
             trailing = (math.prod(shapes[name][axis:]) for axis in range(len(shapes[name]) + 1))
             width = 1 if name in points else next(each for each in trailing if each <= widest)
             if name in serial and name not in points and sizes[name] <= MOST_SERIAL:
                 width *= max(min(widest, SERIAL_WIDTH) // width, 1)
             order.append(name)
-            for new in Blocks(sizes[name] // width, width, name in points), Blocks(1, sizes[name] % width):
+            for new in (
+                CovarianceBlocks(sizes[name] // width, width, name in points),
+                CovarianceBlocks(1, sizes[name] % width),
+            ):
                 if new[1:] == blocks[-1][1:]:
                     blocks[-1] = new._replace(number=blocks[-1].number + new.number)
                 elif new.size:
@@ -87,7 +90,7 @@ class Layout:
     def has_spread(self) -> np.ndarray:
         return np.repeat([not each.is_point for each in self.blocks], [each.size for each in self.blocks])
 
-    def as_points(self) -> "Layout":
+    def as_points(self) -> "GaussianLayout":
         points = copy(self)
         points.blocks = [each._replace(is_point=True) for each in self.blocks]
         return points
@@ -128,12 +131,12 @@ class Layout:
         return np.stack([first, -first], axis=1).reshape(n_draws, self.size)
 
 
-def position_at(layout: Layout, guide: Guide, noise: Any) -> Any:
+def position_at(layout: GaussianLayout, guide: Guide, noise: Any) -> Any:
     parts = zip(guide.centres, guide.roots, layout.split(noise), strict=True)
     return jnp.concatenate([jnp.ravel(centre + _times(root, each)) for centre, root, each in parts])
 
 
-def entropy(layout: Layout, guide: Guide) -> Any:
+def entropy(layout: GaussianLayout, guide: Guide) -> Any:
     """Less half the number of coordinates, which is the mean of half a draw's squared noise."""
     return sum(
         jnp.log(jnp.diagonal(root, axis1=1, axis2=2)).sum() + each.size * math.log(2 * math.pi) / 2
@@ -142,7 +145,7 @@ def entropy(layout: Layout, guide: Guide) -> Any:
     )
 
 
-def moved(blocks: Sequence[Blocks], guide: Guide, free: Any, held: Sequence[Any]) -> Guide:
+def moved(blocks: Sequence[CovarianceBlocks], guide: Guide, free: Any, held: Sequence[Any]) -> Guide:
     """At some coordinates of its frame. The `held` rows of the centres and the roots stay as they are."""
     centres, roots = [], []
     for each, centre, root, own, stays in zip(blocks, *guide[:2], _parts(blocks, free), held, strict=True):
@@ -153,7 +156,7 @@ def moved(blocks: Sequence[Blocks], guide: Guide, free: Any, held: Sequence[Any]
     return Guide(tuple(centres), tuple(roots), guide.is_standard)
 
 
-def rescaled(blocks: Sequence[Blocks], guide: Guide, scales: Any) -> Guide:
+def rescaled(blocks: Sequence[CovarianceBlocks], guide: Guide, scales: Any) -> Guide:
     """A point has no spread to set its frame, so that follows the curvature met on the way."""
     parts = _parts(blocks, jnp.clip(scales, 1 / MOST_RESCALING, MOST_RESCALING))
     roots = (
@@ -163,7 +166,7 @@ def rescaled(blocks: Sequence[Blocks], guide: Guide, scales: Any) -> Guide:
     return guide._replace(roots=tuple(roots))
 
 
-def _parts(blocks: Sequence[Blocks], free: Any) -> list[Any]:
+def _parts(blocks: Sequence[CovarianceBlocks], free: Any) -> list[Any]:
     parts = jnp.split(free, np.cumsum([each.n_free for each in blocks])[:-1])
     return [part.reshape(each.number, -1) for each, part in zip(blocks, parts, strict=True)]
 
