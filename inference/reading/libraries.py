@@ -4,7 +4,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -24,13 +24,24 @@ _HANDLERS = threading.RLock()
 @contextmanager
 def using_numpyro() -> Iterator[None]:
     """Float64 for this thread, and sole use of NumPyro's handlers, which all threads share."""
-    with _HANDLERS, jax.enable_x64():
+    with _HANDLERS, jax.enable_x64(), _funsor_on_jax():
         before = MultivariateNormal.validate_args
         MultivariateNormal.validate_args = _validate_if_known
         try:
             yield
         finally:
             MultivariateNormal.validate_args = before
+
+
+@contextmanager
+def _funsor_on_jax() -> Iterator[None]:
+    """Both libraries enumerate through Funsor, and the one that was imported last has set its back end."""
+    funsor = sys.modules.get("funsor")
+    with ExitStack() as restore:
+        if funsor and funsor.get_backend() == "torch":
+            funsor.set_backend("jax")
+            restore.callback(funsor.set_backend, "torch")
+        yield
 
 
 def _validate_if_known(fn: MultivariateNormal, strict: bool = True) -> None:

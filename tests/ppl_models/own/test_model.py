@@ -342,3 +342,23 @@ def test_new_units_whose_priors_are_tied_are_refused():
     fit = zoo.Model(walk).fit({"y": POINTS[:3]}, zoo.SVI(max_epochs=2, draws=5), chains=1, seed=0)
     with pytest.raises(UnsupportedProgram, match=r"'level'.*tied to each other"):
         fit.score({"y": POINTS[:5]})
+
+
+def test_numpyros_engine_runs_after_pyro_has_claimed_funsor():
+    pytest.importorskip("pyro")
+    funsor = pytest.importorskip("numpyro.contrib.funsor.infer_util").funsor
+
+    def two_groups(ppl, y):
+        gap = ppl.sample("gap", ppl.distributions.Normal(3.0, 2.0))
+        with ppl.plate("row", len(y)):
+            z = ppl.sample("z", ppl.distributions.Bernoulli(0.5))
+            ppl.sample("y", ppl.distributions.Normal(gap * z - 2, 1.0), obs=y)
+
+    funsor.set_backend("torch")
+    try:
+        method = zoo.SVI(engine="numpyro", max_epochs=5, draws=20)
+        fit = zoo.Model(two_groups).fit({"y": POINTS}, method, chains=1, seed=0)
+        assert funsor.get_backend() == "torch"
+    finally:
+        funsor.set_backend("jax")
+    assert fit.summary().loc["gap", "mean"] == pytest.approx(POINTS[40:].mean() + 2, abs=0.5)

@@ -13,6 +13,7 @@ import numpy as np
 from inference.backends.optimising.graph import starts
 from inference.backends.optimising.graph.ascent import ALONE, Ascent, Reached
 from inference.backends.optimising.graph.linked import Weighing
+from inference.backends.optimising.graph.tied import TiedDraws
 from inference.structure.factors import FactorGraph
 from inference.structure.graph import UnsupportedProgram
 
@@ -20,6 +21,8 @@ type Pausing[T] = Generator[None, None, T]
 
 STARTING_WORK, MOST_STEPS = 4e8, 600
 LEAST_RUNS, MOST_RUNS, LEAST_HALF, MOST_HALF = 3, 12, 2, 12
+MORE_IF_TIED = 3
+"""A mean field merges two blocks in most runs, so a small block model gets more of them."""
 LEAST_WIDE, MOST_WIDE = 60, 150
 """Steps by the means where labels are wide. Topics go on sorting their words for long."""
 MOST_ROUNDS, USUAL_ROUNDS, N_PROBES = 100, 5, 64
@@ -42,6 +45,8 @@ class Search:
             self._n_runs = int(np.clip(steps // (3 * MOST_HALF), LEAST_RUNS, MOST_RUNS))
             self._halves = (half := int(np.clip(steps // (2 * self._n_runs), LEAST_HALF, MOST_HALF)), half)
         self._n_last = max(steps - self._n_runs * sum(self._halves), steps // 4)
+        if isinstance(ascent.sums, TiedDraws) and steps == MOST_STEPS:
+            self._n_runs *= MORE_IF_TIED
         self.n_steps = self._n_runs * (sum(self._halves) + USUAL_ROUNDS * bool(ascent.free)) + self._n_last
         self.n_steps = self.n_steps if ascent.has_hidden else MOST_ROUNDS
         self.best = starts.pooled(ascent, rng, False)
