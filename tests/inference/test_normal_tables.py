@@ -82,14 +82,16 @@ def test_the_structure_has_the_programs_density(program):
         mixture(scale=lambda v, z: v[0] ** 0.5),
     ],
 )
-def test_what_is_not_conjugate_is_refused(program):
+def test_what_is_not_conjugate_is_left_to_the_gradient_step(program):
     with pytest.raises(UnsupportedProgram, match=r"'mean'|'seen'"):
-        zoo.infer(program, {"x": X})
+        zoo.infer(program, {"x": X}, "exact")
+    assert "variance, mean: NUTS and HMC" in str(zoo.explain(program, {"x": X}))
 
 
-def test_data_that_would_cancel_or_are_not_finite_are_refused():
+def test_data_that_would_cancel_get_no_closed_form_and_those_not_finite_are_refused():
     with pytest.raises(UnsupportedProgram, match="centre them"):
-        zoo.infer(mixture(), {"x": X + 1e7})
+        zoo.infer(mixture(), {"x": X + 1e7}, "exact")
+    assert "NUTS and HMC" in str(zoo.explain(mixture(), {"x": X + 1e7}))
     with pytest.raises(ValueError, match="must be finite"):
         zoo.infer(mixture(), {"x": np.r_[X, np.inf]})
 

@@ -234,13 +234,12 @@ def walk(y):
     scan(step, 0.0, y)
 
 
-def test_a_continuous_unknown_may_stand_inside_scan():
+@pytest.mark.parametrize("method", ["nuts", zoo.Gibbs(draws=500, thin=2)])
+def test_a_continuous_unknown_may_stand_inside_scan(method):
     y, steps = np.array([1.0, 3.0, 2.0]), np.eye(3) - np.eye(3, k=-1)
-    tree = zoo.infer(walk, {"y": y}, "nuts", chains=2, seed=0)
+    tree = zoo.infer(walk, {"y": y}, method, chains=2, seed=0)
     expected = np.linalg.solve(steps.T @ steps + np.eye(3), y)
     np.testing.assert_allclose(tree["posterior/level"].mean(["chain", "draw"]), expected, atol=0.1)
-    with pytest.raises(UnsupportedProgram, match="`scan`"):
-        zoo.infer(walk, {"y": y})
 
 
 @pytest.mark.parametrize("method", ["gibbs", "svi", "exact"])

@@ -66,20 +66,19 @@ def test_any_other_program_runs_under_nuts_and_black_box_svi(program, engine):
     assert set(guide["posterior"].data_vars) == set(tree["posterior"].data_vars)
 
 
-def test_gibbs_refuses_such_a_program_with_the_site_and_the_reason():
+def test_a_method_for_conjugate_models_refuses_such_a_program_with_the_site_and_the_reason():
     with pytest.raises(ValueError, match=r"Site 'mean'.*Normal"):
-        zoo.infer(normal_mean, {"y": Y}, "gibbs")
+        zoo.infer(normal_mean, {"y": Y}, "exact")
 
 
-def test_a_program_that_only_looks_conjugate_gets_its_true_posterior_from_nuts():
+@pytest.mark.parametrize("method", ["gibbs", "nuts"])
+def test_a_tempered_program_gets_its_true_posterior(method):
     def tempered(flips):
         p = numpyro.sample("p", dist.Beta(1.0, 1.0))
         with numpyro.handlers.scale(scale=0.5):
             numpyro.sample("flips", dist.Bernoulli(p), obs=flips)
 
-    with pytest.raises(ValueError, match=r"'flips'.*scaled"):
-        zoo.infer(tempered, {"flips": [1] * 8})
-    assert_agrees(zoo.infer(tempered, {"flips": [1] * 8}, "nuts", chains=1, seed=0)["posterior"]["p"], 5 / 6)
+    assert_agrees(zoo.infer(tempered, {"flips": [1] * 8}, method, chains=1, seed=0)["posterior"]["p"], 5 / 6)
 
 
 @pytest.mark.parametrize("method", ["gibbs", "svi", "nuts", "em", "exact"])
