@@ -56,6 +56,7 @@ class ClassModel(GenerativeModel):
         """The data as the program takes them. A table's features are chosen, unless they were `saved`."""
 
     def program_for(self, training: Training) -> Program:
+        """Its program for these rows, in the layout of sites that they have."""
         return self.program
 
     def apart(self, training: Training, saved: Saved | None = None) -> Training:
