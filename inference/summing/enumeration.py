@@ -6,6 +6,7 @@ Every array here has the elements of a level on its first axis, and an axis for 
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -15,6 +16,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from inference.structure.factors import FactorGraph
 from inference.structure.families import DIRICHLET
 from inference.structure.families.vectors import Vectors, groups_of
 from inference.structure.graph import Arrays, Draw, Hidden, IndexColumn, Structure, UnsupportedProgram, count
@@ -25,6 +27,17 @@ from inference.summing.vectors import VectorTerm
 
 MOST_CELLS = 2**28
 MOST_AXES = 31
+
+
+def require_summable(site: str, cells: int) -> None:
+    if cells > MOST_CELLS:
+        reason = f"summing it out takes {cells:,} cells, and the limit is {MOST_CELLS:,}; use Gibbs"
+        raise UnsupportedProgram(site, reason)
+
+
+def require_each_summable(graph: FactorGraph) -> None:
+    for name, site in graph.hidden_sites.items():
+        require_summable(name, site.n_values * math.prod(site.shape))
 
 
 class Enumeration:
@@ -162,9 +175,7 @@ class Enumeration:
 
     def check_size(self) -> None:
         for level in self.levels:
-            if (cells := level.n_values * level.size) > MOST_CELLS:
-                reason = f"summing it out takes {cells:,} cells, and the limit is {MOST_CELLS:,}; use Gibbs"
-                raise UnsupportedProgram(level.hidden[0].name, reason)
+            require_summable(level.hidden[0].name, level.n_values * level.size)
 
     @cached_property
     def terms(self) -> dict[Level, list[SummedTerm | VectorTerm]]:

@@ -24,6 +24,7 @@ from inference.backends.composed.tally import CollapsedDensity
 from inference.backends.gradients.coordinates import Coordinates
 from inference.structure.factors import Factor, FactorGraph, Values
 from inference.structure.graph import UnsupportedProgram
+from inference.summing.enumeration import require_each_summable
 from inference.summing.forest import Forest
 
 type Group = tuple[Factor, ...]
@@ -124,6 +125,7 @@ def plan_nuts(graph: FactorGraph, tuning: Tuning) -> SweepPlan:
     """One step for all the continuous sites, with the hidden ones summed out."""
     if not _unknowns(graph):
         raise ValueError('NUTS needs a continuous unknown, and the program has none. Use "gibbs".')
+    require_each_summable(graph)
     graph = pooled(graph)
     try:
         forest = Forest(graph.factors, graph.n_values)

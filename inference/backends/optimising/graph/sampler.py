@@ -19,6 +19,7 @@ from inference.structure.estimates import DeferredEstimate, Estimates
 from inference.structure.factors import Conjugate, Factor, FactorGraph, Term
 from inference.structure.graph import Arrays, UnsupportedProgram
 from inference.structure.site_values import as_tables
+from inference.summing.enumeration import require_each_summable
 
 OBJECTIVES = {"elbo": "elbo", "map": "log_posterior", "ml": "log_likelihood"}
 FAR_FROM_START = {"map": 8.0, "ml": 25.0}
@@ -32,6 +33,7 @@ class GraphSampler(OptimisingSampler):
     def __init__(
         self, problem: Problem, budget: Budget, weighing: Weighing, graph: FactorGraph | None = None
     ) -> None:
+        require_each_summable(problem.factors)
         graph = graph or with_labels(problem).factors
         super().__init__(
             problem.structure
