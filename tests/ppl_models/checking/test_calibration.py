@@ -9,7 +9,7 @@ from matplotlib import pyplot
 from numpyro import distributions as dist
 
 import ppl_models as zoo
-from inference.backends.gibbs import sampler
+from inference.backends.gibbs import reports
 from inference.prediction.forward import with_observed
 from inference.prediction.quantities import label_free
 from inference.prediction.ranks import fractional_rank, judge
@@ -64,12 +64,12 @@ def test_mean_field_is_overconfident():
 
 
 def test_gibbs_that_draws_its_tables_from_counts_taken_many_times_fails(monkeypatch):
-    right = sampler.draw_tables
+    right = reports._draw_each
 
-    def repeated(tables, rng, counts):
-        return right(tables, rng, {name: 10 * each for name, each in counts.items()})
+    def repeated(table, rng, posteriors, n_draws):
+        return right(table, rng, table.prior + 10 * (posteriors - table.prior), n_draws)
 
-    monkeypatch.setattr(sampler, "draw_tables", repeated)
+    monkeypatch.setattr(reports, "_draw_each", repeated)
     result = zoo.calibrate(SMOOTH, method=QUICK, simulations=40, seed=0)
     assert result.table["finding"].iloc[:2].tolist() == ["biased high", "too narrow"]
 
