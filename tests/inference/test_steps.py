@@ -141,7 +141,7 @@ MUTANTS = [
         "(log_stretch, shape).sum()",
         "(log_stretch, shape).sum() * 4",
     ),
-    (hyperparameters, tally, planner, "CollapsedDensity", "- shape * jnp.log1p", "- 2 * shape * jnp.log1p"),
+    (hyperparameters, tally, planner, "CollapsedDensity", "cells).sum()", "cells).sum() * 2"),
     (threshold, slicing, planner, "SliceStep", "+ jnp.log1p(-level)", "+ 3 * jnp.log1p(-level)"),
     (counts, metropolis, planner, "MetropolisStep", "side < 0.5", "side < 0.6"),
 ]
