@@ -3,7 +3,7 @@
     python -m benchmarks.textbook [--cpu] [row ...]
 
 Each side runs four chains on two cores for about as long, and records every sweep. A tenth of the sweeps are
-warm-up, which is timed. Compiling is not, nor are JAGS's start and the writing of its files.
+warm-up, which is timed. Reading and compiling the program are timed only in the first result, on both sides.
 """
 
 import argparse
@@ -19,6 +19,7 @@ from arviz_stats.base import array_stats
 import ppl_models as zoo
 from benchmarks import jags, textbook_jags
 from benchmarks.harness import Bench, print_header, print_row, timed
+from inference.reading import Problem
 from tests.textbook.cases import CASES
 from tests.textbook.labels import Labels
 
@@ -57,9 +58,9 @@ def run_jags(model: jags.JagsModel, cpu: bool, n_draws: int, n_read: int) -> Lap
         return Lap(seconds + clock() - began, n_draws, draws)
 
 
-def run_ours(program: Any, data: Any, names: list[str], cpu: bool, n_draws: int, n_read: int) -> Lap:
+def run_ours(problem: Problem, names: list[str], cpu: bool, n_draws: int, n_read: int) -> Lap:
     method = zoo.Gibbs(warmup=warmup_for(n_draws), draws=n_draws, thin=1)
-    infer = partial(zoo.infer, program, data, method, chains=CHAINS, workers=WORKERS, seed=0, progress=False)
+    infer = partial(zoo.infer, problem, None, method, chains=CHAINS, workers=WORKERS, seed=0, progress=False)
     began = time.process_time()
     seconds, idata = timed(infer)
     seconds = time.process_time() - began if cpu else seconds - idata.attrs["compile_seconds"]
@@ -106,10 +107,10 @@ def first_of_jags(model: jags.JagsModel) -> None:
 
 def race(name: str, cpu: bool) -> float:
     case = CASES[name]
-    program, data = case.program(), case.data(large=True)
+    problem = Problem(case.program(), data := case.data(large=True))
     model = getattr(textbook_jags, name)(**data)
-    firsts = timed(first_of_jags, model)[0], timed(zoo.infer, program, data, seed=0, progress=False)[0]
-    runners = partial(run_jags, model, cpu), partial(run_ours, program, data, model.monitored.split(), cpu)
+    firsts = timed(first_of_jags, model)[0], timed(zoo.infer, problem, seed=0, progress=False)[0]
+    runners = partial(run_jags, model, cpu), partial(run_ours, problem, model.monitored.split(), cpu)
     laps = [full_lap(runner, case.labels, cpu) for runner in runners]
     theirs, ours = (series(lap, case.labels) for lap, _ in laps)
     rates = [ess / lap.seconds for lap, ess in laps]
@@ -132,7 +133,7 @@ def tiny_lda(ppl: Any, doc: np.ndarray, word: np.ndarray, n_topics: int) -> None
 
 def tiny_sweep(cpu: bool) -> None:
     model, cores = textbook_jags.lda(**TINY), 1 if cpu else WORKERS
-    runners = partial(run_jags, model, cpu), partial(run_ours, tiny_lda, TINY, model.monitored.split(), cpu)
+    runners = partial(run_jags, model, cpu), partial(run_ours, Problem(tiny_lda, TINY), model.monitored.split(), cpu)
     laps = (full_lap(runner, None, cpu)[0] for runner in runners)
     theirs, ours = (
         1e6 * cores * lap.seconds / CHAINS / (lap.n_draws + warmup_for(lap.n_draws)) for lap in laps

@@ -1,4 +1,4 @@
-"""The step for continuous sites that are not conjugate: one iteration of NumPyro's NUTS or HMC."""
+"""The step for continuous sites that are not conjugate: one iteration of NumPyro's NUTS, or of HMC."""
 
 from collections.abc import Callable, Collection
 from functools import partial
@@ -19,7 +19,7 @@ type Density = Callable[[State], Callable[[Values], Any]]
 
 CENTRING_UNTIL, LEAST_CENTRING_RATE, PROBE = 0.5, 0.03, 1e-4
 """Centrings are running means over the first part of the warm-up. The rest tunes the sampler to them."""
-LENGTH_RATE, FINE_STEP = 0.03, 1 / 3
+LENGTH_RATE, LEAST_SHARE, FINE_STEP = 0.03, 1 / 4, 1 / 3
 
 
 class Tuning(NamedTuple):
@@ -84,65 +84,90 @@ class GradientStep(Step):
         return _Own(sampler, centring, Moments.empty(len(position), self._tuning.is_dense), 1.0)
 
     def step(self, state: State, own: _Own, turn: Turn) -> tuple[State, _Own]:
-        density, (sampler, centring, moments, length) = self._density(state), own
-        if centring:
-            is_adapting = turn.sweep < CENTRING_UNTIL * turn.warmup
-            centring = jax.lax.cond(
-                is_adapting, lambda: self._adapted(centring, state.values, density, turn), lambda: centring
+        density, is_warming = self._density(state), turn.sweep < turn.warmup
+        if own.centring:
+            recentred = partial(self._adapted, values=state.values, density=density, turn=turn)
+            own = own._replace(
+                centring=when(turn.sweep < CENTRING_UNTIL * turn.warmup, recentred, own.centring)
             )
 
         def potential(position: Any) -> Any:
-            values, log_jacobian = self._coordinates.constrain(position, state.values, centring)
+            values, log_jacobian = self._coordinates.constrain(position, state.values, own.centring)
             return -(density(values) + log_jacobian)
 
-        # The last position has digits that a value near the edge of its support has lost.
-        last = self._coordinates.constrain(sampler.z, state.values, centring)[0]
-        is_same = [jnp.isclose(last[n], state.values[n], 1e-12, 0).all() for n in self._coordinates.sites]
-        position = self._coordinates.unconstrain(state.values, centring)
-        position = jnp.where(jnp.array(is_same).all(), sampler.z, position)
+        position = self._position(state.values, own)
         energy, gradient = jax.value_and_grad(potential)(position)
-        adapted = sampler.adapt_state
-        if self._tuning.from_gradients:
-            adapted = from_gradients(adapted, gradient, turn)
-        elif turn.warmup:
-            learn = partial(learned, adapted, moments, position, gradient, turn)
-            adapted, moments = jax.lax.cond(turn.sweep < turn.warmup, learn, lambda: (adapted, moments))
-        sampler = sampler._replace(z=position, potential_energy=energy, z_grad=gradient, adapt_state=adapted)
-        if (every := self._tuning.nuts_every) > 1:
-            is_warming = turn.sweep < turn.warmup
-            by_nuts = partial(self._by_nuts, sampler, potential, is_warming)
-            by_hmc = partial(self._by_hmc, sampler, potential, length, turn)
-            sampler = jax.lax.cond(is_warming | (turn.sweep % every == 0), by_nuts, by_hmc)
-            length += is_warming * LENGTH_RATE * (sampler.num_steps * adapted.step_size - length)
+        own = own._replace(sampler=own.sampler._replace(z=position, potential_energy=energy, z_grad=gradient))
+        if (every := self._tuning.nuts_every) == 1:
+            own = self._by_nuts(own, potential, turn)
         else:
-            sampler = self._iterate(sampler, (potential,))
-        values = self._coordinates.constrain(sampler.z, state.values, centring)[0]
-        return state._replace(values=values), _Own(sampler, centring, moments, length)
+            is_nuts = is_warming | (turn.sweep % every == 0)
+            own = when(is_nuts, partial(self._by_nuts, potential=potential, turn=turn), own)
+            own = self._by_hmc(own, potential, turn, ~is_nuts)
+        return state._replace(
+            values=self._coordinates.constrain(own.sampler.z, state.values, own.centring)[0]
+        ), own
 
     def statistics(self, own: _Own) -> dict[str, Any]:
         return trajectory_statistics(own.sampler)
 
-    def _by_nuts(self, sampler: Any, potential: Callable[[Any], Any], is_warming: Any) -> Any:
-        adapted = sampler.adapt_state
-        finer = adapted._replace(step_size=adapted.step_size * jnp.where(is_warming, 1, FINE_STEP))
-        moved = self._iterate(sampler._replace(adapt_state=finer), (potential,))
-        step_size = jnp.where(is_warming, moved.adapt_state.step_size, adapted.step_size)
-        return moved._replace(adapt_state=moved.adapt_state._replace(step_size=step_size))
-
-    def _by_hmc(self, sampler: Any, potential: Callable[[Any], Any], length: Any, turn: Turn) -> Any:
-        initialise, iterate = hmc(potential, algo="HMC")
-        start = ParamInfo(sampler.z, sampler.potential_energy, sampler.z_grad)
-        initialise(start, 0, adapt_step_size=False, adapt_mass_matrix=False, rng_key=sampler.rng_key)
-        step_size, most = sampler.adapt_state.step_size, 2**self._tuning.max_tree_depth - 2
-        share = jax.random.uniform(jax.random.fold_in(turn.key, 1))
-        # It takes the fewest equal steps that are no longer than the step size, so those vary too.
-        time = jnp.clip(share * length, step_size / 2, most * step_size)
-        moved = iterate(sampler._replace(trajectory_length=time))
-        return moved._replace(
-            trajectory_length=None,
-            num_steps=moved.num_steps.astype(sampler.num_steps.dtype),
-            diverging=jnp.array(False),
+    def _position(self, values: Values, own: _Own) -> Any:
+        """The last one if it still holds. It has digits that a value at its support's edge has lost."""
+        last = self._coordinates.constrain(own.sampler.z, values, own.centring)[0]
+        is_same = [jnp.isclose(last[name], values[name], 1e-12, 0).all() for name in self._coordinates.sites]
+        return jnp.where(
+            jnp.array(is_same).all(), own.sampler.z, self._coordinates.unconstrain(values, own.centring)
         )
+
+    def _by_nuts(self, own: _Own, potential: Callable[[Any], Any], turn: Turn) -> _Own:
+        (sampler, centring, moments, length), is_warming = own, turn.sweep < turn.warmup
+        adapted = sampler.adapt_state
+        if self._tuning.from_gradients:
+            adapted = from_gradients(adapted, sampler.z_grad, turn)
+        elif turn.warmup:
+            adapted, moments = when(
+                is_warming, lambda pair: learned(*pair, sampler.z, sampler.z_grad, turn), (adapted, moments)
+            )
+        is_fine = ~is_warming & (self._tuning.nuts_every > 1)
+        finer = adapted._replace(step_size=adapted.step_size * jnp.where(is_fine, FINE_STEP, 1))
+        moved = self._iterate(sampler._replace(adapt_state=finer), (potential,))
+        step_size = jnp.where(is_fine, adapted.step_size, moved.adapt_state.step_size)
+        length += is_warming * LENGTH_RATE * (moved.num_steps * adapted.step_size - length)
+        moved = moved._replace(adapt_state=moved.adapt_state._replace(step_size=step_size))
+        return _Own(moved, centring, moments, length)
+
+    def _by_hmc(self, own: _Own, potential: Callable[[Any], Any], turn: Turn, is_due: Any) -> _Own:
+        """Unless it is due, it takes no steps."""
+        sampler, adapted, most = own.sampler, own.sampler.adapt_state, 2**self._tuning.max_tree_depth - 2
+        (share, threshold), noise = (
+            jax.random.uniform(turn.key, (2,)),
+            jax.random.normal(jax.random.fold_in(turn.key, 1), sampler.z.shape),
+        )
+        # The fewest equal steps that are no longer than the step size, so those vary too.
+        time = jnp.clip(
+            (1 - (1 - LEAST_SHARE) * share) * own.length, adapted.step_size / 2, most * adapted.step_size
+        )
+        n_steps = jnp.ceil(time / adapted.step_size).astype(int)
+        size, inverse_mass = time / n_steps, adapted.inverse_mass_matrix
+
+        def leapfrog(_: Any, point: tuple[Any, ...]) -> tuple[Any, ...]:
+            position, _, gradient, momentum = point
+            momentum -= size / 2 * gradient
+            position += size * _times(inverse_mass, momentum)
+            energy, gradient = jax.value_and_grad(potential)(position)
+            return position, energy, gradient, momentum - size / 2 * gradient
+
+        start = sampler.z, sampler.potential_energy, sampler.z_grad, _times(adapted.mass_matrix_sqrt, noise)
+        end = jax.lax.fori_loop(0, is_due * n_steps, leapfrog, start)
+        gain = start[1] - end[1] + (jnp.sum(noise**2) - jnp.sum(end[3] * _times(inverse_mass, end[3]))) / 2
+        z, energy, gradient = (
+            jnp.where(jnp.log(threshold) < gain, *pair) for pair in zip(end[:3], start[:3], strict=True)
+        )
+        taken = {
+            "num_steps": jnp.where(is_due, n_steps, sampler.num_steps),
+            "diverging": sampler.diverging & ~is_due,
+        }
+        return own._replace(sampler=sampler._replace(z=z, potential_energy=energy, z_grad=gradient, **taken))
 
     def _adapted(
         self, centring: dict[str, Centring], values: Values, density: Callable[[Values], Any], turn: Turn
@@ -164,6 +189,18 @@ class GradientStep(Step):
         }
         rate = jnp.maximum(4 / (turn.sweep + 4), LEAST_CENTRING_RATE)
         return jax.tree.map(lambda mean, new: mean + rate * (new - mean), centring, now)
+
+
+def when[T](is_due: Any, update: Callable[[T], T], state: T) -> T:
+    """As a loop of one turn or none, since a `cond` would copy all the state even to leave it alone."""
+    return jax.lax.while_loop(
+        lambda carry: carry[0], lambda carry: (False, update(carry[1])), (is_due, state)
+    )[1]
+
+
+def _times(matrix: Any, vector: Any) -> Any:
+    """A diagonal matrix is held as a vector."""
+    return matrix * vector if matrix.ndim == 1 else matrix @ vector
 
 
 def trajectory_statistics(state: Any) -> dict[str, Any]:
