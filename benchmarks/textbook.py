@@ -133,7 +133,10 @@ def tiny_lda(ppl: Any, doc: np.ndarray, word: np.ndarray, n_topics: int) -> None
 
 def tiny_sweep(cpu: bool) -> None:
     model, cores = textbook_jags.lda(**TINY), 1 if cpu else WORKERS
-    runners = partial(run_jags, model, cpu), partial(run_ours, Problem(tiny_lda, TINY), model.monitored.split(), cpu)
+    runners = (
+        partial(run_jags, model, cpu),
+        partial(run_ours, Problem(tiny_lda, TINY), model.monitored.split(), cpu),
+    )
     laps = (full_lap(runner, None, cpu)[0] for runner in runners)
     theirs, ours = (
         1e6 * cores * lap.seconds / CHAINS / (lap.n_draws + warmup_for(lap.n_draws)) for lap in laps

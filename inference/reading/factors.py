@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from types import ModuleType
@@ -14,7 +14,7 @@ import numpy as np
 from numpyro import distributions as dist
 from scipy import sparse
 
-from inference.reading.conjugacy import family_of_prior
+from inference.reading.continuous import conjugate_of, origins, standardised
 from inference.reading.elements import MOST_ENTRIES, ElementReader, HiddenSites, Split, Tangled
 from inference.reading.expressions import Expression, evaluated, smooth_in
 from inference.reading.formulas import Elementwise, Tape, joined
@@ -24,8 +24,7 @@ from inference.reading.lookups import check_indices
 from inference.reading.numpyro_density import CONTINUOUS, NumPyroDensity
 from inference.reading.summands import Summand, summands
 from inference.reading.terms import TracedSite, trace_terms
-from inference.structure.factors import Conjugate, Factor, FactorGraph, Standardised, Term, Values
-from inference.structure.floors import ZERO
+from inference.structure.factors import Conjugate, Factor, FactorGraph, Term, Values
 from inference.structure.graph import Arrays, UnsupportedProgram
 
 CONJUGATE_PRIORS = {prior for priors in PRIORS_OF.values() for prior in priors}
@@ -69,7 +68,7 @@ def read_factors(density: NumPyroDensity) -> FactorGraph:
         if name in pieces and site.drawn_from:
             others = frozenset().union(*(piece.also_reads for piece in pieces[name]))
         priors = {each: kind for each, kind in priors.items() if each not in others} if others else priors
-    conjugates = {name: _conjugate(sites[name]) for name in priors}
+    conjugates = {name: conjugate_of(sites[name]) for name in priors}
     for name in list(pieces):
         is_linked = any(site in conjugates for piece in pieces[name] for site, _ in piece.links)
         is_read = any(piece.sizes for piece in pieces[name]) or sites[name].distribution in CATEGORICAL
@@ -96,8 +95,9 @@ def read_factors(density: NumPyroDensity) -> FactorGraph:
         gaussians={
             name: found
             for name, site in continuous.items()
-            if name not in pieces and (found := _standardised(site, hidden))
+            if name not in pieces and (found := standardised(site, hidden.sites))
         },
+        origins=origins(continuous, density),
         tangled=tangled,
         stepwise=_stepwise(sites).intersection(continuous),
         derived={
@@ -286,40 +286,6 @@ def _linked(
     )
     constants = np.where(is_linked, np.where(np.abs(rest) < 1e-9, 0, rest), np.nan)
     return replace(factor, links=links, constants=constants.reshape(factor.shape))
-
-
-def _conjugate(site: TracedSite) -> Conjugate:
-    family, layout = family_of_prior(site.distribution, [dist.BernoulliProbs, dist.Poisson]), site.layout
-    assert family
-    parts = [
-        site.parameters[name] if name else site.one for name in family.priors[site.distribution.__name__]
-    ]
-    shape = layout.shape if len(parts) == 1 else (*layout.shape, len(parts))
-
-    def prior(values: Values, xp: ModuleType) -> Any:
-        reads = any(part.sites for part in parts)
-        cells, own = evaluated(parts, values, xp), xp if reads else np
-        whole = cells[0] if len(cells) == 1 else own.stack(own.broadcast_arrays(*cells), axis=-1)
-        return xp.broadcast_to(own.maximum(whole.astype(float), ZERO), shape)
-
-    reads = frozenset().union(*(part.sites for part in parts))
-    return Conjugate(layout.name, family, shape, site.distribution is dist.Beta, prior, reads)
-
-
-def _standardised(site: TracedSite, hidden: HiddenSites) -> Standardised | None:
-    is_vector = site.distribution is dist.MultivariateNormal
-    if site.weight or not (is_vector or site.distribution is dist.Normal):
-        return None
-    loc, scale = site.parameters["loc"], site.parameters["scale_tril" if is_vector else "scale"]
-    reads = loc.sites | scale.sites
-    if not reads or site.layout.name in reads or not hidden.sites.keys().isdisjoint(reads):
-        return None
-    return Standardised(_in_floats(loc.evaluate), _in_floats(scale.evaluate), reads, is_vector)
-
-
-def _in_floats(formula: Callable[[Values, ModuleType], Any]) -> Callable[[Values, ModuleType], Any]:
-    """People write `Normal(0, scale)`."""
-    return lambda values, xp: xp.asarray(formula(values, xp), float)
 
 
 def _support(tree: Any, leaves: list[Any], values: Values) -> Any:

@@ -70,7 +70,7 @@ class Draws:
         return {name: np.asarray(values[chain, draw], float) for name, values in self._stored.items()}
 
     def of_site(self, name: str) -> np.ndarray:
-        """The chosen chains by their draws, in float32."""
+        """The chosen chains by their draws, as they are stored."""
         return self._stored[name][self.chains]
 
     def means(self, chain: int | None = None) -> Arrays:
@@ -80,7 +80,7 @@ class Draws:
         return {str(name): each.values[chains].mean(axis=0, dtype=float) for name, each in means}
 
     def spaced(self, most: int, chain: int | None = None) -> list[Arrays]:
-        """Up to `most` draws, evenly spaced in one chain or the chosen ones, as float32 views."""
+        """Up to `most` draws, evenly spaced in one chain or the chosen ones, as views."""
         chains, n_draws = self.chains if chain is None else [chain], self.shape[1]
         places = evenly(len(chains) * n_draws, min(most, self._most or most, len(chains) * n_draws))
         return [

@@ -17,9 +17,10 @@ from inference.results.labels import exchangeable_labels
 from inference.results.probes import Probes
 from inference.results.traces import Traces
 from inference.structure.estimates import Estimates, RunningSum
-from inference.structure.graph import Arrays, Structure
+from inference.structure.graph import Arrays, Structure, Table, Variable
 
 PROBES = "probe_log_likelihood"
+MOST_EXACT_CELLS = 2**12
 
 
 class Steps(NamedTuple):
@@ -39,9 +40,14 @@ class Plan:
         self.structure, self.chains, self.asked = structure, chains, draws
         self.labels = exchangeable_labels(structure)
         cells = sum(math.prod(table.shape) for table in structure.unknowns)
-        bytes_per_draw = max(4 * cells * chains, 1)
+        kinds = {each.name: _stored_type(each, structure) for each in structure.unknowns}
+        bytes_per_draw = max(
+            chains * sum(kinds[t.name].itemsize * math.prod(t.shape) for t in structure.unknowns), 1
+        )
         self.kept = max(1, min(draws, int(memory // bytes_per_draw)))
-        self.draws = {t.name: np.empty((chains, self.kept, *t.shape), np.float32) for t in structure.unknowns}
+        self.draws = {
+            t.name: np.empty((chains, self.kept, *t.shape), kinds[t.name]) for t in structure.unknowns
+        }
         self.thinning_note = (
             f"Each chain stores {self.kept:,} of its {draws:,} draws, evenly spaced, as a draw of all "
             f"chains takes {bytes_per_draw / 1e6:,.3g} MB and the budget is memory={memory:.3g} bytes. "
@@ -57,6 +63,12 @@ class Plan:
     @cached_property
     def watch(self) -> Watch:
         return Watch(self.structure, self.labels)
+
+
+def _stored_type(unknown: Variable, structure: Structure) -> np.dtype:
+    """A site such as a time can be known to more digits than float32 has. No table of probabilities is."""
+    is_exact = unknown in structure.others or (isinstance(unknown, Table) and bool(unknown.parts))
+    return np.dtype(float if is_exact and math.prod(unknown.shape) <= MOST_EXACT_CELLS else np.float32)
 
 
 def saved_orders(snapshot: Arrays, part: str, plan: Plan) -> list[np.ndarray] | None:

@@ -24,9 +24,7 @@ def build_tree(
     n_draws = min(len(record.stored_steps) for record in records)
     scores = [record.score(objective) for record in records]
     best = int(np.argmax(scores))
-    means = {
-        table.name: np.empty((len(records), *table.shape), np.float32) for table in plan.structure.unknowns
-    }
+    means = {name: np.empty((len(records), *x.shape[2:]), x.dtype) for name, x in plan.draws.items()}
     for chain, record in enumerate(records):
         record.move_means_to(_of_chain(means, chain))
     draws = {name: values[: len(records), :n_draws] for name, values in plan.draws.items()}

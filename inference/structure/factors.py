@@ -143,6 +143,7 @@ class FactorGraph:
         fixed: The values that the program gives its `param` sites.
         hidden_sites: Those whose elements are numbered. One that no factor reads is masked out.
         tangled: Hidden sites that no table can hold, each with the reason. All that reads them is a term.
+        origins: For some continuous sites, the value at which their coordinates are zero, and starts lie.
         stepwise: The continuous sites that others read only through comparisons and roundings.
         derived: The values of the deterministic sites that no hidden site enters.
         inputs: For each of the program's sites, the other unknowns that it depends on directly.
@@ -157,6 +158,7 @@ class FactorGraph:
     conjugates: Mapping[str, Conjugate]
     gaussians: Mapping[str, Standardised]
     tangled: Mapping[str, str]
+    origins: Arrays = field(default_factory=dict)
     stepwise: frozenset[str] = frozenset()
     derived: Mapping[str, Term] = field(default_factory=dict)
     inputs: Mapping[str, frozenset[str]] = field(default_factory=dict)

@@ -194,7 +194,7 @@ def _rank(fitting: _Fitting, simulation: _Simulation) -> _Ranked:
     )
     # The truth goes first, in the draws' precision, so that both take one path.
     values = {
-        name: np.concatenate([[truth.astype(np.float32)], *posterior[name].values], dtype=float)
+        name: np.concatenate([[truth.astype(posterior[name].dtype)], *posterior[name].values], dtype=float)
         for name, truth in simulation.truth.items()
     }
     found, shape = label_free(problem, values), (posterior.sizes["chain"], posterior.sizes["draw"])

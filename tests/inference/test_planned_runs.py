@@ -166,3 +166,17 @@ def sorted_draws(y):
 def test_what_cannot_run_is_refused_by_site_with_advice(program, message):
     with pytest.raises(UnsupportedProgram, match=message):
         zoo.infer(program, {"y": Y})
+
+
+@pytest.mark.parametrize("method", ["gibbs", "svi", "nuts"])
+def test_a_site_far_from_zero_is_found_and_keeps_its_digits(method):
+    def clocks(t):
+        start = sample("start", dist.Normal(1.7e9, 1e3))
+        with plate("clock", len(t)):
+            shown = sample("shown", dist.Normal(start, 1.0))
+            sample("t", dist.Normal(shown, 1.0), obs=t)
+
+    drawn = zoo.infer(clocks, {"t": 1.7e9 + 37 + Y}, method, **QUIET)["posterior"]["start"] - 1.7e9 - 37
+    assert (float(drawn.mean()), float(drawn.std())) == pytest.approx(
+        (Y.mean(), (2 / len(Y)) ** 0.5), abs=0.1
+    )

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 from numpyro.distributions import biject_to
+from numpyro.distributions.transforms import AffineTransform
 
 from inference.structure.factors import FactorGraph, Values
 
@@ -52,7 +53,7 @@ class Coordinates:
                 values[name] = loc + jnp.exp(log_stretch) * moved
                 log_jacobian += jnp.broadcast_to(log_stretch, shape).sum()
                 continue
-            transform = biject_to(self._graph.supports[name](values))
+            transform = self._transform(name, values)
             values[name] = jnp.broadcast_to(transform(free), shape)
             log_jacobian += transform.log_abs_det_jacobian(free, values[name]).sum()
         return values, log_jacobian
@@ -68,7 +69,7 @@ class Coordinates:
                     moved = solve_triangular(shear, moved[..., None], lower=True)[..., 0]
                 parts.append((moved + shift).ravel())
             else:
-                parts.append(biject_to(self._graph.supports[name](values)).inv(values[name]).ravel())
+                parts.append(self._transform(name, values).inv(values[name]).ravel())
         return jnp.concatenate(parts)
 
     def typical(self, name: str, values: Values) -> tuple[Any, Any]:
@@ -78,6 +79,11 @@ class Coordinates:
         if not gaussian.is_vector:
             return loc, jnp.broadcast_to(jnp.log(scale), shape)
         return loc, jnp.log(jnp.diagonal(scale, 0, -2, -1)).reshape(-1, shape[-1]).mean(0)
+
+    def _transform(self, name: str, values: Values) -> Any:
+        if name in self._graph.origins:
+            return AffineTransform(self._graph.origins[name], 1.0)
+        return biject_to(self._graph.supports[name](values))
 
     def _shape(self, name: str) -> tuple[int, ...]:
         return self._graph.continuous[name].shape

@@ -54,9 +54,8 @@ class FreeDensity:
         """All the continuous sites at the free ones' coordinates, and the log of the unknowns' Jacobian."""
         values, centring = dict[str, Any](self._linked.placeholders), {}
         for name, site in self.graph.gaussians.items() if is_standard is not None else ():
-            centring[name] = Centring(
-                jnp.full(self.shapes[name][-1:] if site.is_vector else (), 1.0 - is_standard), 0, 0
-            )
+            weight = jnp.full(self.shapes[name][-1:] if site.is_vector else (), 1.0 - is_standard)
+            centring[name] = Centring(weight, self.graph.origins.get(name, 0), 0)
         for coordinates in (self._params, self._unknowns):
             position = jnp.concatenate([jnp.zeros(0), *(positions[name] for name in coordinates.sites)])
             values, log_jacobian = coordinates.constrain(position, values, centring)
