@@ -9,6 +9,7 @@ from .classify.naive_bayes import NaiveBayes as NaiveBayes
 from .classify.priors import GaussianPrior as GaussianPrior
 from .comparison import compare as compare
 from .comparison.backend import Backend as Backend
+from .comparison.evidence import evidence as evidence
 from .corpus import Corpus as Corpus
 from .corpus import Tokenizer as Tokenizer
 from .loading import load as load

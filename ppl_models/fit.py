@@ -6,6 +6,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
@@ -123,6 +124,23 @@ class Fit(Result):
         self.idata["log_likelihood"] = group = labelled(variables, self.coords)
         return group
 
+    def chain(self, number: int) -> Self:
+        """One chain or restart, as a fit of its own. Its labels keep their numbers."""
+        require_count("number", number, least=0, most=self.draws.shape[0] - 1)
+        tree = self.idata.drop_nodes("last_state", errors="ignore").map_over_datasets(
+            lambda group: (
+                group.isel(chain=[number]).assign_coords(chain=[0]) if "chain" in group.dims else group.copy()
+            )
+        )
+        tree.attrs = self.idata.attrs | {"best_chain": 0, "only_chain": number}
+        return self.with_idata(tree)
+
+    def with_idata(self, idata: xr.DataTree) -> Self:
+        """The same model and data with other results."""
+        other = copy(self)
+        other.idata = idata
+        return other
+
     def extend(self, draws: int, **options: Any) -> Self:
         """The fit that asking for `draws` more in each chain would have given. This one stays as it is.
 
@@ -131,6 +149,8 @@ class Fit(Result):
         require_count("draws", draws)
         attrs, chains = self.idata.attrs, self.idata["posterior"].sizes["chain"]
         settings = json.loads(attrs["options"])
+        if "only_chain" in attrs:
+            raise ValueError("This is one chain of a fit. Extend that fit, and take the chain again.")
         if attrs["method"] not in METHODS or "draws" not in settings:
             raise ValueError(f"A fit by {attrs['method']!r} cannot be given more draws.")
         method = METHODS[attrs["method"]](**settings | {"draws": settings["draws"] + draws})

@@ -1,3 +1,5 @@
+from .annealing.rounds import Evidence as Evidence
+from .annealing.routes import log_evidence as log_evidence
 from .custom.sampler import CustomSampler as CustomSampler
 from .custom.sampler import Posterior as Posterior
 from .cvb0.options import CVB0 as CVB0

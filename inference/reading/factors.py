@@ -71,7 +71,7 @@ def read_factors(density: NumPyroDensity) -> FactorGraph:
     conjugates = {name: conjugate_of(sites[name]) for name in priors}
     for name in list(pieces):
         is_linked = any(site in conjugates for piece in pieces[name] for site, _ in piece.links)
-        is_read = any(piece.sizes for piece in pieces[name]) or sites[name].distribution in CATEGORICAL
+        is_read = sites[name].log_density.sites & hidden_names or sites[name].distribution in CATEGORICAL
         if pieces[name] and not (is_linked or is_read):
             del pieces[name]
 

@@ -1,4 +1,7 @@
 from .agreement import stability as stability
+from .consensus import Recurring as Recurring
+from .consensus import across_modes as across_modes
+from .consensus import recurring_labels as recurring_labels
 from .diagnosis import Diagnosis as Diagnosis
 from .diagnosis import diagnose as diagnose
 from .distances import PosteriorSummary as PosteriorSummary

@@ -75,6 +75,11 @@ type Findings = list[tuple[str | None, str]]
 
 
 def diagnose(tree: xr.DataTree) -> Diagnosis:
+    if tree.attrs["kind"] == "consensus":
+        problems, sentences = (
+            tuple(json.loads(tree["consensus"].attrs[x])) for x in ("problems", "sentences")
+        )
+        return Diagnosis(problems, sentences, False, None)
     findings: Findings = []
     if tree.attrs["interrupted"]:
         findings.append(("interrupted", "The run was interrupted, perhaps during its warm-up."))

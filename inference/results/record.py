@@ -222,9 +222,11 @@ class Record:
             self.traces.extend(PROBES, self._plan.probes.at_each(steps.means, n_steps))
         orders = self._average_steps(steps.means) if steps.means else []
         self.n_steps += n_steps
-        n_stored, number = len(self.stored_steps), np.arange(len(offered) + 1)
-        room = (self._n_offered + number) * self._plan.kept // self._plan.asked
-        places = offered if must_store else offered[np.diff(np.clip(room, n_stored, n_stored + number)) > 0]
+        n_stored, places = len(self.stored_steps), offered
+        if not (must_store or (self._plan.kept == self._plan.asked and n_stored == self._n_offered)):
+            number = np.arange(len(offered) + 1)
+            room = (self._n_offered + number) * self._plan.kept // self._plan.asked
+            places = offered[np.diff(np.clip(room, n_stored, n_stored + number)) > 0]
         self._n_offered += len(offered)
         if len(places):
             stored = {name: draws[n_stored : n_stored + len(places)] for name, draws in self.draws.items()}
@@ -232,7 +234,9 @@ class Record:
                 stored[name][...] = values
             for labels, own in zip(self._plan.labels, orders, strict=True):
                 labels.permute_each(stored, own if len(places) == n_steps else own[places])
-            self.stored_steps.frombytes((self.n_steps - n_steps + places).astype(np.int64).tobytes())
+            self.stored_steps.frombytes(
+                np.add(places, self.n_steps - n_steps, dtype=np.int64).view(np.uint8).data
+            )
 
     def _average_steps(self, means: Arrays) -> list[np.ndarray]:
         """Add steps to the running means. Gives the orders from each to the chain's first labels."""

@@ -174,6 +174,12 @@ class FactorGraph:
         factors = tuple(other.get(each, each) for each in self.factors)
         return replace(self, factors=factors, gaussian_tables=tables, vector_factors={})
 
+    @property
+    def work(self) -> int:
+        """About how many numbers one pass over the density takes."""
+        of_factors = (math.prod(f.shape) + f.scope.size * max(f.sizes, default=0) for f in self.factors)
+        return 100 + sum(of_factors) + sum(term.size for term in (*self.terms, *self.derived.values()))
+
     @cached_property
     def spans(self) -> dict[str, slice]:
         """Each hidden site's part of `hidden`."""

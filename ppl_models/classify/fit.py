@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 from os import PathLike
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -76,6 +76,11 @@ class ClassifierFit(Fit):
     @cached_property
     def problem(self) -> Problem:
         return Problem(self.model.program_for(self.training), self.arguments())
+
+    def with_idata(self, idata: xr.DataTree) -> Self:
+        return type(self)(
+            self.model, self.training, self.method, self._options, without_views(idata, self.training.joined)
+        )
 
     def _drawn(self) -> xr.DataTree:
         """An exact fit needs no draws to predict, so it runs the program only when they are asked for."""

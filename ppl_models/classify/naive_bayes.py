@@ -25,7 +25,9 @@ from inference.reading import Problem
 from inference.running import Checkpoint, Method, check_options
 from ppl_models.classify import design, page, storage
 from ppl_models.classify.columns import KINDS, Columns, Saved
+from ppl_models.classify.features import Gaussian
 from ppl_models.classify.fit import FOR_ONE_RUN, ClassifierFit
+from ppl_models.classify.gaussians import Gaussians
 from ppl_models.classify.priors import GaussianPrior, checked_gaussian_prior, checked_weights, weights_of
 from ppl_models.classify.programs import naive_bayes
 from ppl_models.classify.rows import Rows, as_labels, read_labels
@@ -66,6 +68,19 @@ class ClassModel(GenerativeModel):
     def data(self, features: Data, labels: ClassLabels | None = None) -> dict[str, Any]:
         """All the program's arguments: `model.program(numpyro, **model.data(features, labels))` runs it."""
         return self.read(features, labels).arguments()
+
+    def log_jacobian(self, features: Data, labels: ClassLabels | None = None) -> float:
+        total = 0.0
+        for feature, data in self.read(features, labels).rows.items():
+            columns = (
+                zip(feature.columns, data.T, strict=True)
+                if isinstance(feature, Gaussians)
+                else [(feature, data)]
+            )
+            total += sum(
+                np.log(each.slope(x[~np.isnan(x)])).sum() for each, x in columns if isinstance(each, Gaussian)
+            )
+        return float(total)
 
     def fit(
         self,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ppl_models.comparison import figures, report
+from ppl_models.comparison.evidence import bayes_factors
 from ppl_models.comparison.study import Study
 
 if TYPE_CHECKING:
@@ -70,6 +71,17 @@ class Comparison:
         if not self._subject.request.is_loo:
             raise ValueError('Pareto k belongs to score="loo".')
         return self._by_unit("pareto_k")
+
+    def bayes_factors(self, *, effort: float = 1.0) -> pd.DataFrame:
+        """Each model's `evidence` on all the data, and the log of its ratio to the best, with an error.
+
+        `probability` is the model's posterior, if all are equally likely beforehand.
+        """
+        request, study = self._subject.request, self._study
+        reading = request.fit_options | ({} if request.labels is None else {"labels": request.labels})
+        models = {name: subject.model for name, subject in study.subjects.items()}
+        options = {"seed": request.seed, "workers": study.options.get("workers"), "progress": study.progress}
+        return bayes_factors(models, request.data, reading, effort=effort, **options)
 
     def curves(self) -> pd.DataFrame:
         """Seconds and score at each budget. The first call makes the shorter runs, unless an executor has."""

@@ -14,7 +14,7 @@ MOST_WORDS = 50
 
 
 def top_words(fit: TopicFit, n: int = 8, *, topics: Numbers = None, level: float = 0.9) -> Figure:
-    """Each topic's `n` likeliest words as bars, with central credible intervals from the best chain.
+    """Each topic's `n` likeliest words as bars, with intervals that allow for the chains' differences.
 
     `topics` picks some by number. The default is the first 20.
     """
@@ -23,8 +23,8 @@ def top_words(fit: TopicFit, n: int = 8, *, topics: Numbers = None, level: float
     require_between("level", level, 0, 1)
     table, shares, top = fit.topics, fit.summary(1)["share"], fit.top_word_ids(n)
     numbers, note = choose(topics, len(table), 20)
-    draws = fit.topic_draws()
-    has_spread = bool(np.any(draws[0] != draws[-1]))
+    ends = fit.word_intervals(n, level=level)
+    has_spread = bool(ends["lower"].notna().all())
     labels = {topic: [brief(word) for word in table.columns[top[topic]]] for topic in numbers}
     widest = max(text_width(label, 10) for own in labels.values() for label in own)
     figure, grid = panels(
@@ -34,8 +34,7 @@ def top_words(fit: TopicFit, n: int = 8, *, topics: Numbers = None, level: float
         words, ranks = top[topic], np.arange(top.shape[1])
         axes.barh(ranks, table.to_numpy()[topic, words], 0.72, color=tint(topic_colour(topic), 0.8))
         if has_spread:
-            ends = np.quantile(draws[:, topic, words], [(1 - level) / 2, (1 + level) / 2], axis=0)
-            axes.hlines(ranks, *ends, color=ink(), linewidth=1.2)
+            axes.hlines(ranks, ends.loc[topic, "lower"], ends.loc[topic, "upper"], color=ink(), linewidth=1.2)
         axes.set_yticks(ranks, labels[topic])
         axes.set_ylim(len(ranks) - 0.4, -0.6)
         adrift = ", not anchored" * (topic in fit.not_anchored)
@@ -45,7 +44,7 @@ def top_words(fit: TopicFit, n: int = 8, *, topics: Numbers = None, level: float
         axes.tick_params("x", labelsize=8)
         axes.spines[["top", "right"]].set_visible(False)
     lines = (
-        f"Lines are {100 * level:g}% credible intervals from {len(draws):,} draws."
+        f"Lines are {100 * level:g}% intervals, which allow for any differences between chains."
         if has_spread
         else "One stored value, so no intervals."
     )

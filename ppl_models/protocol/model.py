@@ -95,6 +95,10 @@ class GenerativeModel(Estimator):
         """Its program on what `fit` takes."""
         return reading.Problem(self.program, self.data(*data, **options))
 
+    def log_jacobian(self, *data: Any, **options: Any) -> float:
+        """What turns its program's log density into one in the data's own units."""
+        return 0.0
+
     def plate_problem(self, *data: Any) -> tuple[reading.Problem, bool]:
         """What a plate diagram draws, and whether its sizes are those of real data."""
         if data:

@@ -148,6 +148,10 @@ class HMM(GenerativeModel):
             "stickiness": float(self.stickiness),
         }
 
+    def log_jacobian(self, sequences: Any, by: Hashable | None = None, columns: Any = None) -> float:
+        read = self.read(sequences, by, columns)
+        return float(read.emission.log_jacobian(read.values).sum())
+
     def problem(self, sequences: Sequences) -> Problem:
         return Problem(self.program, self.data(sequences))
 

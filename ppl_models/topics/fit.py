@@ -13,11 +13,13 @@ from numpy.typing import ArrayLike
 
 from inference.base import require_count, require_room
 from inference.prediction import Mixing
+from inference.results import across_modes
 from inference.running import Method
 from inference.structure import Arrays, UnsupportedProgram
 from ppl_models.corpus import Corpus
 from ppl_models.corpus.storage import to_dataset
 from ppl_models.display.markup import Html, note
+from ppl_models.fit import interval_ends
 from ppl_models.streaming import DiskCorpus
 from ppl_models.subclasses import MissingCode
 from ppl_models.topics import held_out, page
@@ -26,6 +28,7 @@ from ppl_models.topics.held_out import NewDocuments
 from ppl_models.topics.tables import TopicTables
 
 MOST_REFERENCE_ENTRIES = 2**22
+INTERVAL_DRAWS = 1000
 
 
 class TopicFit(TopicTables):
@@ -57,6 +60,26 @@ class TopicFit(TopicTables):
             "words": [" ".join(map(str, words)) for words in self.top_words(n_words).to_numpy()],
         }
         return pd.DataFrame(columns, self._numbers)
+
+    def consensus(self, seed: int | None = 0) -> Any:
+        """The topics that recur in most of the chains, as a fit. A last topic pools the rest."""
+        return self.model.consensus_of(self, seed)
+
+    def word_intervals(self, n: int = 10, *, level: float = 0.9) -> pd.DataFrame:
+        """Each topic's `n` likeliest words, with intervals that allow for how much the chains disagree.
+
+        A point estimate has NaN for their ends.
+        """
+        tails, top, draws = interval_ends(level), self.top_word_ids(n), self.topic_draws()
+        rows, others = np.arange(len(top))[:, None], set(range(self.draws.shape[0])) - {self._best}
+        means = np.array([self.topics_of(chain)[rows, top] for chain in (self._best, *others)])
+        ends = np.full((2, *top.shape), np.nan)
+        if np.any(draws[0] != draws[-1]):
+            draws = draws[:, rows, top][np.resize(np.arange(len(draws)), max(len(draws), INTERVAL_DRAWS))]
+            ends = np.quantile(across_modes(draws, means, means[0], np.random.default_rng(0)), tails, axis=0)
+        index = [rows.repeat(top.shape[1]), self.corpus.vocabulary[top.ravel()]]
+        columns = {"mean": means[0].ravel(), "lower": ends[0].ravel(), "upper": ends[1].clip(max=1).ravel()}
+        return pd.DataFrame(columns, pd.MultiIndex.from_arrays(index, names=["topic", "word"]), dtype=float)
 
     def typical_documents(self, topic: int, n: int = 5) -> pd.DataFrame:
         """The `n` documents with the largest share of a topic, with that share and their metadata."""

@@ -24,6 +24,7 @@ from ppl_models.protocol.design import Design
 from ppl_models.protocol.model import GenerativeModel, saved_model
 from ppl_models.streaming import DiskCorpus
 from ppl_models.subclasses import MissingCode, settings_json
+from ppl_models.topics import consensus
 from ppl_models.topics.arguments import by_name
 from ppl_models.topics.design import small_corpus
 from ppl_models.topics.fit import TopicFit
@@ -107,6 +108,12 @@ class TopicModel(GenerativeModel):
         make_fit = partial(self.fit_type, self, corpus)
         return infer_into(make_fit, self.program, data, method, coords=self.coords(corpus), **options)
 
+    def consensus_of(self, fit: TopicFit, seed: int | None) -> consensus.ConsensusFit:
+        """For `fit.consensus`."""
+        if isinstance(fit.corpus, DiskCorpus):
+            raise TypeError("A consensus needs every document's shares in memory. Fit a Corpus, or a sample.")
+        return consensus.consensus_of(fit, TopicModel, np.random.default_rng(seed))
+
     def simulate(
         self,
         n_docs: int,
@@ -142,6 +149,9 @@ class TopicModel(GenerativeModel):
     def restore(cls, tree: xr.DataTree, model: Self | None = None) -> TopicFit:
         """The fit in a tree that `save` wrote."""
         settings = json.loads(tree.attrs["priors"])
+        if consensus.GROUP in tree:
+            corpus, idata = from_dataset(tree["corpus"].to_dataset()), tree.drop_nodes([SHOWN, "corpus"])
+            return consensus.ConsensusFit(TopicModel(consensus.admixture, **settings), corpus, idata)
         if cls is not TopicModel:
             model = saved_model(cls, model, settings)
         elif model is None:

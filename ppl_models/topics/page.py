@@ -18,6 +18,8 @@ def topics_table(summary: pd.DataFrame, top_words: pd.DataFrame) -> Html:
         columns["seeds"] = (
             first["anchored"].map({True: "anchored", False: "not anchored"}).fillna("").tolist()
         )
+    if "support" in first:
+        columns["support"] = [f"{value:.0%}" if value else "the rest" for value in first["support"]]
     columns["share of tokens"] = bars(first["share"].to_numpy(), coloured=True)
     if first["stability"].notna().all():
         columns["stability"] = [f"{value:.2f}" for value in first["stability"]]

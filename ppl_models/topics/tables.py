@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -50,6 +50,11 @@ class TopicTables(Fit):
             return self.idata["posterior"].dataset[name].values[self._best]
         draws, given = self.draws.spaced(MOST_DRAWS, self._best), self._reader.shown.given
         return np.array([given(values).topics(self._training.lengths) for values in draws], np.float32)
+
+    def with_idata(self, idata: xr.DataTree) -> Self:
+        other = super().with_idata(idata)
+        other._shown = None
+        return other
 
     @property
     def is_mixture(self) -> bool:

@@ -180,3 +180,15 @@ def test_a_site_far_from_zero_is_found_and_keeps_its_digits(method):
     assert (float(drawn.mean()), float(drawn.std())) == pytest.approx(
         (Y.mean(), (2 / len(Y)) ** 0.5), abs=0.1
     )
+
+
+@pytest.mark.parametrize("method", ["gibbs", "svi", "nuts"])
+def test_a_mixture_of_one_component_is_a_plain_model(method):
+    def lone(y):
+        loc = sample("loc", dist.Normal(np.zeros(1), 1.0))
+        with plate("point", len(y)):
+            sample("y", dist.Normal(loc[sample("z", dist.Categorical(np.ones(1)))], 1.0), obs=y)
+
+    fit = zoo.Model(lone).fit({"y": Y}, method, **QUIET)
+    assert fit.summary().iloc[0, :2].tolist() == pytest.approx([Y.sum() / 9, 1 / 3], abs=0.06)
+    assert (fit.hidden("z") == 1).all()

@@ -81,7 +81,18 @@ def plate(case, fit, folder):
     assert nodes >= set(fit.by_site["posterior"].data_vars)
 
 
-OPERATIONS = show, extend, keep, draw_hidden, log_likelihood, replicate, compare, plate
+def chain(case, fit, folder):
+    second = fit.chain(1)
+    assert (type(second), second.draws.shape) == (type(fit), (1, fit.draws.shape[1]))
+    for name, mean in second.draws.means().items():
+        np.testing.assert_array_equal(fit.draws.means(1)[name], mean)
+    show(case, second, folder)
+    keep(case, second, folder)
+    with pytest.raises(ValueError, match="one chain of a fit"):
+        second.extend(1)
+
+
+OPERATIONS = show, extend, chain, keep, draw_hidden, log_likelihood, replicate, compare, plate
 
 
 @pytest.mark.parametrize("operation", OPERATIONS, ids=lambda each: each.__name__)

@@ -10,7 +10,7 @@ import numpy as np
 
 from inference.backends.composed.planner import SweepPlan
 from inference.backends.composed.starts import Starts
-from inference.backends.composed.sweeps import ChainState, Report, Sweeps, work_of
+from inference.backends.composed.sweeps import ChainState, Report, Sweeps
 
 MOST_PILOTS, MOST_WORK = 8, 2**28
 SHARE_OF_WARMUP, MOST_SWEEPS, SEEDED_SWEEPS = 0.1, 60, 15
@@ -28,7 +28,7 @@ class Pilots:
     def __init__(self, plan: SweepPlan, warmup: int, has_mixture: bool) -> None:
         self._plan, self._length = plan, min(int(SHARE_OF_WARMUP * warmup), MOST_SWEEPS)
         has_labels = has_mixture or len(plan.graph.n_values) > 1
-        number = min(MOST_WORK // (work_of(plan) * self._length), MOST_PILOTS) if self._length else 0
+        number = min(MOST_WORK // (plan.work * self._length), MOST_PILOTS) if self._length else 0
         self._number = number if has_labels and number > 1 else 0
         self.are_seeded = bool(self._number and plan.forest and plan.of_hidden and plan.of_continuous)
         self._n_seeds = np.resize(SEEDS_OF_EACH_LABEL, self._number) * self.are_seeded

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from itertools import chain, compress
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
@@ -20,11 +19,11 @@ from inference.backends.composed.one_by_one import OneByOne, can_collapse
 from inference.backends.composed.pooling import pooled
 from inference.backends.composed.slicing import SliceStep
 from inference.backends.composed.steps import State, Step
+from inference.backends.composed.summed import SummedOut
 from inference.backends.composed.tally import CollapsedDensity
 from inference.backends.gradients.coordinates import Coordinates
-from inference.structure.factors import Factor, FactorGraph, Values
+from inference.structure.factors import Factor, FactorGraph
 from inference.structure.graph import UnsupportedProgram
-from inference.summing.enumeration import require_each_summable
 from inference.summing.forest import Forest
 
 type Group = tuple[Factor, ...]
@@ -58,6 +57,11 @@ class SweepPlan:
     @property
     def steps(self) -> tuple[Step, ...]:
         return *self.of_hidden, *self.of_continuous
+
+    @property
+    def work(self) -> int:
+        """About how many numbers a sweep takes."""
+        return self.graph.work + sum(step.work for step in self.steps)
 
 
 def plan_gibbs(graph: FactorGraph, uncollapsed: Collection[str], warmup: int) -> SweepPlan:
@@ -125,20 +129,12 @@ def plan_nuts(graph: FactorGraph, tuning: Tuning) -> SweepPlan:
     """One step for all the continuous sites, with the hidden ones summed out."""
     if not _unknowns(graph):
         raise ValueError('NUTS needs a continuous unknown, and the program has none. Use "gibbs".')
-    require_each_summable(graph)
-    graph = pooled(graph)
-    try:
-        forest = Forest(graph.factors, graph.n_values)
-    except UnsupportedProgram as error:
-        site, reason = error.args
-        raise UnsupportedProgram(site, f'{reason}. NUTS must sum it out, so use "gibbs" or "svi"') from None
-
-    def density(values: Values) -> Any:
-        tables = [factor.table(values, jnp) for factor in graph.factors]
-        return sum(term.formula(values, jnp).sum() for term in graph.terms) + forest.log_total_in_jax(tables)
-
-    step = GradientStep(graph, _unknowns(graph), lambda _: density, tuning, "the hidden draws are summed out")
-    return SweepPlan(graph, (), (step,), (), forest, is_summed=True)
+    summed, why = (
+        SummedOut(graph, 'NUTS must sum it out, so use "gibbs" or "svi"'),
+        "the hidden draws are summed out",
+    )
+    step = GradientStep(summed.graph, _unknowns(graph), lambda _: summed.log_density, tuning, why)
+    return SweepPlan(summed.graph, (), (step,), (), summed.forest, is_summed=True)
 
 
 def _unknowns(graph: FactorGraph) -> list[str]:

@@ -1,6 +1,5 @@
 """A plan's sweeps, many to a compiled call."""
 
-import math
 from typing import Any, NamedTuple
 
 import jax
@@ -44,7 +43,7 @@ class Sweeps:
     ) -> None:
         self._plan, self._warmup, self._is_seeded, self.placed = plan, warmup, is_seeded, placed
         graph = plan.graph
-        self.batch = int(np.clip(WORK_OF_A_CALL // work_of(plan), 1, MOST_SWEEPS_IN_A_CALL))
+        self.batch = int(np.clip(WORK_OF_A_CALL // plan.work, 1, MOST_SWEEPS_IN_A_CALL))
         values = {name: jax.ShapeDtypeStruct(site.shape, float) for name, site in graph.continuous.items()}
         hidden = jax.ShapeDtypeStruct((0 if plan.is_summed else len(graph.n_values),), np.int32)
         self._start = Staged(self._begin, np.uint64(0), values, hidden)
@@ -122,20 +121,6 @@ class Sweeps:
 
     def _turn(self, seed: Any, sweep: Any, step: int) -> Turn:
         return Turn(spawned(spawned(seed, sweep), step), sweep, self._warmup)
-
-
-def work_of(plan: SweepPlan) -> int:
-    """About how many numbers one pass over the density takes."""
-    graph = plan.graph
-    of_factors = sum(
-        math.prod(each.shape) + each.scope.size * max(each.sizes, default=0) for each in graph.factors
-    )
-    return (
-        100
-        + of_factors
-        + sum(term.size for term in (*graph.terms, *graph.derived.values()))
-        + sum(step.work for step in plan.steps)
-    )
 
 
 def _strongly_typed(leaf: Any) -> Any:

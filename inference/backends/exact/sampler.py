@@ -19,6 +19,28 @@ MOST_WORK = 10**8
 WORK_PER_CHUNK = 2**20
 
 
+def is_summable(structure: Structure, most_work: int) -> bool:
+    log_states = _log_states(structure)
+    return not log_states or log_states + math.log10(_work_of_a_state(structure)) <= math.log10(most_work)
+
+
+def _gaps(structure: Structure) -> Arrays:
+    return {
+        d.name: np.arange(d.size) if d.clamped is None else np.flatnonzero(d.clamped < 0)
+        for d in structure.hidden
+    }
+
+
+def _log_states(structure: Structure) -> float:
+    gaps = _gaps(structure)
+    return sum(len(gaps[draw.name]) * math.log10(draw.n_values) for draw in structure.hidden)
+
+
+def _work_of_a_state(structure: Structure) -> int:
+    cells = sum(table.prior.size for table in (*structure.tables, *structure.known))
+    return cells + sum(draw.size for draw in structure.incomplete)
+
+
 class ExactSampler(Sampler):
     objective, kind = "log_evidence", "exact"
 
@@ -27,24 +49,17 @@ class ExactSampler(Sampler):
         for hyper in structure.hypers:
             raise UnsupportedProgram(hyper.name, "a hyperparameter has no exact posterior; use Gibbs or NUTS")
         self._draws = n_draws
-        self._gaps = {
-            d.name: np.arange(d.size) if d.clamped is None else np.flatnonzero(d.clamped < 0)
-            for d in structure.hidden
-        }
-        log_states = sum(len(self._gaps[draw.name]) * math.log10(draw.n_values) for draw in structure.hidden)
-        self._tables = (*structure.tables, *structure.known)
-        self._work = sum(table.prior.size for table in self._tables) + sum(
-            draw.size for draw in structure.incomplete
-        )
-        if log_states and log_states + math.log10(self._work) > math.log10(MOST_WORK):
+        self._gaps, self._tables = _gaps(structure), (*structure.tables, *structure.known)
+        self._work = _work_of_a_state(structure)
+        if not is_summable(structure, MOST_WORK):
             raise ValueError(
-                f"The hidden draws have about 10^{log_states:.0f} joint values, and Exact can sum at most "
-                f"{MOST_WORK // self._work:,} for tables of this size. Use Gibbs or NUTS."
+                f"The hidden draws have about 10^{_log_states(structure):.0f} joint values, and Exact can "
+                f"sum at most {MOST_WORK // self._work:,} for tables of this size. Use Gibbs or NUTS."
             )
         self._n_states = math.prod(draw.n_values ** len(self._gaps[draw.name]) for draw in structure.hidden)
         log_joint = np.concatenate([self._log_joint(counts) for _, counts in self._chunks()])
-        self._log_evidence = float(logsumexp(log_joint))
-        self._weights = np.exp(log_joint - self._log_evidence)
+        self.log_evidence = float(logsumexp(log_joint))
+        self._weights = np.exp(log_joint - self.log_evidence)
         # Labels that nothing tells apart would all have one mean, so their matched draws are averaged.
         self._means = None if exchangeable_labels(structure) else self._exact_means()
 
@@ -55,7 +70,7 @@ class ExactSampler(Sampler):
             counts = structure.plus_observed(count(structure.incomplete, hidden))
             if not self._means or not record.n_steps:
                 means = self._means or posterior_means(structure.tables, counts)
-                record.trace({self.objective: self._log_evidence}, means)
+                record.trace({self.objective: self.log_evidence}, means)
                 record.average(means)
             record.offer(lambda counts=counts: draw_tables(structure.tables, rng, counts))  # type: ignore[misc]
             try:

@@ -1,0 +1,1 @@
+"""The evidence for a program, by annealing from a distribution whose total is known."""
