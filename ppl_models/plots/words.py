@@ -34,7 +34,7 @@ def top_words(fit: TopicFit, n: int = 8, *, topics: Numbers = None, level: float
         words, ranks = top[topic], np.arange(top.shape[1])
         axes.barh(ranks, table.to_numpy()[topic, words], 0.72, color=tint(topic_colour(topic), 0.8))
         if has_spread:
-            axes.hlines(ranks, ends.loc[topic, "lower"], ends.loc[topic, "upper"], color=ink(), linewidth=1.2)
+            axes.hlines(ranks, *ends[["lower", "upper"]].xs(topic).to_numpy().T, color=ink(), linewidth=1.2)
         axes.set_yticks(ranks, labels[topic])
         axes.set_ylim(len(ranks) - 0.4, -0.6)
         adrift = ", not anchored" * (topic in fit.not_anchored)

@@ -120,8 +120,8 @@ class PopulationPath:
             values, log_jacobian = self._coordinates.constrain(position, self._marginal.held, self._centring)
             return self._marginal.log_density(values) + log_jacobian
 
-        logs, gradients = zip(*(jax.value_and_grad(f)(position) for f in (log_q, log_p)), strict=True)
-        logs, gradients = jnp.stack(logs), jnp.stack(gradients)
+        both = (jax.value_and_grad(each)(position) for each in (log_q, log_p))
+        logs, gradients = map(jnp.stack, zip(*both, strict=True))
         return Particles(
             position,
             jnp.where(jnp.isfinite(logs), logs, -jnp.inf),

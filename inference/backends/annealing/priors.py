@@ -6,6 +6,7 @@ draws are easy to take. Every stage is an ordinary model, which the usual Gibbs 
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -37,10 +38,9 @@ class PriorPath:
         self._observed = {t.name: structure.observed_counts.get(t.name, 0.0) for t in self._tables}
         self._pinned = {t.name: t.family.mode(t.prior + self._observed[t.name]) for t in self._tables}
         self._naturals = {t.name: t.ruled_out(t.family.natural(self._pinned[t.name])) for t in self._tables}
-        try:
+        self._sums = None
+        with suppress(UnsupportedProgram):
             self._sums = by_unit(structure)
-        except UnsupportedProgram:
-            self._sums = None
         of_a_run = COST_OF_A_CALL + COST_OF_A_CELL * sum(table.prior.size for table in self._tables)
         of_a_run += sum(draw.size * (COST_OF_A_DRAW + draw.n_values / 2) for draw in structure.hidden)
         of_a_run += COST_OF_A_DRAW * sum(draw.size for draw in structure.incomplete if draw.parents)
@@ -99,7 +99,7 @@ class PriorPath:
             natural = at_naturals(self._naturals)
             return float(self._sums.total_log_likelihood(natural)), self._sums.draw_hidden(natural, rng)
         # They cannot be summed over, so they are drawn forwards, and weighed by the data.
-        structure, hidden, log = self._structure, {}, 0.0
+        structure, hidden, log = self._structure, dict[str, np.ndarray](), 0.0
         rows = self._pinned | {table.name: table.prior for table in structure.known}
         for draw in structure.hidden:
             table, row = rows[draw.table.name], draw.flat_rows(hidden)
