@@ -41,12 +41,12 @@ class Take:
         shape = np.broadcast_shapes(*(each.shape for each in index))
         if xp is np:
             return np.asarray(np.asarray(whole)[tuple(index)]).reshape(shape)
-        along = [[axis for axis in range(-each.ndim, 0) if each.shape[axis] > 1] for each in index]
+        along = [tuple(axis for axis in range(-each.ndim, 0) if each.shape[axis] > 1) for each in index]
         whole = jnp.asarray(whole)
         if any(len(axes) > 1 for axes in along):
             return whole.ravel().at[np.ravel_multi_index(index, whole.shape)].get(mode="promise_in_bounds")
         # Slices and reshapes wherever they serve, since the gradient of a gather is a slow scatter.
-        groups = [[i for i, axes in enumerate(along) if axes == own] for own in sorted(set_of(along))]
+        groups = [[i for i, axes in enumerate(along) if axes == own] for own in sorted(set(along))]
         sizes = [[whole.shape[i] for i in group] for group in groups]
         found = whole.transpose([i for group in groups for i in group]).reshape(list(map(math.prod, sizes)))
         for axis, (group, size) in enumerate(zip(groups, sizes, strict=True)):
@@ -56,10 +56,6 @@ class Take:
             else:
                 found = found.at[(*[slice(None)] * axis, flat)].get(mode="promise_in_bounds")
         return found.reshape(shape)
-
-
-def set_of(lists: list[list[int]]) -> list[list[int]]:
-    return list(map(list, set(map(tuple, lists))))
 
 
 @dataclass(frozen=True)

@@ -90,10 +90,9 @@ def redraw_tokens(width: int, words_are_given: bool, has_switch: bool) -> Any:
             for k in range(width):
                 totals[k] += row[k]
         span, counts, order = (0, len(by_doc)), (by_doc, by_word, totals), (rank_of, topic_at)
-        if has_switch:
-            rest = Background(
-                in_background, background_prior, switches, switch_prior, on_and_learns[1], switch_row
-            )
+        seed, own_pull = seeds[0], pull[0]
+
+        def sweep(rest: Background | None) -> None:
             sweep_tokens(
                 width,
                 False,
@@ -104,28 +103,22 @@ def redraw_tokens(width: int, words_are_given: bool, has_switch: bool) -> Any:
                 priors,
                 order,
                 scratch,
-                seeds[0],
-                pull[0],
+                seed,
+                own_pull,
                 rest,
+            )
+
+        if has_switch:
+            sweep(
+                Background(
+                    in_background, background_prior, switches, switch_prior, on_and_learns[1], switch_row
+                )
             )
             for token in range(len(topic)):
                 hidden[switch_element[token]] = on ^ (topic[token] != width)
-            _fill_in(width, tokens, by_doc, share_prior, pull[0], topic_at, seeds[1])
+            _fill_in(width, tokens, by_doc, share_prior, own_pull, topic_at, seeds[1])
         else:
-            sweep_tokens(
-                width,
-                False,
-                words_are_given,
-                span,
-                tokens,
-                counts,
-                priors,
-                order,
-                scratch,
-                seeds[0],
-                pull[0],
-                None,
-            )
+            sweep(None)
         for token in range(len(topic)):
             hidden[element[token]] = topic[token]
 

@@ -134,6 +134,17 @@ def _log_predictive(factor: int, factors: Factors, rows: _Rows, values: np.ndarr
     return math.log(_probability(value, row, rows)) if rows.prior[u(start + value)] > ZERO else LOG_ZERO
 
 
+@inlined
+def choose_value(weights: np.ndarray, n_values: int, uniform: float) -> int:
+    """In proportion to the first weights, which become their running sums."""
+    for k in range(1, n_values):
+        weights[k] += weights[k - 1]
+    threshold, chosen = uniform * weights[n_values - 1], 0
+    for k in range(n_values - 1):
+        chosen += weights[k] <= threshold
+    return chosen
+
+
 @in_place
 def _count_all(factors: Factors, rows: _Rows, values: np.ndarray) -> None:
     for factor in range(len(values)):
@@ -184,14 +195,6 @@ def _sweep(
                     for k in range(n_values):
                         weights[k] *= _probability(x, row + factors.moves[u(moves_from + k)], rows)
 
-    def choose(n_values: int, uniform: float) -> int:
-        for k in range(1, n_values):
-            weights[k] += weights[k - 1]
-        threshold, chosen = uniform * weights[n_values - 1], 0
-        for k in range(n_values - 1):
-            chosen += weights[k] <= threshold
-        return chosen
-
     for i in range(first, first + len(uniforms)):
         z, n_values = variables.place[i], variables.n_values[i]
         entered = variables.factors[variables.starts[i] : variables.starts[i + 1]]
@@ -200,5 +203,5 @@ def _sweep(
             weigh_side_by_side(z, n_values, entered)
         else:
             weigh_in_logs(z, n_values, entered, variables.shares_table[i])
-        values[u(z)] = choose(n_values, uniforms[i - first])
+        values[u(z)] = choose_value(weights, n_values, uniforms[i - first])
         count(entered, 1.0)

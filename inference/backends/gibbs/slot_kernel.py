@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from inference.backends.gibbs.log_gamma import empty_memo, log_rising_by
+from inference.backends.gibbs.plain import choose_value
 from inference.backends.gibbs.slots import SlotLayout, Slots
 from inference.backends.hypers.flat import FlatHypers, as_vector, by_name, sample_hypers, set_priors
 from inference.base.compiled import in_place, inlined, kernel
@@ -165,14 +166,6 @@ def _sweep(uniforms: np.ndarray, slots: Slots, tally: _Tally) -> None:
         for k in range(n_values):
             weights[k] = math.exp(weights[k] - peak)
 
-    def choose(n_values: int, uniform: float) -> int:
-        for k in range(1, n_values):
-            weights[k] += weights[k - 1]
-        threshold, chosen = uniform * weights[n_values - 1], 0
-        for k in range(n_values - 1):
-            chosen += weights[k] <= threshold
-        return chosen
-
     for i in range(len(uniforms)):
         first, end, n_values = slots.start[i], slots.start[u(i + 1)], slots.n_values[i]
         old, is_simple = values[u(slots.free[i])], slots.is_simple[i]
@@ -182,7 +175,7 @@ def _sweep(uniforms: np.ndarray, slots: Slots, tally: _Tally) -> None:
             count_all(first, end, old, -1.0)
             weigh_in_logs(first, end, n_values)
             count_all(first, end, old, 1.0)
-        new = choose(n_values, uniforms[i])
+        new = choose_value(weights, n_values, uniforms[i])
         if new != old:
             values[u(slots.free[i])] = new
             count_all(first, end, old, -1.0)
