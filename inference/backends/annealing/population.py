@@ -22,7 +22,7 @@ from inference.reading.libraries import using_numpyro
 from inference.reading.problem import Problem
 from inference.running.devices import placement_for
 
-ON_AN_ISLAND, N_LEAPFROGS, N_FROM_PRIOR = 16, 4, 64
+ON_AN_ISLAND, N_LEAPFROGS, N_FROM_PRIOR, MOST_BATCHES = 16, 4, 64, 200
 FREEDOM, TARGET_ACCEPT, MOST_DENSE = 4.0, 0.7, 32
 COST_OF_A_CALL, COST_OF_A_NUMBER = 2000, 15
 
@@ -56,12 +56,11 @@ class PopulationPath:
     ) -> tuple[np.ndarray, np.ndarray]:
         if self._advance is None:
             self._compile(rng)
-        particles = self._start(rng)
-        logs, weights = np.zeros(N_RUNS), np.zeros((N_RUNS, ON_AN_ISLAND))
+        (particles, logs), weights = self._start(rng), np.zeros((N_RUNS, ON_AN_ISLAND))
         step_size, spreads = self._coordinates.size**-0.25, []
         for before, beta in pairwise(betas):
             gains = (beta - before) * (particles.logs @ [-1, 1]).reshape(weights.shape)
-            spreads.append(_spread(weights, gains))
+            spreads.append(_spread(gains))
             weights += gains
             kept = np.arange(weights.size).reshape(weights.shape)
             for run in np.flatnonzero(_are_uneven(weights)):
@@ -92,8 +91,25 @@ class PopulationPath:
             seeds, root = np.zeros(len(blank.logs), np.uint64), _whitening(blank.position)
             self._advance = Staged(self._move_each, blank, seeds, root, np.zeros(()), np.zeros((), int))
 
-    def _start(self, rng: np.random.Generator) -> Particles:
-        """Draws from q. A step of no length from a density of zero finds their densities."""
+    def _start(self, rng: np.random.Generator) -> tuple[Particles, np.ndarray]:
+        """Draws from q that the data allow, and for each island the log of the share that those were."""
+        batches = []
+        for _ in range(MOST_BATCHES):
+            batches.append(self._from_q(rng))
+            drawn = Particles(*map(np.concatenate, zip(*batches, strict=True)))
+            island = np.arange(len(drawn.logs)) // ON_AN_ISLAND % N_RUNS
+            alive = [np.flatnonzero((island == run) & (drawn.logs[:, 1] > -np.inf)) for run in range(N_RUNS)]
+            if min(map(len, alive)) >= ON_AN_ISLAND:
+                break
+        else:
+            if not all(map(len, alive)):
+                raise ValueError("The data are impossible under nearly all of the prior. Check both.")
+        kept = np.concatenate([np.resize(each, ON_AN_ISLAND) for each in alive])
+        shares = np.array(list(map(len, alive))) * N_RUNS / len(island)
+        return Particles(*(each[kept] for each in drawn)), np.log(shares)
+
+    def _from_q(self, rng: np.random.Generator) -> Particles:
+        """A step of no length from a density of zero finds their densities."""
         noise = rng.standard_t(FREEDOM, (N_RUNS * ON_AN_ISLAND, self._coordinates.size))
         blank = self._blank(self._centre + self._scale * noise)
         return self._moved(blank, 0 * _whitening(noise), 0.5, 1, rng)[0]
@@ -170,9 +186,8 @@ def _whitening(gradients: np.ndarray) -> np.ndarray:
 
 
 def _are_uneven(weights: np.ndarray) -> np.ndarray:
-    """Whether each island is alive, and has fewer effective particles than half its own."""
-    with np.errstate(invalid="ignore"):
-        return np.sum(softmax(weights, axis=1) ** 2, axis=1) > 2 / ON_AN_ISLAND
+    """Whether each island has fewer effective particles than half its own."""
+    return np.sum(softmax(weights, axis=1) ** 2, axis=1) > 2 / ON_AN_ISLAND
 
 
 def _systematic(chances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -180,8 +195,7 @@ def _systematic(chances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.searchsorted(chances.cumsum()[:-1], points, "right")
 
 
-def _spread(weights: np.ndarray, gains: np.ndarray) -> float:
-    """The standard deviation of the gains, were they Gaussian. One far outlier does not move it."""
-    is_alive = np.isfinite(weights + gains)
-    low, high = np.quantile(gains[is_alive], [0.5, 0.9]) if is_alive.any() else (0, 0)
-    return min(float(high - low) / 1.28, 3.0)
+def _spread(gains: np.ndarray) -> float:
+    """Their standard deviation, were they Gaussian. One far outlier does not move it."""
+    middle, high = np.quantile(gains, [0.5, 0.9])
+    return min(float(high - middle) / 1.28, 3.0)

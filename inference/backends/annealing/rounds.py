@@ -76,7 +76,7 @@ def estimate(path: Path, effort: float, rng: np.random.Generator, progress: bool
         while True:
             betas = np.expm1(path.log_range * places) / np.expm1(path.log_range)
             logs, spreads = path.anneal(betas, rng, lambda: advance(1 / budget))
-            spread, n_steps = np.std(logs, ddof=1) if np.isfinite(logs).all() else np.inf, len(spreads)
+            spread, n_steps = np.std(logs, ddof=1), len(spreads)
             left -= n_steps
             growth = np.clip(1.5 * (spread / WANTED_SPREAD) ** 2, 2, MOST_GROWTH)
             if (spread <= WANTED_SPREAD and n_steps > FIRST_STEPS) or left <= n_steps:
@@ -92,8 +92,6 @@ def _respaced(places: np.ndarray, spreads: np.ndarray, n_steps: int) -> np.ndarr
 
 
 def _pooled(logs: np.ndarray, spread: float, method: str) -> Evidence:
-    if not np.isfinite(logs).any():
-        raise FloatingPointError("No run found a place where the density is positive. Check the data.")
     log, root = float(logsumexp(logs) - math.log(len(logs))), len(logs) ** 0.5
     if spread > MOST_TRUSTED_SPREAD:
         return Evidence(log, spread, False, method)

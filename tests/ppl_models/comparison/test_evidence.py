@@ -21,6 +21,16 @@ def test_annealing_finds_the_exact_evidence(problem):
     assert abs(found.log - exact) < 4 * found.error
 
 
+def test_data_may_rule_out_most_of_the_prior():
+    def tanks(x):
+        most = sample("most", dist.Pareto(1.0, 2.0))
+        with plate("tank", len(x)):
+            sample("x", dist.Uniform(0, most), obs=x)
+
+    found = zoo.evidence(tanks, {"x": np.linspace(0.5, 4, 10)}, progress=False)
+    assert abs(found.log - np.log(2 / 12 / 4**12)) < 4 * found.error < 0.6
+
+
 def test_a_small_lda_is_summed_with_its_lengths():
     corpus = zoo.Corpus.from_tokens([["a", "b", "a"], ["c", "b"], ["c", "c"]])
     # With its mean integrated out, each length is negative binomial given those before it.
