@@ -18,7 +18,7 @@ MOST_RHAT = 1.05
 LEAST_ESS = 100
 LEAST_STEPS = 20
 LEAST_STABILITY = 0.9
-ROUNDING = 1e-6
+ROUNDING, ROUNDING_IN_FLOAT64 = 1e-6, 1e-12
 UNCHECKED = "other modes unchecked"
 MODE_GAP = 8.0
 """Chains are in different modes if they lie this many times further apart than they wander."""
@@ -121,7 +121,9 @@ def _judge_chains(tree: Any, stabilities: dict[str, np.ndarray], findings: Findi
         if name in tree["traces"]
     ]
     traces = _varying(np.concatenate([np.moveaxis(np.atleast_3d(trace), 2, 0) for trace in free]))
-    entries = _varying(leading_entries(tree))
+    entries = leading_entries(tree)
+    is_float32 = np.all(entries == entries.clip(-1e38, 1e38).astype(np.float32), axis=(1, 2), keepdims=True)
+    entries = _varying(entries, np.where(is_float32, ROUNDING, ROUNDING_IN_FLOAT64))
     compared = [each for each in (traces, entries) if len(each) and each.shape[-1] >= LEAST_STEPS]
     if not compared:
         findings.append((None, "Nothing that is traced varies, so the draws are independent."))
@@ -152,17 +154,17 @@ def _judge_chains(tree: Any, stabilities: dict[str, np.ndarray], findings: Findi
     return {"rhat": rhat, "ess": ess}
 
 
-def _varying(series: np.ndarray) -> np.ndarray:
+def _varying(series: np.ndarray, rounding: Any = ROUNDING) -> np.ndarray:
     """Those of quantities by chains by draws that move by more than rounding, with that rounding taken out.
 
     R-hat ranks the values. One state, summed in two chains' orders of labels, would rank them apart.
     """
-    size = np.abs(series).max(axis=(1, 2), keepdims=True)
-    moves = np.ptp(series, axis=(1, 2)) > ROUNDING * size[:, 0, 0]
-    series, size = series[moves], size[moves]
+    noise = rounding * np.abs(series).max(axis=(1, 2), keepdims=True)
+    moves = np.ptp(series, axis=(1, 2)) > noise[:, 0, 0]
+    series, noise = series[moves], noise[moves]
     if not len(series):
         return series
-    step = np.minimum(10 * ROUNDING * size, 0.01 * series.std(axis=(1, 2), keepdims=True))
+    step = np.minimum(10 * noise, 0.01 * series.std(axis=(1, 2), keepdims=True))
     return np.round((series - np.quantile(series, 0.5, (1, 2), method="lower", keepdims=True)) / step)
 
 

@@ -67,7 +67,7 @@ class Draws:
         return self.is_optimum and self.shape[1] == 1
 
     def at(self, chain: int | np.ndarray, draw: int | np.ndarray) -> Arrays:
-        return {name: np.asarray(values[chain, draw], float) for name, values in self._stored.items()}
+        return {name: np.array(values[chain, draw], float) for name, values in self._stored.items()}
 
     def of_site(self, name: str) -> np.ndarray:
         """The chosen chains by their draws, as they are stored."""

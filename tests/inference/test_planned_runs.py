@@ -176,7 +176,11 @@ def test_a_site_far_from_zero_is_found_and_keeps_its_digits(method):
             shown = sample("shown", dist.Normal(start, 1.0))
             sample("t", dist.Normal(shown, 1.0), obs=t)
 
-    drawn = zoo.infer(clocks, {"t": 1.7e9 + 37 + Y}, method, **QUIET)["posterior"]["start"] - 1.7e9 - 37
+    tree = zoo.infer(clocks, {"t": 1.7e9 + 37 + Y}, method, **QUIET)
+    drawn = tree["posterior"]["start"] - 1.7e9 - 37
+    if method != "svi":
+        tree["posterior"]["start"].values[0] += 5
+        assert zoo.diagnose(tree).rhat > 1.2
     assert (float(drawn.mean()), float(drawn.std())) == pytest.approx(
         (Y.mean(), (2 / len(Y)) ** 0.5), abs=0.1
     )
