@@ -28,6 +28,7 @@ SUBJECTS = {
     "Models of text": """TopicModel LDA HDP PLSA AuthorTopic MixtureOfUnigrams Unigram LSA
         topics.simulation:Simulation""",
     "Fits": """load fit:Fit topics.fit:TopicFit topics.lda_fit:LDAFit topics.hdp:HDPFit topics.plsa:PLSAFit
+        topics.consensus:ConsensusFit
         topics.author_topic:AuthorTopicFit topics.streamed:StreamedFit topics.lsa:LSAFit
         topics.held_out:Perplexity""",
     "Classification": """classify.naive_bayes:ClassModel NaiveBayes GaussianMixture GaussianPrior
@@ -38,7 +39,8 @@ SUBJECTS = {
     "Methods": "Gibbs SVI NUTS EM VariationalEM CVB0 Laplace Exact Checkpoint Interrupted",
     "Programs": "Model own.fit:ProgramFit infer explain diagnose inference.results.diagnosis:Diagnosis",
     "Checking": "prior_predictive posterior_predictive calibrate checking.report:Calibration",
-    "Comparing": "compare comparison.result:Comparison Backend",
+    "Comparing": """compare comparison.result:Comparison evidence
+        inference.backends.annealing.rounds:Evidence Backend""",
     "Plots": " ".join(f"plots.{name}" for name in dir(zoo.plots)),
     "Data sets": " ".join(f"datasets.{name}" for name in dir(zoo.datasets)) + " datasets.patches:VisualWords",
     "scikit-learn adapters": "adapters:NaiveBayesClassifier adapters:TopicTransformer",
@@ -58,15 +60,16 @@ for model in exported_models():
 
 HOOKS = {
     "Estimator": "model_name restore",
-    "GenerativeModel": "checked_design design_for plate_problem subject_type",
+    "GenerativeModel": "checked_design design_for log_jacobian plate_problem subject_type",
     "Result": "report_lines",
-    "Fit": "arguments caption coords data_lines fitted page_parts plate_problem refit saved_groups",
+    "Fit": """arguments caption coords data_lines fitted page_parts plate_problem refit saved_groups
+        with_idata""",
     "ClassifierFit": "categories",
     "ProgramFit": "of_run restored",
     "NetworkFit": "posterior_in_rows",
     "LSAFit": "model topics doc_topics",
     "Declaration": "node_named unknown_node",
-    "TopicModel": "arguments coords program small_corpus",
+    "TopicModel": "consensus_of arguments coords program small_corpus",
     "ClassModel": "read small_training",
     "HMM": "emission_for problem program read",
     "HMMFit": "of_run",

@@ -13,14 +13,15 @@ import numpy as np
 from inference.base.compiled import in_place
 from inference.base.snapshots import part_of, under
 from inference.results.following import Follower, Watch
-from inference.results.labels import exchangeable_labels
+from inference.results.labels import ExchangeableLabels, exchangeable_labels
 from inference.results.probes import Probes
 from inference.results.traces import Traces
 from inference.structure.estimates import Estimates, RunningSum
-from inference.structure.graph import Arrays, Structure, Table, Variable
+from inference.structure.graph import Arrays, Structure
+from inference.structure.moves import VALUES
 
 PROBES = "probe_log_likelihood"
-MOST_EXACT_CELLS = 2**12
+MOST_FLOAT64, FIRST_DATA, FAR_FROM_ZERO = 2**12, 1000, 1000
 
 
 class Steps(NamedTuple):
@@ -40,7 +41,8 @@ class Plan:
         self.structure, self.chains, self.asked = structure, chains, draws
         self.labels = exchangeable_labels(structure)
         cells = sum(math.prod(table.shape) for table in structure.unknowns)
-        kinds = {each.name: _stored_type(each, structure) for each in structure.unknowns}
+        precise = _needing_float64(structure, self.labels)
+        kinds = {x.name: np.dtype(float if x.name in precise else np.float32) for x in structure.unknowns}
         bytes_per_draw = max(
             chains * sum(kinds[t.name].itemsize * math.prod(t.shape) for t in structure.unknowns), 1
         )
@@ -65,10 +67,12 @@ class Plan:
         return Watch(self.structure, self.labels)
 
 
-def _stored_type(unknown: Variable, structure: Structure) -> np.dtype:
-    """A site such as a time can be known to more digits than float32 has. No table of probabilities is."""
-    is_exact = unknown in structure.others or (isinstance(unknown, Table) and bool(unknown.parts))
-    return np.dtype(float if is_exact and math.prod(unknown.shape) <= MOST_EXACT_CELLS else np.float32)
+def _needing_float64(structure: Structure, labels: list[ExchangeableLabels]) -> set[str]:
+    """The small unknowns that, as a time can, may be known to more digits than float32 has."""
+    gaussians = (draw for draw in structure.draws if draw.table.parts)
+    far = (draw.table for draw in gaussians if np.any(np.abs(draw.value({})[:FIRST_DATA]) > FAR_FROM_ZERO))
+    probabilities = {move.site for each in labels for move in each.axes if move.axis == VALUES}
+    return {x.name for x in (*structure.others, *far) if math.prod(x.shape) <= MOST_FLOAT64} - probabilities
 
 
 def saved_orders(snapshot: Arrays, part: str, plan: Plan) -> list[np.ndarray] | None:

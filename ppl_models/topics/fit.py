@@ -75,7 +75,7 @@ class TopicFit(TopicTables):
         means = np.array([self.topics_of(chain)[rows, top] for chain in (self._best, *others)])
         ends = np.full((2, *top.shape), np.nan)
         if np.any(draws[0] != draws[-1]):
-            draws = draws[:, rows, top][np.resize(np.arange(len(draws)), max(len(draws), INTERVAL_DRAWS))]
+            draws = draws[:, rows, top].repeat(max(INTERVAL_DRAWS // len(draws), 1) if others else 1, axis=0)
             ends = np.quantile(across_modes(draws, means, means[0], np.random.default_rng(0)), tails, axis=0)
         index = [rows.repeat(top.shape[1]), self.corpus.vocabulary[top.ravel()]]
         columns = {"mean": means[0].ravel(), "lower": ends[0].ravel(), "upper": ends[1].clip(max=1).ravel()}

@@ -72,7 +72,7 @@ def test_the_result_does_not_depend_on_the_batches(memory):
     assert all(one.equals(other) for other in others)
     np.testing.assert_array_equal(one["traces/lp"][0], np.arange(WARMUP, LENGTH))
     stored = one["sample_stats/lp"].values[0] - WARMUP + 1
-    assert (len(stored), stored[-1]) == (200 if memory == 1e9 else 34, 600)
+    assert (len(stored), stored[-1]) == (200 if memory == 1e9 else 17, 600)
     assert not np.any(stored % 3)
 
 

@@ -186,6 +186,18 @@ def test_a_site_far_from_zero_is_found_and_keeps_its_digits(method):
     )
 
 
+def test_a_conjugate_mean_far_from_zero_keeps_its_digits():
+    def clock(t):
+        variance = sample("variance", dist.InverseGamma(2.0, 2.0))
+        start = sample("start", dist.Normal(1e7, jnp.sqrt(variance)))
+        with plate("reading", len(t)):
+            sample("t", dist.Normal(start, jnp.sqrt(variance)), obs=t)
+
+    drawn = zoo.infer(clock, {"t": 1e7 + Y}, **QUIET)["posterior"]["start"]
+    assert len(np.unique(drawn)) == drawn.size
+    assert_mean(drawn - 1e7, Y.sum() / 9)
+
+
 @pytest.mark.parametrize("method", ["gibbs", "svi", "nuts"])
 def test_a_mixture_of_one_component_is_a_plain_model(method):
     def lone(y):

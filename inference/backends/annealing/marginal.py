@@ -12,7 +12,7 @@ from inference.structure.factors import FactorGraph, Values
 from inference.structure.graph import Arrays, UnsupportedProgram
 
 
-class Marginal(NamedTuple):
+class MarginalDensity(NamedTuple):
     """`held` has the `param` sites, and values that are never used for the sites that are integrated out."""
 
     graph: FactorGraph
@@ -20,7 +20,7 @@ class Marginal(NamedTuple):
     log_density: Callable[[Values], Any]
 
 
-def marginal_of(problem: Problem) -> Marginal:
+def marginal_of(problem: Problem) -> MarginalDensity:
     """Less the hidden draws, or if there are none, less the conjugate sites."""
     graph = problem.factors
     for name in (name for name, site in graph.continuous.items() if site.is_improper):
@@ -31,6 +31,6 @@ def marginal_of(problem: Problem) -> Marginal:
         raise UnsupportedProgram(name, f"the evidence must sum it out, but {reason}")
     if graph.hidden_sites:
         summed = SummedOut(graph, "The evidence must sum it out, so compare held-out scores")
-        return Marginal(summed.graph, graph.fixed, summed.log_density)
+        return MarginalDensity(summed.graph, graph.fixed, summed.log_density)
     held = graph.fixed | problem.density.random_values(0, names=graph.conjugates)
-    return Marginal(graph, held, CollapsedDensity(graph, Tally(graph, np.zeros(0, np.int32))))
+    return MarginalDensity(graph, held, CollapsedDensity(graph, Tally(graph, np.zeros(0, np.int32))))

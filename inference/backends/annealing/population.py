@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from inference.backends.annealing.marginal import Marginal
+from inference.backends.annealing.marginal import MarginalDensity
 from inference.backends.annealing.rounds import N_RUNS
 from inference.backends.gradients.coordinates import Centring, Coordinates
 from inference.base.keys import key_of
@@ -38,7 +38,7 @@ class Particles(NamedTuple):
 class PopulationPath:
     name, log_range = "sequential Monte Carlo", 12.0
 
-    def __init__(self, problem: Problem, marginal: Marginal) -> None:
+    def __init__(self, problem: Problem, marginal: MarginalDensity) -> None:
         self._problem, self._marginal, graph = problem, marginal, marginal.graph
         self._coordinates = Coordinates(graph, graph.continuous.keys() - marginal.held.keys())
         # In its own values a hierarchy's prior is a funnel, whose neck no particle would enter.

@@ -49,7 +49,7 @@ class Evidence:
         return fill(f"The log evidence is {value}, by {self.method}.{doubt * (not self.trusted)}", 100)
 
 
-class Path(Protocol):
+class AnnealingPath(Protocol):
     """Distributions from one whose total is known, at an inverse temperature of 0, to the posterior at 1."""
 
     name: str
@@ -64,7 +64,7 @@ class Path(Protocol):
         """Each run's log estimate, and for each step the spread of the log weights that it added."""
 
 
-def estimate(path: Path, effort: float, rng: np.random.Generator, progress: bool) -> Evidence:
+def estimate(path: AnnealingPath, effort: float, rng: np.random.Generator, progress: bool) -> Evidence:
     if FIRST_STEPS * path.work > MOST_FIRST_WORK:
         raise ValueError(
             f"The evidence of this model would take hours by {path.name}, and could not be trusted. "

@@ -36,7 +36,7 @@ def test_one_topic_or_a_hundred_are_legible(plot, run):
     assert any("of 100 topics" in text for text in texts) == (run[0] == 100 and plot != "document")
 
 
-def test_top_words_are_the_best_chains_means_and_quantiles():
+def test_top_words_are_the_best_chains_means_with_their_intervals():
     fit = fitted()
     figure = zoo.plots.top_words(fit, 50, topics=[2, 0], level=0.5)
     assert {*AWKWARD, "two lines"} <= set(legible_texts(figure))
@@ -47,7 +47,12 @@ def test_top_words_are_the_best_chains_means_and_quantiles():
             fit.topics.loc[topic, words].tolist()
         )
         ends = np.array(axes.collections[0].get_segments())[..., 0]
-        assert ends == pytest.approx(draws.sel(word=words).quantile([0.25, 0.75], "draw").values.T)
+        assert ends == pytest.approx(
+            fit.word_intervals(50, level=0.5).loc[topic, ["lower", "upper"]].to_numpy()
+        )
+        alone = fit.chain(fit.draws.best).word_intervals(50, level=0.5).loc[topic, ["lower", "upper"]]
+        expected = draws.sel(word=words).quantile([0.25, 0.75], "draw").values.T
+        assert alone.to_numpy() == pytest.approx(expected, rel=1e-5, abs=1e-9)
         assert to_hex(axes.patches[0].get_facecolor()) == to_hex(tint(zoo.plots.topic_colour(topic), 0.8))
 
 
