@@ -1,6 +1,7 @@
 """Users' own programs, and the one way that every model is run."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,7 @@ import xarray as xr
 from inference.backends import as_method
 from inference.base import AnyExecutor
 from inference.reading import Problem
-from inference.running import Checkpoint, Method, run
+from inference.running import Checkpoint, Method, run, run_within
 
 if TYPE_CHECKING:
     from inference.results import Diagnosis
@@ -29,6 +30,7 @@ def infer(
     executor: AnyExecutor | None = None,
     checkpoint: Checkpoint | str | PathLike[str] | None = None,
     extends: xr.DataTree | None = None,
+    time_budget: float | None = None,
 ) -> xr.DataTree:
     """Infer a program's unknowns. Ctrl-C raises `Interrupted`, whose `fit` has the draws so far.
 
@@ -45,10 +47,12 @@ def infer(
         executor: Any `concurrent.futures` executor or a Dask client, to run each chain as one of its jobs.
         checkpoint: A folder in which the chains keep their place. The same call then carries on from there.
         extends: The result of this call with fewer draws, to carry on from.
+        time_budget: Seconds in which chains may go on until their predictions converge. The draws that the
+            method asks for are made in any case.
     """
-    return run(
+    run_by = partial(
+        run,
         program if isinstance(program, Problem) else Problem(program, {} if data is None else data),
-        as_method(method),
         chains=chains,
         seed=seed,
         workers=workers,
@@ -57,8 +61,12 @@ def infer(
         coords=coords or {},
         executor=executor,
         checkpoint=checkpoint,
-        extends=extends,
     )
+    if time_budget is None:
+        return run_by(as_method(method), extends=extends)
+    if chains == 1:
+        raise ValueError("time_budget compares chains to see if they have converged, so use two or more.")
+    return run_within(time_budget, run_by, as_method(method), checkpoint, extends)
 
 
 def diagnose(idata: xr.DataTree) -> "Diagnosis":

@@ -74,11 +74,15 @@ def disputed(tree: xr.DataTree) -> list[str]:
     return names
 
 
-def leading_entries(tree: xr.DataTree) -> np.ndarray:
-    """The draws of each label's largest entries in the best chain, as quantities by chains by draws."""
-    posterior = tree["posterior"]
-    series = [np.empty((0, posterior.sizes["chain"], posterior.sizes["draw"]))]
-    for dim in label_dims(tree):
+def watched_entries(tree: xr.DataTree) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Some entries' draws, as quantities by chains by draws, and for each label the places of its own.
+
+    They are each label's largest in the best chain, and a spread of those of every variable with no labels.
+    """
+    posterior, dims = tree["posterior"], label_dims(tree)
+    series, places = [np.empty((0, posterior.sizes["chain"], posterior.sizes["draw"]))], {}
+    for dim in dims:
+        own = []
         for name in _described_by(tree, dim):
             rows = _by_label(tree["posterior_mean"][name], "chain", dim)[tree.attrs["best_chain"]]
             n_entries = min(ENTRIES_PER_LABEL, rows.shape[1])
@@ -86,11 +90,11 @@ def leading_entries(tree: xr.DataTree) -> np.ndarray:
             draws = np.take_along_axis(
                 _by_label(posterior[name], "chain", "draw", dim), leading[None, None], axis=3
             )
+            own.append(sum(map(len, series)) + np.arange(leading.size).reshape(leading.shape))
             series.append(np.moveaxis(draws.reshape(*draws.shape[:2], -1), 2, 0))
-    if not label_dims(tree):
-        # With no labels to follow, some entries of every variable are watched.
-        for draws in (
-            _by_label(table, "chain", "draw") for table in group_variables(tree, "posterior").values()
-        ):
+        places[dim] = np.hstack(own)
+    for table in group_variables(tree, "posterior").values():
+        if not set(dims).intersection(table.dims):
+            draws = _by_label(table, "chain", "draw")
             series.append(np.moveaxis(draws[..., :: max(1, draws.shape[-1] // WATCHED_ENTRIES)], 2, 0))
-    return np.concatenate(series)
+    return np.concatenate(series), places

@@ -4,7 +4,6 @@ Entries are pooled within a variable, because the standard deviation of one entr
 told from a few hundred draws. Variables then count by their numbers of entries.
 """
 
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -62,14 +61,14 @@ class PosteriorSummary:
         return replace(self, variables=moved)
 
 
-def marginals(tree: xr.DataTree, problems: Collection[str], has_closed_form: bool) -> PosteriorSummary:
-    """Those of the chains that summaries use, given the problems that the diagnosis found.
+def marginals(tree: xr.DataTree, can_pool: bool, has_closed_form: bool) -> PosteriorSummary:
+    """Those of the chains that summaries use, given whether the diagnosis lets them be pooled.
 
     The means of an approximation that has no closed form are those of its draws, with their error.
     """
     kind, posterior, means = tree.attrs["kind"], tree["posterior"], tree["posterior_mean"].dataset
     source = "draws" if kind == "optimiser" and not has_closed_form else kind
-    chosen = chosen_chains(tree, problems)
+    chosen = chosen_chains(tree, can_pool)
     chains = slice(chosen[0], chosen[-1] + 1)  # A view, where a list would copy the draws.
     variables = {
         str(name): _marginal(draws.values[chains], means[name].values[chains], source)

@@ -1,28 +1,25 @@
 """A result's draws and means by site, and the one place that chooses which chains a summary uses."""
 
-from collections.abc import Collection
 from functools import cached_property
 
 import numpy as np
 import xarray as xr
 
-from inference.results.agreement import label_dims
 from inference.results.diagnosis import diagnose
 from inference.results.tree import group_variables
 from inference.structure.graph import Arrays
 
 
-def chosen_chains(tree: xr.DataTree, problems: Collection[str] | None = None) -> list[int]:
+def chosen_chains(tree: xr.DataTree, can_pool: bool | None = None) -> list[int]:
     """All the chains, or the best alone where their mean could lie between modes.
 
     That is so for an optimiser's restarts, for chains in different modes, and for chains with hidden labels
-    that have not been shown to agree. `problems` are those of a diagnosis that has already been made.
+    that have not been shown to agree. `can_pool` is that of a diagnosis that has already been made.
     """
     chains, kind = list(range(tree["chains"].sizes["chain"])), tree.attrs["kind"]
-    if problems is None:
-        problems = diagnose(tree).problems if kind == "markov" and len(chains) > 1 else ()
-    apart = kind == "optimiser" or "different modes" in problems or (problems and label_dims(tree))
-    return [int(tree.attrs["best_chain"])] if apart else chains
+    if can_pool is None:
+        can_pool = kind != "markov" or len(chains) == 1 or diagnose(tree).can_pool
+    return chains if can_pool and kind != "optimiser" else [int(tree.attrs["best_chain"])]
 
 
 class Draws:
@@ -45,7 +42,7 @@ class Draws:
     @property
     def sampled_chains(self) -> list[int]:
         """Those that are one sample of whatever no mode or label bears on: all, unless they are restarts."""
-        return chosen_chains(self._tree, problems=())
+        return chosen_chains(self._tree, can_pool=True)
 
     @property
     def best(self) -> int:

@@ -104,6 +104,8 @@ class Record:
         self.switches = [0] * len(plan.labels)
         self.converged = True
         """Whether an optimiser met its stopping rule."""
+        self.log_ratios = array("d")
+        """Of the posterior to an approximation, at draws from that."""
         self._orders = [np.arange(len(labels.kinds)) for labels in plan.labels]
         """From the chain's present labels, which its sums have, to its first ones, which its draws have."""
         self._follower: Follower | None = None
@@ -145,7 +147,7 @@ class Record:
     def snapshot(self) -> Arrays:
         return (
             self.bookkeeping()
-            | {"is_finished": np.array(self.is_finished)}
+            | {"is_finished": np.array(self.is_finished), "log_ratios": np.array(self.log_ratios)}
             | under("draws", {name: draws[: len(self.stored_steps)] for name, draws in self.draws.items()})
             | under("sums", {name: total.peek() for name, total in self._sums.items()})
             | under("traces", dict(self.traces))
@@ -159,6 +161,7 @@ class Record:
         self.position, self.n_steps, self._n_summed, self._n_offered, converged, *switches = counters
         self.converged, self.is_finished = bool(converged), bool(snapshot["is_finished"])
         self.stored_steps = array("q", snapshot["stored_steps"].astype(np.int64).tobytes())
+        self.log_ratios = array("d", snapshot.get("log_ratios", ()))
         self.state = part_of(snapshot, "chain").copy
         self._orders, self.switches = orders, switches or [0] * len(orders)
         if "following" in snapshot:

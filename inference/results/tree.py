@@ -29,12 +29,15 @@ def build_tree(
         record.move_means_to(_of_chain(means, chain))
     draws = {name: values[: len(records), :n_draws] for name, values in plan.draws.items()}
     renumbered, as_drawn = _match_chains(plan, records, means, draws, best)
-    chains = {
+    chains: dict[str, Any] = {
         "score": ("chain", scores),
         "steps": ("chain", [record.n_steps for record in records]),
         "settled": ("chain", [record.converged for record in records]),
         **renumbered,
     }
+    if n_ratios := max(len(record.log_ratios) for record in records):
+        ratios = [[*each.log_ratios, *[np.nan] * (n_ratios - len(each.log_ratios))] for each in records]
+        chains["log_ratios"] = ("chain", "ratio"), ratios
 
     sites = site_variables(plan.structure)
 

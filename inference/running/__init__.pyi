@@ -1,4 +1,5 @@
 from .advice import as_trial_for as as_trial_for
+from .budget import run_within as run_within
 from .chains import Sampler as Sampler
 from .checkpoint import Checkpoint as Checkpoint
 from .method import Method as Method

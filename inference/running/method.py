@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from inference.reading.problem import Problem
     from inference.running.chains import Sampler
 
+IF_CHANGED = {"if_changed": True}
+"""Marks an option that results record only if it is not its default, so that runs saved without it match."""
+
 
 @dataclass(frozen=True)
 class Method(ABC):
@@ -51,6 +54,7 @@ CHECKS: dict[str, Callable[[str, Any], None]] = {
     "target_accept": partial(require_between, low=0, high=1),
     "max_tree_depth": partial(require_count, most=20),
     "tempered": partial(require_choice, choices=(False, True)),
+    "cross_modes": partial(require_choice, choices=(False, True)),
     "estimate": partial(require_choice, choices=("map", "ml")),
     "uncollapsed": _require_names,
     "engine": partial(require_choice, choices=(None, "numpyro", "pyro")),

@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from functools import cache
 from importlib.metadata import version
 from os import PathLike
@@ -25,7 +25,7 @@ from inference.results.extension import require_extends, snapshot_of
 from inference.results.record import Plan, Record
 from inference.results.tree import build_tree
 from inference.running.checkpoint import Checkpoint
-from inference.running.method import Method
+from inference.running.method import IF_CHANGED, Method
 from inference.running.placement import Chains, run_elsewhere, run_here
 from inference.structure.graph import Structure
 
@@ -166,9 +166,10 @@ def _as_json(method: Method) -> str:
             )
         return value.item()
 
-    given = {
-        name: value for name, value in asdict(method).items() if not (isinstance(value, tuple) and not value)
-    }
+    given = asdict(method)
+    for option in fields(method):
+        if option.metadata == IF_CHANGED and given[option.name] == option.default:
+            del given[option.name]
     return json.dumps(given, default=plain)
 
 

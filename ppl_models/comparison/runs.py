@@ -77,7 +77,7 @@ def _has_closed_form(method: Method, subject: Subject) -> bool:
 def _diagnose(run: Run, fit: Fit, has_closed_form: bool) -> None:
     diagnosis = fit.diagnose()
     run.problems = diagnosis.problems
-    run.marginals = marginals(fit.by_site, run.problems, has_closed_form)
+    run.marginals = marginals(fit.by_site, diagnosis.can_pool, has_closed_form)
     if diagnosis.ess is not None and diagnosis.rhat is not None:
         rate = diagnosis.ess / run.figures["seconds"]
         run.figures |= {"ess": diagnosis.ess, "ess_per_second": rate, "rhat": diagnosis.rhat}

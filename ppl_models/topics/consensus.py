@@ -108,6 +108,7 @@ def consensus_of(fit: TopicFit, make_model: Callable[..., Any], rng: np.random.G
         },
         attrs={
             "problems": json.dumps(diagnosis.problems),
+            "predictions": int(diagnosis.predictions_converged),
             "sentences": json.dumps([sentence, *diagnosis.sentences]),
         },
     )

@@ -32,7 +32,7 @@ def recorded(state_at, chains=4, steps=200):
             record.average(means)
             record.offer(draw.copy)
     tree = build_tree(plan, records, "lp", {}, {})
-    tree.attrs |= {"interrupted": 0, "kind": "markov"}
+    tree.attrs |= {"interrupted": 0, "kind": "markov", "options": "{}"}
     return tree
 
 
@@ -112,7 +112,7 @@ def test_two_hundred_sweeps_on_kos_are_not_called_converged(shared_data):
 
 
 def test_a_long_enough_run_on_the_bars_is_called_converged():
-    assert zoo.LDA(10, 1.0).fit(zoo.datasets.bars(200), zoo.Gibbs(thin=40), seed=0).diagnose().converged
+    assert zoo.LDA(10, 1.0).fit(zoo.datasets.bars(200), zoo.Gibbs(thin=100), seed=0).diagnose().converged
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,9 @@ from itertools import compress
 import numpy as np
 
 from inference.backends.gibbs.columns import has_few_cells
+from inference.backends.gibbs.crossings import with_split_merge
 from inference.backends.gibbs.options import Gibbs
-from inference.backends.gibbs.sampler import choose_kernel
+from inference.backends.gibbs.sampler import choose_kernel, searched_tokens
 from inference.backends.gibbs.small import kernel_in_use
 from inference.reading.problem import Problem
 from inference.structure.graph import Draw, Hidden, Structure
@@ -41,7 +42,7 @@ class Derivation:
 
 def explain(problem: Problem, method: Gibbs) -> Derivation:
     if (plan := method.plan(problem)) is None:
-        return _of_structure(problem.structure)
+        return _of_structure(problem.structure, method)
     from inference.backends.composed.explanation import plan_lines
 
     lines = plan_lines(plan)
@@ -52,7 +53,7 @@ def _derivation(text: list[str], latex: list[str]) -> Derivation:
     return Derivation("\n".join(text), "\\begin{aligned}" + " \\\\ ".join(latex) + "\\end{aligned}")
 
 
-def _of_structure(structure: Structure) -> Derivation:
+def _of_structure(structure: Structure, method: Gibbs) -> Derivation:
     if any(draw.is_vector for draw in structure.incomplete) and not has_few_cells(structure):
         tables = ", ".join(name for table in structure.tables for name in table.parts or [table.name])
         names = ", ".join(draw.name for draw in structure.hidden)
@@ -73,8 +74,13 @@ def _of_structure(structure: Structure) -> Derivation:
     else:
         names = ", ".join(draw.name for draw in structure.hidden)
         notes.append(f"{names}: collapsed Gibbs, because every table is conjugate to its draws.")
-        kernel = kernel_in_use(structure, choose_kernel(structure).func.__name__)
-        notes += [f"Gibbs runs {KERNELS[kernel]}.", LEGEND]
+        kernel = choose_kernel(structure).func.__name__
+        notes.append(f"Gibbs runs {KERNELS[kernel_in_use(structure, kernel)]}.")
+        if method.cross_modes and searched_tokens(structure, kernel, method.warmup):
+            notes.append("The warm-up begins with a search that splits and merges topics.")
+        if method.cross_modes and with_split_merge(structure):
+            notes.append("The warm-up tries split-merge moves, which go on if they cross between modes.")
+        notes.append(LEGEND)
     text, latex = (
         [str(structure), "", *notes],
         [f"&{_text(line)}" for line in (*str(structure).splitlines(), *notes)],

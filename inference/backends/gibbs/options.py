@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar
 
-from inference.running.method import Method
+from inference.running.method import IF_CHANGED, Method
 
 if TYPE_CHECKING:
     from inference.backends.composed.planner import SweepPlan
@@ -27,13 +27,15 @@ class Gibbs(Method):
         draws: Draws to store for each chain.
         thin: Sweeps for each stored draw. Traces and running means use every sweep.
         uncollapsed: The names of tables to draw in every sweep, and not to integrate out.
+        cross_modes: Whether the warm-up searches for good topics, and small mixtures get split-merge moves.
     """
 
     name: ClassVar[str] = "gibbs"
     warmup: int = 500
     draws: int = 100
     thin: int = 10
-    uncollapsed: Sequence[str] = ()
+    uncollapsed: Sequence[str] = field(default=(), metadata=IF_CHANGED)
+    cross_modes: bool = field(default=True, metadata=IF_CHANGED)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -52,7 +54,7 @@ class Gibbs(Method):
         def by_kernels() -> Sampler:
             from inference.backends.gibbs.sampler import GibbsSampler
 
-            return GibbsSampler(problem.structure, self.warmup, self.draws, self.thin)
+            return GibbsSampler(problem.structure, self.warmup, self.draws, self.thin, self.cross_modes)
 
         if (plan := self.plan(problem)) is None:
             return by_kernels()

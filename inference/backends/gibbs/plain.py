@@ -32,7 +32,7 @@ u = np.uint64
 """An unsigned index spares Numba its test for a negative one."""
 
 
-class _Rows(NamedTuple):
+class FlatRows(NamedTuple):
     """The rows of all the tables. `prior` and `counts` have their cells end to end, from each `start`."""
 
     start: np.ndarray
@@ -53,7 +53,7 @@ class PlainKernel:
         predictives = [
             CATEGORICAL if f.is_categorical else address_of(f.log_predictive_of_one) for f in families
         ]
-        self._rows = _Rows(
+        self._rows = FlatRows(
             np.r_[0, np.cumsum(widths)],
             np.repeat(predictives, graph.n_rows),
             np.repeat([1.0 - family.is_known for family in families], graph.n_rows),
@@ -65,8 +65,7 @@ class PlainKernel:
         _count_all(graph.factors, self._rows, self._values)
 
     def sweep(self, rng: np.random.Generator, tables: Mapping[str, Table], warmth: float) -> Iterator[None]:
-        for table in self._graph.tables:
-            self._set_prior(tables.get(table.name, table))
+        self.set_priors(tables)
         variables, factors = self._graph.variables, self._graph.factors
         n_variables, work = len(variables.place), len(variables.factors) * len(self._weights)
         step = max(1, WORK_PER_CALL * n_variables // max(work, 1))
@@ -86,12 +85,13 @@ class PlainKernel:
         first = self._rows.start[self._graph.first_row[table.name]]
         return cells[first : first + table.prior.size].reshape(table.prior.shape)
 
-    def _set_prior(self, table: Table) -> None:
-        if self._priors_of.get(table.name) is not table:
-            self._priors_of[table.name], prior = table, self._cells(self._rows.prior, table)
-            prior[...] = table.prior + self._graph.structure.observed_counts.get(table.name, 0.0)
-            totals = prior.sum(axis=-1).ravel()
-            self._rows.prior_total[self._graph.first_row[table.name] :][: len(totals)] = totals
+    def set_priors(self, tables: Mapping[str, Table]) -> None:
+        for table in (tables.get(own.name, own) for own in self._graph.tables):
+            if self._priors_of.get(table.name) is not table:
+                self._priors_of[table.name], prior = table, self._cells(self._rows.prior, table)
+                prior[...] = table.prior + self._graph.structure.observed_counts.get(table.name, 0.0)
+                totals = prior.sum(axis=-1).ravel()
+                self._rows.prior_total[self._graph.first_row[table.name] :][: len(totals)] = totals
 
 
 @inlined
@@ -106,7 +106,7 @@ def _row_of(factor: int, factors: Factors, values: np.ndarray, but: int) -> int:
 
 
 @inlined
-def _count(factor: int, sign: float, factors: Factors, rows: _Rows, values: np.ndarray) -> None:
+def count_factor(factor: int, sign: float, factors: Factors, rows: FlatRows, values: np.ndarray) -> None:
     """Put a factor's statistics into its row, or with a `sign` of -1 take them out."""
     row, value = u(_row_of(factor, factors, values, NOBODY)), values[u(factor)]
     start = rows.start[row]
@@ -119,14 +119,14 @@ def _count(factor: int, sign: float, factors: Factors, rows: _Rows, values: np.n
 
 
 @inlined
-def _probability(category: int, row: int, rows: _Rows) -> float:
+def _probability(category: int, row: int, rows: FlatRows) -> float:
     cell, learns = u(rows.start[u(row)] + category), rows.learns[u(row)]
     in_cell = rows.prior[cell] + learns * rows.counts[cell]
     return in_cell / (rows.prior_total[u(row)] + learns * rows.total[u(row)])
 
 
 @inlined
-def _log_predictive(factor: int, factors: Factors, rows: _Rows, values: np.ndarray) -> float:
+def log_predictive(factor: int, factors: Factors, rows: FlatRows, values: np.ndarray) -> float:
     row, value = _row_of(factor, factors, values, NOBODY), values[u(factor)]
     start, predictive = rows.start[u(row)], rows.predictive[u(row)]
     if predictive != CATEGORICAL:
@@ -146,9 +146,9 @@ def choose_value(weights: np.ndarray, n_values: int, uniform: float) -> int:
 
 
 @in_place
-def _count_all(factors: Factors, rows: _Rows, values: np.ndarray) -> None:
+def _count_all(factors: Factors, rows: FlatRows, values: np.ndarray) -> None:
     for factor in range(len(values)):
-        _count(factor, 1.0, factors, rows, values)
+        count_factor(factor, 1.0, factors, rows, values)
 
 
 @in_place
@@ -157,7 +157,7 @@ def _sweep(
     uniforms: np.ndarray,
     variables: Variables,
     factors: Factors,
-    rows: _Rows,
+    rows: FlatRows,
     values: np.ndarray,
     weights: np.ndarray,
 ) -> None:
@@ -165,7 +165,7 @@ def _sweep(
 
     def count(entered: np.ndarray, sign: float) -> None:
         for factor in entered:
-            _count(factor, sign, factors, rows, values)
+            count_factor(factor, sign, factors, rows, values)
 
     def weigh_in_logs(z: int, n_values: int, entered: np.ndarray, one_by_one: bool) -> None:
         """The equation as it stands."""
@@ -173,9 +173,9 @@ def _sweep(
         for k in range(n_values):
             values[u(z)], log_weight = k, 0.0
             for factor in entered:
-                log_weight += _log_predictive(factor, factors, rows, values)
+                log_weight += log_predictive(factor, factors, rows, values)
                 if one_by_one:
-                    _count(factor, 1.0, factors, rows, values)
+                    count_factor(factor, 1.0, factors, rows, values)
             if one_by_one:
                 count(entered, -1.0)
             weights[k], peak = log_weight, max(peak, log_weight)

@@ -8,16 +8,19 @@ import numpy as np
 
 from inference.backends.gibbs.blocked import BlockedKernel
 from inference.backends.gibbs.columns import ColumnKernel, by_cell, has_few_cells
+from inference.backends.gibbs.crossings import Crossings, Deals, with_split_merge
 from inference.backends.gibbs.dense import DenseKernel
 from inference.backends.gibbs.factors import DrawLinks
 from inference.backends.gibbs.group import GroupKernel, GroupPattern
+from inference.backends.gibbs.merging import can_drop_topics
 from inference.backends.gibbs.plain import MOST_FACTORS, PlainKernel
 from inference.backends.gibbs.rows import RowKernel, RowStream
 from inference.backends.gibbs.small import BatchedState, Batches, is_small
 from inference.backends.gibbs.sparse import SparseKernel
-from inference.backends.gibbs.state import GibbsState, saved_hidden
+from inference.backends.gibbs.state import GibbsState, Start, saved_hidden
 from inference.backends.gibbs.stream import TokenStream
 from inference.backends.hypers import HyperUpdates
+from inference.backends.topic_search.search import TopicSearch, plan_search
 from inference.base.checks import require_room
 from inference.results.record import Record
 from inference.running.chains import Chain, Sampler
@@ -97,25 +100,61 @@ def random_start(structure: Structure, rng: np.random.Generator, has_warmup: boo
     return hidden
 
 
+def searched_tokens(structure: Structure, kernel: str) -> TokenPattern | None:
+    """The pattern whose start may be searched for. A model that drops topics has its own warm-up."""
+    pattern = TokenPattern.find(structure) if kernel == "DenseKernel" else None
+    return None if not pattern or is_small(structure, kernel) or can_drop_topics(pattern) else pattern
+
+
 class GibbsSampler(Sampler):
-    def __init__(self, structure: Structure, warmup: int, n_draws: int, thin: int) -> None:
+    def __init__(
+        self, structure: Structure, warmup: int, n_draws: int, thin: int, cross_modes: bool = True
+    ) -> None:
         super().__init__(structure)
         self._warmup, self._n_draws, self._thin = warmup, n_draws, thin
         self._kernel, self._hypers = choose_kernel(structure), HyperUpdates(structure)
         name = self._kernel.func.__name__
         self._batches = Batches(structure, name) if is_small(structure, name) else None
+        dealt = with_split_merge(structure) if cross_modes else []
+        self._deals = Deals(structure, dealt) if dealt else None
+        tokens = searched_tokens(structure, name) if cross_modes else None
+        self._search = plan_search(tokens, warmup) if tokens else None
 
     def chain(self, rng: np.random.Generator, record: Record) -> Chain:
-        structure, saved, lengths = self.structure, record.state(), (self._warmup, self._n_draws, self._thin)
-        hidden = saved_hidden(structure, saved) if saved else random_start(structure, rng, self._warmup > 0)
+        if not self._search or "hidden" in record.state():
+            yield from self._chain_from(None, rng, record)
+            return
+        search, is_stopped = TopicSearch(self._search, rng, record), False
+        share = self._search.n_sweeps / (self._warmup + self._n_draws * self._thin)
+        try:
+            yield from (share * done for done in search.run())
+        except GeneratorExit:
+            is_stopped = True
+        chain = self._chain_from(
+            Start(self._kernel, search.hidden(), self._search.n_sweeps, None), rng, record
+        )
+        del search
+        next(chain)  # It tells how far the chain has got, as the search already has.
+        if is_stopped:
+            chain.close()
+        yield from chain
+
+    def _chain_from(self, start: Start | None, rng: np.random.Generator, record: Record) -> Chain:
+        structure, warmup, batches = self.structure, self._warmup, self._batches
+        saved, lengths = {} if start else record.state(), (warmup, self._n_draws, self._thin)
+        if start:
+            record.position = start.n_swept
+        else:
+            hidden = saved_hidden(structure, saved) if saved else random_start(structure, rng, warmup > 0)
+            kernel = (batches and batches.kernel_at(record.position, warmup)) or self._kernel
+            start = Start(kernel, hidden, record.position, self._deals and Crossings(self._deals, warmup))
         state: GibbsState
-        if batches := self._batches:
-            kernel = batches.kernel_at(record.position, self._warmup) or self._kernel
-            state = BatchedState(structure, kernel(hidden), self._hypers, rng, self._warmup, batches)
+        if batches:
+            state = BatchedState(structure, start, self._hypers, rng, warmup, batches)
             chain = batched_chain(state.advance, batches.size, *lengths, record, state.snapshot)
         else:
-            state = GibbsState(structure, self._kernel(hidden), self._hypers, rng, self._warmup)
+            state = GibbsState(structure, start, self._hypers, rng, warmup)
             chain = markov_chain(state, *lengths, record, state.snapshot)
         if saved:
             state.restore(saved)
-        yield from chain
+        return chain

@@ -5,6 +5,7 @@ Sweeps are taken in batches, and only their counts are kept. Everything else fol
 
 from collections.abc import Callable
 from functools import partial
+from typing import cast
 
 import numpy as np
 from scipy import sparse
@@ -12,7 +13,7 @@ from scipy import sparse
 from inference.backends.gibbs.reports import Reports
 from inference.backends.gibbs.slot_kernel import SlotKernel, SlotSweeps
 from inference.backends.gibbs.slots import SlotLayout, most_places
-from inference.backends.gibbs.state import FIXED_HYPERS_UNTIL, GibbsState, Kernel
+from inference.backends.gibbs.state import FIXED_HYPERS_UNTIL, GibbsState, Start
 from inference.backends.hypers import HyperUpdates
 from inference.base.snapshots import generator_from, generator_words
 from inference.results.record import Steps
@@ -99,13 +100,13 @@ class BatchedState(GibbsState):
     def __init__(
         self,
         structure: Structure,
-        kernel: Kernel,
+        start: Start,
         hypers: HyperUpdates,
         rng: np.random.Generator,
         warmup: int,
         batches: Batches,
     ) -> None:
-        super().__init__(structure, kernel, hypers, rng, warmup)
+        super().__init__(structure, start, hypers, rng, warmup)
         self._batches, self._warmup = batches, warmup
         self._reports = Reports(structure, self._streams())
 
@@ -114,14 +115,30 @@ class BatchedState(GibbsState):
         if not isinstance(self._kernel, SlotKernel) and (
             slots := self._batches.kernel_at(first, self._warmup)
         ):
-            self._kernel, self._pruning = slots(self._kernel.hidden()), None
+            self._make_kernel, self._kernel, self._pruning = slots, slots(self._kernel.hidden()), None
         if isinstance(self._kernel, SlotKernel):
-            n_fixed = int(np.count_nonzero(warmths <= FIXED_HYPERS_UNTIL))
-            sweeps = self._kernel.sweeps(self._rng, n_sweeps, self.values, n_fixed)
-            self.values = {name: values[-1, ...].copy() for name, values in sweeps.values.items()}
+            sweeps = self._in_slots(warmths)
         else:
             sweeps = self._one_by_one(warmths, is_kept=first >= self._warmup)
         return self._reports.of(sweeps, n_sweeps) if first >= self._warmup else None
+
+    def _in_slots(self, warmths: np.ndarray) -> SlotSweeps:
+        """In one call, or in one between each two sets of split-merge moves."""
+        parts = []
+        while len(warmths):
+            self._cross_if_due()
+            due = self._crossings.next_due(self._n_swept + 1) if self._crossings else np.inf
+            n_sweeps = int(min(len(warmths), due - self._n_swept))
+            n_fixed = int(np.count_nonzero(warmths[:n_sweeps] <= FIXED_HYPERS_UNTIL))
+            parts.append(cast(SlotKernel, self._kernel).sweeps(self._rng, n_sweeps, self.values, n_fixed))
+            self.values = {name: values[-1, ...].copy() for name, values in parts[-1].values.items()}
+            warmths, self._n_swept = warmths[n_sweeps:], self._n_swept + n_sweeps
+        if len(parts) == 1:
+            return parts[0]
+        fields = zip(*parts, strict=True)
+        return SlotSweeps(
+            *({n: np.concatenate([part[n] for part in each]) for n in each[0]} for each in fields)
+        )
 
     def _one_by_one(self, warmths: np.ndarray, is_kept: bool) -> SlotSweeps:
         tables = [draw.table for draw in self._structure.incomplete if is_kept]

@@ -1,11 +1,12 @@
 """One chain of collapsed Gibbs, a sweep at a time: its kernel, its hyperparameters, and their snapshot."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any, Protocol
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
 
+from inference.backends.gibbs.crossings import Crossings
 from inference.backends.gibbs.pruning import TRIALS_BETWEEN, Pruning
 from inference.backends.gibbs.stream import TokenKernel
 from inference.backends.hypers import HyperUpdates
@@ -25,6 +26,13 @@ class Kernel(Protocol):
 
     def counts(self) -> dict[str, Any]:
         """What the incomplete draws add to their tables, dense or sparse. Valid until the next sweep."""
+
+
+class Start(NamedTuple):
+    kernel: Callable[[Arrays], Kernel]
+    hidden: Arrays
+    n_swept: int
+    crossings: Crossings | None
 
 
 def _packed(structure: Structure, hidden: Arrays) -> np.ndarray:
@@ -48,12 +56,14 @@ class GibbsState:
     def __init__(
         self,
         structure: Structure,
-        kernel: Kernel,
+        start: Start,
         hypers: HyperUpdates,
         rng: np.random.Generator,
         warmup: int,
     ) -> None:
-        self._structure, self._kernel, self._hypers = structure, kernel, hypers
+        self._make_kernel, hidden, self._n_swept, self._crossings = start
+        self._structure, self._hypers = structure, hypers
+        self._kernel = kernel = self._make_kernel(hidden)
         self.values, self._tables = hypers.start(), structure.tables
         self._counts: dict[str, Any] | None = None
         # Two streams, so that the chain's path does not depend on how many draws are stored.
@@ -63,6 +73,8 @@ class GibbsState:
             self._pruning = Pruning(kernel, warmup)
 
     def step(self, warmth: float) -> Iterator[None]:
+        self._cross_if_due()
+        self._n_swept += 1
         if self._pruning:
             if values := self._pruning.step(warmth, self.values, self._rng):
                 self._counts, self.values = None, values
@@ -73,6 +85,12 @@ class GibbsState:
         yield from self._kernel.sweep(self._rng, {table.name: table for table in self._tables}, warmth)
         if self.values and warmth > FIXED_HYPERS_UNTIL:
             self._sample_hypers()
+
+    def _cross_if_due(self) -> None:
+        if self._crossings and self._crossings.next_due(self._n_swept) == self._n_swept:
+            learned = {table.name: table.at(self.values) for table in self._tables if table.rule}
+            if hidden := self._crossings.moved(self._n_swept, self._kernel.hidden(), learned, self._rng):
+                self._kernel = self._make_kernel(hidden)
 
     def _sample_hypers(self) -> None:
         self.values = self._hypers.sample(self.values, self._current_counts(), self._rng)
@@ -98,6 +116,8 @@ class GibbsState:
     def snapshot(self) -> Arrays:
         own = {"hidden": _packed(self._structure, self._kernel.hidden())}
         own["generators"] = np.stack([generator_words(self._rng), generator_words(self._table_rng)])
+        if self._crossings:
+            own["has_jumped"] = np.array(self._crossings.has_jumped, np.uint8)
         history = self._kernel.history() if isinstance(self._kernel, TokenKernel) else {}
         own |= under("pruning", self._pruning.snapshot() if self._pruning else {})
         return own | under("hyper", self.values) | under("kernel", history)
@@ -111,6 +131,8 @@ class GibbsState:
                 self._tables = self._structure.tables_at(self.values)
         if isinstance(self._kernel, TokenKernel):
             self._kernel.recall(part_of(saved, "kernel"))
+        if self._crossings:
+            self._crossings.has_jumped = bool(saved.get("has_jumped"))
         if self._pruning:
             self._pruning.restore(part_of(saved, "pruning"))
 

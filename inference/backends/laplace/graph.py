@@ -63,7 +63,7 @@ class GraphLaplace(GraphSampler):
             root = covariance_root(np.asarray(self._hessian(mode)))
         noise = np.zeros((n_draws, self._free.layout.size))
         noise[:, self._moving] = rng.standard_normal((n_draws, len(root))) @ root.T
-        return (partial(self.as_stored, values) for values, _ in self._free.sample(mode, noise))
+        return (partial(self.as_stored, each.values) for each in self._free.sample(mode, noise))
 
 
 class _AtGraphMode(GraphRestart):

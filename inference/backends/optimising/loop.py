@@ -1,7 +1,7 @@
 """The loop that every optimiser runs, with its stopping rule."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from inference.backends.hypers import HyperUpdates
 from inference.backends.optimising.budget import Budget
+from inference.backends.optimising.ratios import enough_of
 from inference.results.record import Record
 from inference.running.chains import Chain, Sampler
 from inference.structure.estimates import Estimates, lazy_means, with_values
@@ -48,6 +49,10 @@ class Optimiser(ABC):
     @abstractmethod
     def draws(self, n_draws: int) -> Iterator[Callable[[], Arrays]]:
         """For each draw, a function that makes it."""
+
+    def log_ratios(self) -> Iterable[float]:
+        """Of the posterior to the approximation, at fresh draws from that. None if it has no such check."""
+        return ()
 
     def has_converged(self, trace: np.ndarray, tolerance: float) -> bool:
         return len(trace) > PATIENCE and abs(trace[-1] - trace[-1 - PATIENCE]) <= PATIENCE * tolerance * abs(
@@ -137,6 +142,9 @@ def optimise(
         for draw in state.draws(n_draws):
             record.offer(draw)
             yield (1 - done) / n_draws
+        for log_ratio in enough_of(state.log_ratios()):
+            record.log_ratios.append(log_ratio)
+            yield 0.0
     except GeneratorExit:
         if not record.stored_steps:
             record.average(observe())

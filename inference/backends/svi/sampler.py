@@ -6,8 +6,8 @@ pairs those draws' posteriors with the tables that are best for them, the prior 
 counts. The ELBO of that pair is exact: the collapsed log density of the counts, plus the draws' entropy.
 """
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,6 +16,7 @@ from inference.backends.em.sampler import log_prior
 from inference.backends.hypers import HyperUpdates
 from inference.backends.optimising.budget import Budget
 from inference.backends.optimising.loop import CountsOptimiser, Optimiser, OptimisingSampler, starting_epochs
+from inference.backends.optimising.ratios import of_tables
 from inference.backends.svi.left_out import LeftOut
 from inference.backends.svi.merges import Merges
 from inference.backends.svi.plain_updates import PlainUpdates
@@ -23,7 +24,7 @@ from inference.backends.svi.token_updates import MemoryUpdates, Minibatch, Token
 from inference.structure.broadcast import compact
 from inference.structure.estimates import Estimates, posterior_means
 from inference.structure.graph import Arrays, Structure, Table, UnsupportedProgram, draw_tables
-from inference.summing.summation import summation
+from inference.summing.summation import Summation, summation
 from inference.summing.tokens import TokenPattern
 
 PRIORS_SLACK = 100
@@ -59,6 +60,9 @@ def _updates(structure: Structure, points: frozenset[str]) -> Callable[[np.rando
 
 
 class MeanField(CountsOptimiser):
+    sums: Callable[[], Summation] | None = None
+    """Gives the exact likelihood, if the approximation is to be checked against it."""
+
     def __init__(
         self,
         structure: Structure,
@@ -89,6 +93,9 @@ class MeanField(CountsOptimiser):
 
     def report(self) -> tuple[float, Estimates]:
         return self._bound(self.tables), self.means()
+
+    def log_ratios(self) -> Iterable[float]:
+        return of_tables(self.sums(), self.counts, self.rng) if self.sums and not self.values else ()
 
     def _order(self, number: int) -> np.ndarray:
         """The units that an epoch visits, in turn."""
@@ -168,11 +175,14 @@ class SVISampler(OptimisingSampler):
         super().__init__(structure)
         self.budget, self._batch_size, self._decay = budget, batch_size, decay
         self._hypers, self._updates = HyperUpdates(structure), _updates(structure, frozenset())
+        self._sums = cache(partial(summation, structure, rough=True))
 
     def start(self, rng: np.random.Generator) -> Optimiser:
         arguments = self.structure, self._hypers, self._updates(rng), rng, self._batch_size, self._decay
         pattern = TokenPattern.find(self.structure)
-        return TokenSVI(pattern, self.structure, *arguments) if pattern else MeanField(*arguments)
+        state = TokenSVI(pattern, self.structure, *arguments) if pattern else MeanField(*arguments)
+        state.sums = self._sums
+        return state
 
 
 class _VariationalEM(MeanField):

@@ -14,7 +14,7 @@ _ = None
 PAIR = zoo.BayesNet([("A", "B")], states=[0, 1])
 CHILDREN = [f"x{i}" for i in range(6)]
 STAR = zoo.BayesNet([("h", child) for child in CHILDREN], states={"h": [0, 1]})
-METHODS = [zoo.Gibbs(50, 200, 1), zoo.SVI(draws=200), zoo.EM()]
+METHODS = [zoo.Gibbs(50, 200, 1, cross_modes=False), zoo.SVI(draws=200), zoo.EM()]
 
 
 def name_of(method):

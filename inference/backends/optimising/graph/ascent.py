@@ -17,13 +17,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from inference.backends.optimising.graph.density import FreeDensity
-from inference.backends.optimising.graph.free import Effort, FreeSites, Improved, layout_for
+from inference.backends.optimising.graph.free import Effort, FreeDraw, FreeSites, Improved, layout_for
 from inference.backends.optimising.graph.linked import LinkedSites, Weighing
 from inference.backends.optimising.graph.tied import TiedDraws
 from inference.reading.problem import Problem
 from inference.running.devices import placement_for
 from inference.structure.factors import FactorGraph
-from inference.structure.graph import Arrays, UnsupportedProgram
+from inference.structure.graph import Arrays, Table, UnsupportedProgram
 from inference.summing.forest import Forest
 
 BETWEEN_E_STEPS, ALONE, NO_EFFORT = Effort(6, 1e-2), Effort(40, 0.0), Effort(0, 0.0)
@@ -137,10 +137,31 @@ class Ascent:
         self, at: Reached, rng: np.random.Generator, n_draws: int, is_even: bool = False
     ) -> Iterator[Arrays]:
         """Of all the continuous sites. They are independent, unless spread evenly for the sake of a mean."""
-        for values, priors in self._free_draws(at, rng, n_draws, is_even):
+        for values, priors, _ in self._free_draws(at, rng, n_draws, is_even):
+            yield self._with_tables(values, self._draw_tables(at, self.linked.tables(priors, "elbo"), rng))
+
+    def log_ratios(self, at: Reached, rng: np.random.Generator, n_draws: int) -> Iterator[float]:
+        """Of the posterior, with the hidden draws summed out, to the approximation. None if they are tied."""
+        if isinstance(self.sums, TiedDraws):
+            return
+        for values, priors, log_guide in self._free_draws(at, rng, n_draws, is_even=False):
             tables = self.linked.tables(priors, "elbo")
-            drawn = {name: t.family.draw_table(rng, t.posterior(at.cells)) for name, t in tables.items()}
-            yield values | {name: self.linked.as_site(name, table) for name, table in drawn.items()}
+            drawn = self._draw_tables(at, tables, rng)
+            naturals = {name: t.family.natural(drawn[name].astype(float)) for name, t in tables.items()}
+            log_ratio, values, unlinked = -log_guide, self._with_tables(values, drawn), list(self._tables)
+            for name, table in tables.items():
+                log_ratio += table.family.log_evidence(table.prior, at.cells[name])
+                log_ratio -= np.sum(at.cells[name] * naturals[name])
+            for place in self.density.computed:
+                unlinked[place] = np.ascontiguousarray(self.graph.factors[place].unlinked(values))
+            log_ratio += sum(np.sum(term.formula(values, np)) for term in self.density.terms)
+            yield float(log_ratio + self.sums.expected_counts(self.linked.added_to(unlinked, naturals))[0])
+
+    def _draw_tables(self, at: Reached, tables: dict[str, Table], rng: np.random.Generator) -> Arrays:
+        return {name: t.family.draw_table(rng, t.posterior(at.cells)) for name, t in tables.items()}
+
+    def _with_tables(self, values: Arrays, tables: Arrays) -> Arrays:
+        return values | {name: self.linked.as_site(name, table) for name, table in tables.items()}
 
     def means(self, at: Reached, weighing: Weighing) -> Arrays:
         """Of all the continuous sites. Under EM they are the point."""
@@ -151,15 +172,15 @@ class Ascent:
 
         centres = partial(self.linked.centres, at.cells, weighing)
         sums: Arrays = {}
-        for values, priors in self._free_draws(at, np.random.default_rng(0), n_draws, is_even=True):
+        for values, priors, _ in self._free_draws(at, np.random.default_rng(0), n_draws, is_even=True):
             sums = {name: sums.get(name, 0.0) + x for name, x in (values | centres(priors, priors)).items()}
         return centres(priors, self.linked.sites) | {name: total / n_draws for name, total in sums.items()}
 
     def _free_draws(
         self, at: Reached, rng: np.random.Generator, n_draws: int, is_even: bool
-    ) -> Iterator[tuple[Arrays, Arrays]]:
+    ) -> Iterator[FreeDraw]:
         if not self.free:
-            yield from [({}, {})] * n_draws
+            yield from [FreeDraw({}, {})] * n_draws
             return
         layout = self.free.layout
         at_once = 2 * max(MOST_NUMBERS_DRAWN // layout.size // 2, 1)

@@ -49,6 +49,14 @@ class Improved(NamedTuple):
     is_blocked: Any = False
 
 
+class FreeDraw(NamedTuple):
+    """The free sites' values, the priors that they give, and the guide's log density, up to a constant."""
+
+    values: Arrays
+    priors: Arrays
+    log_guide: float = 0.0
+
+
 class Effort(NamedTuple):
     """The most gradients that an M-step takes, and the share of its gain that it may leave."""
 
@@ -118,15 +126,18 @@ class FreeSites:
         with self._on_device():
             return jax.tree.map(np.asarray, self._improve(guide, *given, held, effort, *self._noises))
 
-    def sample(self, guide: Guide, noise: np.ndarray) -> list[tuple[Arrays, Arrays]]:
-        """For each row of noise, the free sites' values and the priors that they give."""
+    def sample(self, guide: Guide, noise: np.ndarray) -> list[FreeDraw]:
+        """One for each row of noise."""
         found = []
         for first in range(0, len(noise), self.batch):
             part = noise[first : first + self.batch]
             with self._on_device():
                 batch = self._sample(guide, np.resize(part, (self.batch, self.layout.size)))
-            values, priors = jax.tree.map(np.asarray, batch)
-            found += [(_row(values, i) | self._empty, _row(priors, i)) for i in range(len(part))]
+            values, priors, log_jacobians = jax.tree.map(np.asarray, batch)
+            found += [
+                FreeDraw(_row(values, i) | self._empty, _row(priors, i), -log_jacobians[i] - own @ own / 2)
+                for i, own in enumerate(part)
+            ]
         return found
 
     def strayed(self, before: Guide, after: Guide, far: float) -> Iterator[str]:
@@ -146,9 +157,10 @@ class FreeSites:
         positions = {name: position[span] for name, span in self.layout.spans.items()}
         return self.density.values(positions, guide.is_standard if self.may_standardise else None)
 
-    def _sites(self, guide: Guide, noise: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        values = self.values_at(guide, noise)[0]
-        return {n: values[n] for n in self.layout.spans if n not in self._empty}, self.density.priors(values)
+    def _sites(self, guide: Guide, noise: Any) -> tuple[dict[str, Any], dict[str, Any], Any]:
+        values, log_jacobian = self.values_at(guide, noise)
+        own = {name: values[name] for name in self.layout.spans if name not in self._empty}
+        return own, self.density.priors(values), log_jacobian
 
     def _improved(
         self, guide: Guide, counts: Any, cells: Any, held: Any, effort: Effort, noise: Any, others: Any

@@ -1,6 +1,6 @@
 """Restarts of coordinate ascent on a factor graph, as a back end."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from itertools import islice
 
@@ -13,6 +13,7 @@ from inference.backends.optimising.graph.linked import Weighing
 from inference.backends.optimising.graph.mixtures import with_labels
 from inference.backends.optimising.graph.search import Search
 from inference.backends.optimising.loop import Optimiser, OptimisingSampler
+from inference.backends.optimising.ratios import N_RATIOS
 from inference.reading.problem import Problem
 from inference.structure.density import Role
 from inference.structure.estimates import DeferredEstimate, Estimates
@@ -91,6 +92,10 @@ class GraphRestart(Optimiser):
             return iter([self._means])
         drawn = map(self.sampler.as_stored, self.sampler.ascent.draws(self.at, self.rng, n_draws))
         return (partial(next, drawn) for _ in range(n_draws))
+
+    def log_ratios(self) -> Iterable[float]:
+        is_spread = self.sampler.weighing == "elbo"
+        return self.sampler.ascent.log_ratios(self.at, self.rng, N_RATIOS) if is_spread else ()
 
     def _require_mode(self) -> None:
         """An unbounded density draws a site ever further towards an edge of its support, at a steady gain."""
