@@ -1,7 +1,7 @@
 """What a token program says of documents: those that it was fitted to, and new ones given the globals."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -37,12 +37,14 @@ class Documents:
     Attributes:
         local: The continuous unknowns that are the documents' own, each with its axis of documents.
         with_background: If not, the topics leave out any background words, as they are shown.
+        draws: If there are any, the topics are their mean over these. That of a softmax is not at the mean.
     """
 
     program: TokenProgram
     counts: Counts
     local: dict[str, int]
     with_background: bool = True
+    draws: Sequence[Arrays] = ()
 
     def given(self, values: Arrays, scored: bool = False) -> Mixing:
         """With values of all the continuous unknowns, the documents' own included."""
@@ -203,15 +205,22 @@ class Documents:
             logs = counts.data * np.log(cluster.probabilities(counts))
         return cluster.shares, np.bincount(counts.tocoo().coords[0], logs, counts.shape[0])
 
+    def _cluster(self, values: Arrays, choice: Choice) -> Cluster:
+        """With no shares yet."""
+        first, *others = self.draws or [values]
+        topics, group = self.program.topics(first, choice, self.with_background)
+        if others:
+            rest = (self.program.topics(each, choice, self.with_background)[0] for each in others)
+            topics = sum(rest, topics) / len(self.draws)
+        return Cluster(np.empty(0), topics, group, np.ones(self.program.n_docs))
+
     def _over_clusters(
         self, values: Arrays, within: Callable[..., tuple[np.ndarray, Any]], scored: bool
     ) -> Mixing:
         program, top = self.program, self.program.cluster
         clusters, logs = [], []
         for choice in [{top.name: value} for value in range(top.n_values)] if top else [{}]:
-            cluster = Cluster(
-                np.empty(0), *program.topics(values, choice, self.with_background), np.ones(program.n_docs)
-            )
+            cluster = self._cluster(values, choice)
             shares, log_likelihood = within(choice, cluster, scored or bool(top))
             clusters.append(replace(cluster, shares=shares))
             logs.append(log_likelihood)
@@ -239,7 +248,7 @@ class Documents:
         if np.any(shape.unit[shape.factor.key] != doc):
             return None
         loc, precision = shape.prior(program.shaped(values, {}, graph.gaussians[shape.site].reads), np)
-        cluster = Cluster(np.empty(0), *program.topics(values, {}), np.ones(program.n_docs))
+        cluster = self._cluster(values, {})
         sample = partial(sample_shares, precision=precision, shape=shape, rng=rng)
         shares = cluster.by_group(sample, self.counts, np.broadcast_to(loc, (program.n_docs, loc.shape[1])))
         return Mixing([replace(cluster, shares=shares)])

@@ -264,6 +264,8 @@ class TopicFit(TopicTables):
         program = self._reader.program
         if not (program.has_evidence and program.topic) or program.is_mixture:
             return None
+        if self.problem.factors.responses:  # They tie a document's tokens together, and its shares show them.
+            return None
         whole = self.fitted.conditional.probabilities(self._means())[1][program.topic.name]
         return whole[np.isin(self.corpus.tokens()[0], np.arange(len(self.corpus))[rows])]
 
@@ -276,12 +278,16 @@ class TopicFit(TopicTables):
 
     def _new_parts(self, documents: NewDocuments) -> Iterator[tuple[Corpus, Mixing, int]]:
         """Each part's documents in the known words, their mixing, and their number of unknown tokens."""
+        for known, n_unknown in self._known_parts(documents):
+            yield known, self._inferred(self._new(known)), n_unknown
+
+    def _known_parts(self, documents: NewDocuments) -> Iterator[tuple[Corpus, int]]:
         for part in _in_memory(documents):
             known, n_unknown = held_out.known_words(self._training, part)
             require_room(
                 "Documents times topics", len(known), len(self._numbers), advice="Take a part at a time."
             )
-            yield known, self._inferred(self._new(known)), n_unknown
+            yield known, n_unknown
 
     def _transform_parts(self, documents: NewDocuments) -> Iterator[pd.DataFrame]:
         for known, mixing, n_unknown in self._new_parts(documents):

@@ -10,6 +10,9 @@ from inference.base import LEAST_PRIOR, MOST_PRIOR, require_room
 from ppl_models.corpus import Corpus
 from ppl_models.text_files import composed
 
+BACKGROUND_SPREAD, TOPIC_SPREAD = 1.5, 2.0
+"""Where topics have Gaussian priors: those of a word's log probability, and of a topic's change to it."""
+
 
 def as_concentration(name: str, value: Any) -> float | tuple[float, ...]:
     """One number or several, in a form that cannot change."""

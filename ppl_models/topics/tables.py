@@ -24,6 +24,8 @@ SHOWN = "topic_tables"
 """The saved group with what a user's program implies, for where its code is missing."""
 MOST_DRAWS = 200
 """Behind a table that is computed from the unknowns."""
+MOST_TOPIC_DRAWS = 30
+"""Behind the computed topics with which new documents are read."""
 
 
 def is_zoo(model: object) -> bool:
@@ -89,6 +91,11 @@ class TopicTables(Fit):
     def _numbers(self) -> pd.Index:
         return pd.RangeIndex(len(self.topics_of()), name="topic")
 
+    @property
+    def _labels(self) -> pd.Index:
+        """What tables call the topics."""
+        return self._numbers
+
     def _means(self, chain: int | None = None) -> Arrays:
         """A chain's means, with float32's rounding out of the sums of rows of probabilities."""
         means = self.draws.means(self._best if chain is None else chain)
@@ -101,10 +108,17 @@ class TopicTables(Fit):
         """That of the training documents. What is not linear in the unknowns is averaged over the draws."""
         program, chain = self._reader.program, self._best if chain is None else chain
         mixing_at = partial(self._mixing_at, self._reader.shown if as_shown else self._reader.fitted)
+        place = chain, as_shown and bool(program.switches)
         has_own_weights = program.is_mixture and program.topic and program.topic.is_by_document
         if has_own_weights or any(each.is_computed for each in program.draws):
-            return Mixing.mean(map(mixing_at, self.draws.spaced(MOST_DRAWS, chain)))
+            if place not in self._averaged:
+                self._averaged[place] = Mixing.mean(map(mixing_at, self.draws.spaced(MOST_DRAWS, chain)))
+            return self._averaged[place]
         return mixing_at(self._means(chain))
+
+    @cached_property
+    def _averaged(self) -> dict[tuple[int, bool], Mixing]:
+        return {}
 
     def _mixing_at(self, documents: Documents, values: Arrays) -> Mixing:
         program, mixing = self._reader.program, documents.given(values)
@@ -126,6 +140,8 @@ class TopicTables(Fit):
         chain = self._best if chain is None else chain
         weight = NO_PRIOR if (attrs["method"], attrs["objective"]) == ("em", "log_likelihood") else 1.0
         power = float(traces["power"].values[chain, -1]) if "power" in traces else 1.0
+        if self._reader.program.word.is_computed:
+            documents = replace(documents, draws=list(self.draws.spaced(MOST_TOPIC_DRAWS, chain)))
         return documents.inferred(self._means(chain), np.random.default_rng(0), 0, weight, power)
 
     def _shares(self) -> np.ndarray:
