@@ -18,7 +18,7 @@ from ppl_models.corpus.files import Counts, read_documents, words_in
 from ppl_models.corpus.frames import find_text_column, split_table, with_columns
 from ppl_models.corpus.inferred import infer_tokenizer
 from ppl_models.corpus.labels import label_documents, listed_words, without_stop_words
-from ppl_models.corpus.text import Tokenizer, check_documents, nothing_left, with_stop_words
+from ppl_models.corpus.text import Tokenizer, check_documents, each_text, nothing_left, with_stop_words
 from ppl_models.corpus.tokens import count_texts, count_token_lists, gather_pairs
 from ppl_models.text_files import composed
 
@@ -236,11 +236,12 @@ class Corpus(CountedDocuments):
             texts, ids, about = split_table(texts, text, ids)
         elif text is not None:
             raise TypeError(f"text={text!r} names a column, but texts is not a DataFrame")
-        counts, words, sequence = count_texts(texts, tokenizer)
+        raw = np.fromiter(each_text(texts), object)
+        counts, words, sequence = count_texts(raw, tokenizer)
         labels = label_documents(counts.shape[0], ids, metadata, texts if about is None else about)
         if about is not None:
             labels = with_columns(about, labels)
-        return cls(counts, words, labels, tokenizer, sequence, text if isinstance(text, str) else None)
+        return cls(counts, words, labels, tokenizer, sequence, text if isinstance(text, str) else None, raw)
 
     def _require_words(self, source: str) -> None:
         if not len(self):

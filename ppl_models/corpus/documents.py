@@ -24,6 +24,7 @@ class CountedDocuments:
     tokenizer: Tokenizer | None = None
     reading_order: np.ndarray | None = None
     text_column: str | None = None
+    _texts: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.counts, sparse.csr_array):
@@ -47,6 +48,11 @@ class CountedDocuments:
     def metadata(self) -> pd.DataFrame:
         """What is known about each document, indexed by `ids`. Changes to it do not reach the corpus."""
         return self._metadata.copy(deep=False)
+
+    @property
+    def texts(self) -> pd.Series | None:
+        """The raw texts by id, if it was made from texts. No saved fit or `DiskCorpus` holds them."""
+        return None if self._texts is None else pd.Series(self._texts, self.ids, object, "text", copy=True)
 
     @cached_property
     def lengths(self) -> np.ndarray:
@@ -87,7 +93,9 @@ class CountedDocuments:
             lengths = self.lengths[rows]
             shifts = self.lengths.cumsum()[rows] - lengths.cumsum()
             sequence = sequence[np.repeat(shifts, lengths) + np.arange(lengths.sum())]
-        return replace(self, counts=self.counts[rows], _metadata=metadata, reading_order=sequence)
+        texts = None if self._texts is None else self._texts[rows]
+        counts = self.counts[rows]
+        return replace(self, counts=counts, _metadata=metadata, reading_order=sequence, _texts=texts)
 
     def split(self, held_out: float = 0.1, seed: int | None = 0) -> tuple[Self, Self]:
         """Training and test documents, each in their original order, with a share `held_out` for testing."""
