@@ -66,7 +66,10 @@ def document(fit: TopicFit, doc: Any = None, text: str | None = None, *, max_wor
             shade = tint(topic_colour(topic) if topic in keyed else GREY, 0.33)
             axes.add_patch(Rectangle((x - 0.02, y - 0.17), width + 0.04, 0.23, facecolor=shade, linewidth=0))
             axes.text(x + width, y - 0.07, str(topic), fontsize=_NUMBER_SIZE, ha="right", gid="topic")
-    _draw_key(axes, keyed, topic_names(fit, keyed), shares)
+    # The words are marked by number, so the key has it beside a name too.
+    names = zip(keyed, topic_names(fit, keyed), strict=True)
+    key = [f"{topic}: {name}" if fit.topic_names[topic] else name for topic, name in names]
+    _draw_key(axes, keyed, key, shares)
     return figure
 
 

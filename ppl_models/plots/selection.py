@@ -12,9 +12,10 @@ from ppl_models.display.style import topic_colour as topic_colour
 from ppl_models.plots.canvas import brief
 from ppl_models.topics.fit import TopicFit
 
-MOST_PANELS = 200
+MOST_PANELS, MOST_LETTERS = 200, 30
 
 type Numbers = int | Iterable[int] | None
+type Topics = int | str | Iterable[int | str] | None
 
 
 def require_topic_fit(fit: Any) -> None:
@@ -40,6 +41,21 @@ def choose(wanted: Numbers, total: int, default: int, noun: str = "topic") -> tu
     return list(dict.fromkeys(map(int, numbers))), ""
 
 
+def choose_topics(fit: TopicFit, wanted: Topics, default: int) -> tuple[list[int], str]:
+    """`choose`, for topics that may be given by name."""
+    if wanted is None:
+        return choose(None, len(fit.topic_names), default)
+    given = [wanted] if isinstance(wanted, str) or not isinstance(wanted, Iterable) else wanted
+    numbers = (fit.topic_number(each) if isinstance(each, str) else each for each in given)
+    return choose(numbers, len(fit.topic_names), default)
+
+
+def topic_titles(fit: TopicFit, most: int = MOST_LETTERS) -> list[str]:
+    """Every topic's name, or else its number, as in "Topic 3"."""
+    names = enumerate(fit.topic_names)
+    return [isolated(brief(name, most)) if name else f"Topic {topic}" for topic, name in names]
+
+
 def leading_words(words: Any, probabilities: np.ndarray, n: int = 3) -> str:
     """A topic's likeliest words, as a label."""
     return " ".join(
@@ -48,5 +64,9 @@ def leading_words(words: Any, probabilities: np.ndarray, n: int = 3) -> str:
 
 
 def topic_names(fit: TopicFit, numbers: list[int]) -> list[str]:
-    table = fit.topics
-    return [f"{topic}: {leading_words(table.columns, table.to_numpy()[topic])}" for topic in numbers]
+    """Each topic's name, or else its number and its likeliest words."""
+    table, names, titles = fit.topics_of(), fit.topic_names, topic_titles(fit)
+    return [
+        titles[topic] if names[topic] else f"{topic}: {leading_words(fit.corpus.vocabulary, table[topic])}"
+        for topic in numbers
+    ]

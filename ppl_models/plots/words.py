@@ -7,22 +7,29 @@ from matplotlib.ticker import MaxNLocator
 from inference.base import require_between, require_count
 from ppl_models.display.style import GREY, topic_colour
 from ppl_models.plots.canvas import brief, ink, new_figure, panels, text_width, tint
-from ppl_models.plots.selection import Numbers, choose, leading_words, require_topic_fit, topic_names
+from ppl_models.plots.selection import (
+    Topics,
+    choose_topics,
+    leading_words,
+    require_topic_fit,
+    topic_names,
+    topic_titles,
+)
 from ppl_models.topics.fit import TopicFit
 
 MOST_WORDS = 50
 
 
-def top_words(fit: TopicFit, n: int = 8, *, topics: Numbers = None, level: float = 0.9) -> Figure:
+def top_words(fit: TopicFit, n: int = 8, *, topics: Topics = None, level: float = 0.9) -> Figure:
     """Each topic's `n` likeliest words as bars, with intervals that allow for the chains' differences.
 
-    `topics` picks some by number. The default is the first 20.
+    `topics` picks some by name or number. The default is the first 20.
     """
     require_topic_fit(fit)
     require_count("n", n, most=MOST_WORDS)
     require_between("level", level, 0, 1)
-    table, shares, top = fit.topics, fit.summary(1)["share"], fit.top_word_ids(n)
-    numbers, note = choose(topics, len(table), 20)
+    table, shares, top = fit.topics, fit.summary(1)["share"].to_numpy(), fit.top_word_ids(n)
+    numbers, note = choose_topics(fit, topics, 20)
     ends = fit.word_intervals(n, level=level)
     has_spread = bool(ends["lower"].notna().all())
     labels = {topic: [brief(word) for word in table.columns[top[topic]]] for topic in numbers}
@@ -34,11 +41,16 @@ def top_words(fit: TopicFit, n: int = 8, *, topics: Numbers = None, level: float
         words, ranks = top[topic], np.arange(top.shape[1])
         axes.barh(ranks, table.to_numpy()[topic, words], 0.72, color=tint(topic_colour(topic), 0.8))
         if has_spread:
-            axes.hlines(ranks, *ends[["lower", "upper"]].xs(topic).to_numpy().T, color=ink(), linewidth=1.2)
+            axes.hlines(
+                ranks,
+                *ends[["lower", "upper"]].to_numpy().reshape(*top.shape, 2)[topic].T,
+                color=ink(),
+                linewidth=1.2,
+            )
         axes.set_yticks(ranks, labels[topic])
         axes.set_ylim(len(ranks) - 0.4, -0.6)
         adrift = ", not anchored" * (topic in fit.not_anchored)
-        axes.set_title(f"Topic {topic} ({shares[topic]:.1%}{adrift})", fontsize=10.5, loc="left")
+        axes.set_title(f"{topic_titles(fit)[topic]} ({shares[topic]:.1%}{adrift})", fontsize=10.5, loc="left")
         axes.xaxis.set_major_locator(MaxNLocator(2, steps=[1, 2, 5, 10]))
         axes.tick_params("y", length=0, labelsize=10)
         axes.tick_params("x", labelsize=8)
@@ -53,7 +65,7 @@ def top_words(fit: TopicFit, n: int = 8, *, topics: Numbers = None, level: float
     return figure
 
 
-def stability(fit: TopicFit, *, topics: Numbers = None) -> Figure:
+def stability(fit: TopicFit, *, topics: Topics = None) -> Figure:
     """How like each of the best chain's topics its match is in every other chain or restart.
 
     On the right are the top words of the least similar match. The default is the first 40 topics.
@@ -61,7 +73,7 @@ def stability(fit: TopicFit, *, topics: Numbers = None) -> Figure:
     require_topic_fit(fit)
     chains, best = range(fit.idata["posterior"].sizes["chain"]), fit.idata.attrs["best_chain"]
     means = np.array([fit.topics_of(chain) for chain in chains], np.float32)
-    numbers, note = choose(topics, means.shape[1], 40)
+    numbers, note = choose_topics(fit, topics, 40)
     shown, rows = means[:, numbers].astype(float), np.arange(len(numbers))
     shown /= np.linalg.norm(shown, axis=2, keepdims=True)
     others = np.delete(shown, best, axis=0)

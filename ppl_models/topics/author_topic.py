@@ -41,7 +41,7 @@ class AuthorTopicFit(TopicFit):
     def author_topics(self) -> pd.DataFrame:
         """Authors by topics. Rows sum to one."""
         return pd.DataFrame(
-            self._means()["author_topics"], self.model.coords(self.corpus)["author"], self._numbers
+            self._means()["author_topics"], self.model.coords(self.corpus)["author"], self._labels
         )
 
 

@@ -14,6 +14,7 @@ from inference.running import Method
 from inference.structure import UnsupportedProgram
 from ppl_models.subclasses import MissingCode
 from ppl_models.topics.fit import TopicFit
+from ppl_models.topics.naming import NAMES
 
 GROUP = "consensus"
 USUAL_ALPHA, MOST_DRAWS = 0.1, 200
@@ -54,7 +55,7 @@ class ConsensusFit(TopicFit):
             for roles, parts in zip(self._group["role"].values, self._group["parts"].values, strict=True)
             if roles.any()
         ]
-        return pd.DataFrame(rows).rename_axis(index="topic", columns="chain")
+        return pd.DataFrame(rows, self._labels[: len(rows)]).rename_axis(columns="chain")
 
     def consensus(self, seed: int | None = 0) -> "ConsensusFit":
         return self
@@ -128,7 +129,24 @@ def consensus_of(fit: TopicFit, make_model: Callable[..., Any], rng: np.random.G
         groups | {"chains": xr.Dataset(coords={"chain": [0]}), "traces": None, GROUP: sources}
     )
     tree.attrs = fit.idata.attrs | {"best_chain": 0, "kind": GROUP, "problem": ""}
+    tree.attrs[NAMES] = json.dumps(_names(fit, found[:n_recurring]))
     return ConsensusFit(make_model(admixture, alpha=alpha), corpus, tree)
+
+
+def _names(fit: TopicFit, recurring: list[Recurring]) -> list[str | None]:
+    """A user's names are for the best chain's topics, and a model's own hold in every chain.
+
+    A topic keeps a name if its parts have just that one.
+    """
+    best, given, kept = int(fit.idata.attrs["best_chain"]), fit.topic_names, []
+    of_model = set(getattr(fit.model, NAMES, None) or ())
+    for each in recurring:
+        found = {given[topic] for topic in each.members.get(best, ())}
+        if not found:
+            found = {given[topic] for own in each.members.values() for topic in own} & of_model
+        found -= {None}
+        kept.append(found.pop() if len(found) == 1 else None)
+    return [name if kept.index(name) == place else None for place, name in enumerate(kept)]
 
 
 def _pooled(

@@ -25,6 +25,7 @@ from ppl_models.subclasses import MissingCode
 from ppl_models.topics import held_out, page
 from ppl_models.topics.coherence import npmi_coherence
 from ppl_models.topics.held_out import NewDocuments
+from ppl_models.topics.naming import Topic
 from ppl_models.topics.tables import TopicTables
 
 MOST_REFERENCE_ENTRIES = 2**22
@@ -40,17 +41,17 @@ class TopicFit(TopicTables):
     @property
     def topics(self) -> pd.DataFrame:
         """Topics by words. Rows sum to one. Groups' own topics are averaged by their tokens."""
-        return pd.DataFrame(self.topics_of(), self._numbers, self.corpus.vocabulary, copy=False)
+        return pd.DataFrame(self.topics_of(), self._labels, self.corpus.vocabulary, copy=False)
 
     @property
     def doc_topics(self) -> pd.DataFrame:
         """Documents by topics. Rows sum to one."""
-        return pd.DataFrame(self._shares(), self.corpus.ids, self._numbers, copy=False)
+        return pd.DataFrame(self._shares(), self.corpus.ids, self._labels, copy=False)
 
     def top_words(self, n: int = 10) -> pd.DataFrame:
         """Each topic's `n` most probable words, topics by rank."""
         words = self.corpus.vocabulary.to_numpy()[self.top_word_ids(n)]
-        return pd.DataFrame(words, self._numbers, pd.RangeIndex(1, words.shape[1] + 1, name="rank"))
+        return pd.DataFrame(words, self._labels, pd.RangeIndex(1, words.shape[1] + 1, name="rank"))
 
     def summary(self, n_words: int = 8) -> pd.DataFrame:
         """Each topic's share of the tokens, stability across chains (1 is the same in all) and top words."""
@@ -59,7 +60,7 @@ class TopicFit(TopicTables):
             "stability": self._stability(),
             "words": [" ".join(map(str, words)) for words in self.top_words(n_words).to_numpy()],
         }
-        return pd.DataFrame(columns, self._numbers)
+        return pd.DataFrame(columns, self._labels)
 
     def consensus(self, seed: int | None = 0) -> Any:
         """The topics that recur in most of the chains, as a fit. A last topic pools the rest."""
@@ -77,13 +78,13 @@ class TopicFit(TopicTables):
         if np.any(draws[0] != draws[-1]):
             draws = draws[:, rows, top].repeat(max(INTERVAL_DRAWS // len(draws), 1) if others else 1, axis=0)
             ends = np.quantile(across_modes(draws, means, means[0], np.random.default_rng(0)), tails, axis=0)
-        index = [rows.repeat(top.shape[1]), self.corpus.vocabulary[top.ravel()]]
+        index = [self._labels.repeat(top.shape[1]), self.corpus.vocabulary[top.ravel()]]
         columns = {"mean": means[0].ravel(), "lower": ends[0].ravel(), "upper": ends[1].clip(max=1).ravel()}
         return pd.DataFrame(columns, pd.MultiIndex.from_arrays(index, names=["topic", "word"]), dtype=float)
 
-    def typical_documents(self, topic: int, n: int = 5) -> pd.DataFrame:
+    def typical_documents(self, topic: Topic, n: int = 5) -> pd.DataFrame:
         """The `n` documents with the largest share of a topic, with that share and their metadata."""
-        require_count("topic", topic, least=0, most=len(self._numbers) - 1)
+        topic = self.topic_number(topic)
         require_count("n", n)
         return held_out.best_documents(self.corpus, self._topic_shares(topic), "share", n)
 
@@ -110,7 +111,7 @@ class TopicFit(TopicTables):
         columns = {
             "doc": corpus.ids[position],
             "word": corpus.vocabulary[word],
-            "topic": topic,
+            "topic": self._labels.to_numpy()[topic] if any(self.topic_names) else topic,
             "probability": probability,
         }
         return pd.DataFrame(columns).rename_axis("token")
@@ -198,9 +199,7 @@ class TopicFit(TopicTables):
         if isinstance(reference, DiskCorpus):
             reference = reference.sample(MOST_REFERENCE_ENTRIES)
         corpus = self._training.like(reference).with_vocabulary(self.corpus.vocabulary)
-        return pd.Series(
-            npmi_coherence(corpus.counts, self.top_word_ids(n_words)), self._numbers, name="npmi"
-        )
+        return pd.Series(npmi_coherence(corpus.counts, self.top_word_ids(n_words)), self._labels, name="npmi")
 
     def top_word_ids(self, n: int) -> np.ndarray:
         """`top_words`, as positions in the vocabulary."""
@@ -291,7 +290,7 @@ class TopicFit(TopicTables):
 
     def _transform_parts(self, documents: NewDocuments) -> Iterator[pd.DataFrame]:
         for known, mixing, n_unknown in self._new_parts(documents):
-            shares = pd.DataFrame(mixing.shares, known.ids, self._numbers)
+            shares = pd.DataFrame(mixing.shares, known.ids, self._labels)
             shares.attrs["unknown_tokens"] = n_unknown
             yield shares
 

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -34,17 +34,19 @@ class LDAFit(TopicFit):
     def summary(self, n_words: int = 8) -> pd.DataFrame:
         summary = super().summary(n_words)
         if any(self.model.seed_words):
-            summary.insert(0, "anchored", pd.Series(self._anchored, dtype=object))
+            summary.insert(0, "anchored", self._by_topic(self._anchored))
         if self.model.labels is not None:
-            summary.insert(
-                0, "label", pd.Series(distinct_names(self.corpus, self.model.labels, "label"), dtype=object)
-            )
+            labels = distinct_names(self.corpus, self.model.labels, "label")
+            summary.insert(0, "label", self._by_topic(dict(enumerate(labels))))
         return summary
+
+    def _by_topic(self, values: dict[int, Any]) -> pd.Series:
+        return pd.Series(values, dtype=object).reindex(self._numbers).set_axis(self._labels)
 
     def diagnose(self) -> Diagnosis:
         note = " ".join(
-            f"Topic {topic} is not anchored: it is not what sets apart the documents that have "
-            f"{', '.join(map(repr, self.model.seed_words[topic]))}."
+            f"Topic {self._labels.tolist()[topic]!r} is not anchored: it is not what sets apart the "
+            f"documents that have {', '.join(map(repr, self.model.seed_words[topic]))}."
             for topic in self.not_anchored
         )
         advice = " Choose seeds that occur together and belong to one theme, or use more topics."

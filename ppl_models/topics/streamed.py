@@ -62,8 +62,12 @@ class StreamedFit(TopicFit):
     def _training(self) -> Corpus:
         return self.corpus.known
 
-    def _shares(self) -> np.ndarray:
-        return self.doc_topics.to_numpy()
+    def _shares(self, chain: int | None = None) -> np.ndarray:
+        parts = self._known_parts(self.corpus)
+        return np.concatenate([self._inferred(self._new(known), chain).shares for known, _ in parts])
+
+    def _share_draws(self, chain: int, n: int) -> Iterator[np.ndarray]:
+        return iter([self._shares(chain)])
 
     def _mixing_of(self, rows: Any) -> Mixing:
         return next(self._new_parts(self.corpus[rows]))[1]

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -12,12 +14,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from inference.base import require_count
 from inference.prediction import Documents, Mixing
-from inference.results import group_variables, stability
+from inference.results import evenly, group_variables, stability
 from inference.structure import NO_PRIOR, Arrays, UnsupportedProgram
 from ppl_models.corpus import Corpus
 from ppl_models.fit import Fit
 from ppl_models.subclasses import MissingCode, is_ours, settings_json
+from ppl_models.topics.naming import NAMES, Names, NewNames, Topic, checked, labels_of, number_of, renamed
 from ppl_models.topics.reading import Reader
 
 SHOWN = "topic_tables"
@@ -52,6 +56,32 @@ class TopicTables(Fit):
             return self.idata["posterior"].dataset[name].values[self._best]
         draws, given = self.draws.spaced(MOST_DRAWS, self._best), self._reader.shown.given
         return np.array([given(values).topics(self._training.lengths) for values in draws], np.float32)
+
+    def share_draws(self, chain: int | None = None, n: int = MOST_DRAWS) -> Iterator[np.ndarray]:
+        """Up to `n` evenly spaced draws of `doc_topics` in a chain, or its mean alone if there are none."""
+        chain = self._best if chain is None else chain
+        require_count("chain", chain, least=0, most=self.draws.shape[0] - 1)
+        require_count("n", n)
+        return self._share_draws(chain, n)
+
+    def named(self, names: NewNames) -> Self:
+        """The same fit with names for its topics, which tables, plots and saved files then use.
+
+        Args:
+            names: As in `{0: "war"}`, or a list with one for each topic. None takes a name away.
+        """
+        return self._with_names(renamed(self.topic_names, names, self.topic_number))
+
+    @property
+    def topic_names(self) -> list[str | None]:
+        """Each topic's name, or None where it goes by its number."""
+        given = self.idata.attrs.get(NAMES)
+        first = list(getattr(self.model, NAMES, None) or ()) if given is None else json.loads(given)
+        return first + [None] * (len(self._numbers) - len(first))
+
+    def topic_number(self, topic: Topic) -> int:
+        """The position of a topic, given its name or its number."""
+        return number_of(topic, self.topic_names)
 
     def with_idata(self, idata: xr.DataTree) -> Self:
         other = super().with_idata(idata)
@@ -94,7 +124,30 @@ class TopicTables(Fit):
     @property
     def _labels(self) -> pd.Index:
         """What tables call the topics."""
-        return self._numbers
+        return labels_of(self.topic_names)
+
+    def _with_names(self, names: Names) -> Self:
+        other = copy(self)
+        other.idata = self.idata.copy()
+        other.idata.attrs = self.idata.attrs | {NAMES: json.dumps(checked(names))}
+        return other
+
+    @property
+    def _merging(self) -> np.ndarray:
+        """Topics as fitted, which `_mixing` and `_inferred` have, by topics as shown: ones and zeros."""
+        return np.eye(len(self._numbers))
+
+    def _share_draws(self, chain: int, n: int) -> Iterator[np.ndarray]:
+        is_stored = self._has_table("doc_topics")
+        if not (is_stored and is_zoo(self.model)):
+            with suppress(UnsupportedProgram, MissingCode):
+                documents = self._reader.shown
+                return (self._mixing_at(documents, each).shares for each in self.draws.spaced(n, chain))
+        if not is_stored:
+            return iter([self._shares(chain)])
+        stored = group_variables(self.idata, "posterior")["doc_topics"].values[chain]
+        draws = (stored[place].astype(float) for place in evenly(len(stored), min(n, len(stored))))
+        return (each / each.sum(axis=1, keepdims=True) for each in draws)
 
     def _means(self, chain: int | None = None) -> Arrays:
         """A chain's means, with float32's rounding out of the sums of rows of probabilities."""
@@ -144,8 +197,9 @@ class TopicTables(Fit):
             documents = replace(documents, draws=list(self.draws.spaced(MOST_TOPIC_DRAWS, chain)))
         return documents.inferred(self._means(chain), np.random.default_rng(0), 0, weight, power)
 
-    def _shares(self) -> np.ndarray:
-        return self._table("doc_topics", self._best, lambda: self._mixing(as_shown=True).shares)
+    def _shares(self, chain: int | None = None) -> np.ndarray:
+        chain = self._best if chain is None else chain
+        return self._table("doc_topics", chain, lambda: self._mixing(chain, as_shown=True).shares)
 
     def _token_shares(self) -> np.ndarray:
         return self.corpus.lengths @ self._shares() / self.corpus.n_tokens
@@ -179,7 +233,7 @@ class TopicTables(Fit):
             try:
                 return derive()
             except (UnsupportedProgram, MissingCode):
-                if self._shown and name in self._shown:
+                if self._shown and name in self._shown and (name == "topic_words" or chain == self._best):
                     return self._shown[name].values[chain if name == "topic_words" else ...]
                 if not self._has_table(name):
                     raise
