@@ -1,4 +1,5 @@
 from .geometry import simplex as simplex
+from .groups import wording as wording
 from .images import segmentation as segmentation
 from .images import topic_images as topic_images
 from .images import topic_patches as topic_patches
@@ -6,6 +7,8 @@ from .ldavis import pyldavis as pyldavis
 from .metadata import topics_over as topics_over
 from .passage import document as document
 from .plates.drawing import plate as plate
+from .regression import effects as effects
+from .regression import topic_correlations as topic_correlations
 from .selection import topic_colour as topic_colour
 from .words import stability as stability
 from .words import top_words as top_words

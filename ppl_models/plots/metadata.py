@@ -1,35 +1,54 @@
 """Topics' shares along a column of the documents' metadata."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import dates
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 from scipy import sparse
 
-from inference.base import require_count
+from inference.base import require_between, require_count
+from inference.structure import UnsupportedProgram
 from ppl_models.display.style import counted, topic_colour
-from ppl_models.plots.canvas import brief, new_figure, panels, text_width, tint
-from ppl_models.plots.selection import Numbers, choose, require_topic_fit, topic_names
+from ppl_models.plots import intervals
+from ppl_models.plots.canvas import brief, new_figure, text_width, tint
+from ppl_models.plots.intervals import MOST_CATEGORIES
+from ppl_models.plots.selection import Topics, choose_topics, require_topic_fit, topic_names
+from ppl_models.subclasses import MissingCode
 from ppl_models.topics.fit import TopicFit
+from ppl_models.topics.uncertainty import Estimates
 
-MOST_CATEGORIES, MOST_NUMBERED = 50, 14
+MOST_NUMBERED, LEAST_CLUSTERS, SMOOTH_POINTS = 14, 5, 80
 
 
-def topics_over(fit: TopicFit, column: Any, *, topics: Numbers = None, bins: int = 30) -> Figure:
+def topics_over(
+    fit: TopicFit,
+    column: Any,
+    *,
+    topics: Topics = None,
+    bins: int = 30,
+    cluster: Any = None,
+    level: float | None = 0.95,
+) -> Figure:
     """Each topic's share of the tokens, by the documents' values in a metadata column.
 
     Numbers and dates give a curve for each topic, over `bins` equal intervals if they have more values than
     that. Anything else gives a grid of topics by categories. The default is the first 20 topics.
+
+    Curves have bands as in `fit.effects`, unless `level` is None. With `cluster`, categories get intervals
+    too, and bins with too few clusters for a band of their own are pooled by a spline.
     """
     require_topic_fit(fit)
     require_count("bins", bins, most=10_000)
-    corpus, shares = fit.corpus, fit.doc_topics.to_numpy()
+    if level is not None:
+        require_between("level", level, 0, 1)
+    elif cluster is not None:
+        raise ValueError("cluster is for the intervals, and level=None asks for none.")
+    corpus = fit.corpus
     if column not in corpus.metadata:
         raise ValueError(f"No column is named {column!r}. There are {corpus.metadata.columns.tolist()}.")
-    numbers, note = choose(topics, shares.shape[1], 20)
+    numbers, note = choose_topics(fit, topics, 20)
     values = corpus.metadata[column].reset_index(drop=True)[corpus.lengths > 0]
     values = values.explode().infer_objects() if values.dtype == object else values
     values = values[values.notna() & ~values.isin([np.inf, -np.inf])]
@@ -37,38 +56,55 @@ def topics_over(fit: TopicFit, column: Any, *, topics: Numbers = None, bins: int
         raise ValueError(f"No document with tokens has a value in {column!r}.")
     if missing := np.count_nonzero(corpus.lengths) - values.index.nunique():
         note += f"\nLeft out: {counted(missing, 'document')} with no value."
-    docs, positions = values.index.to_numpy(), _on_a_line(values)
+    docs, positions = values.index.to_numpy(), intervals.on_a_line(values)
     if positions is None:
         group, categories = pd.factorize(values, sort=isinstance(values.dtype, pd.CategoricalDtype))
     else:
         group = _binned(positions[0], bins)
     tokens = sparse.csr_array((corpus.lengths[docs], (group, docs)), (group.max() + 1, len(corpus)))
     totals = tokens.sum(axis=1)
-    by_group, names = tokens @ shares[:, numbers] / totals[:, None], topic_names(fit, numbers)
+    by_group = tokens @ fit.doc_topics.to_numpy()[:, numbers] / totals[:, None]
+    names, ends = topic_names(fit, numbers), None
+    if level is not None and (positions is not None or cluster is not None):
+        # A fit that was opened without its program may have only its best chain's mean shares.
+        with suppress(*(UnsupportedProgram, MissingCode) if cluster is None else ()):
+            ends = _ends(fit.shares_in_groups(docs, group, cluster), level, numbers)
+            note = intervals.about_intervals("Bands" if positions else "Lines", level, cluster) + note
     if positions is None:
         kept = np.sort(np.argsort(-totals, kind="stable")[:MOST_CATEGORIES])
         if len(kept) < len(totals):
             note += f"\nThe {len(kept)} largest of {len(totals):,} categories."
-        figure = _grid(categories[kept], by_group[kept], numbers, names)
+        if ends is None:
+            figure = _grid(categories[kept], by_group[kept], numbers, names)
+        else:
+            labels = [brief(each, 22) for each in categories[kept]]
+            figure = intervals.dot_panels(labels, ends[:, kept], numbers, names)
+            note += intervals.hollow_note(ends[:, kept], cluster)
     else:
-        centres = np.bincount(group, positions[0] * corpus.lengths[docs]) / totals
-        figure = _curves(centres, positions[1], by_group, numbers, names)
+        centres, along = np.bincount(group, positions[0] * corpus.lengths[docs]) / totals, None
+        if (
+            level
+            and cluster is not None
+            and len(centres) > 2
+            and _is_sparse(corpus.metadata[cluster].iloc[docs], group)
+        ):
+            along = np.linspace(centres[0], centres[-1], SMOOTH_POINTS)
+            ends = _ends(fit.smoothed_shares(docs, positions[0], along, cluster), level, numbers)
+            note = f"Dots are bins, and the curve is a spline.\n{note}"
+        figure = _curves(centres, positions[1], by_group, along, ends, numbers, names)
     figure.suptitle(f"Each topic's share of the tokens, by {brief(column)}")
     if note:
         figure.supxlabel(note.strip(), fontsize=9.5)
     return figure
 
 
-def _on_a_line(values: pd.Series) -> tuple[np.ndarray, bool] | None:
-    """Positions, and whether they are dates. Categories have none."""
-    kind = pd.api.types.infer_dtype(values)
-    if kind == "period":
-        return dates.date2num(values.dt.to_timestamp()), True
-    if kind in ("datetime64", "datetime", "date"):
-        return dates.date2num(pd.to_datetime(values, utc=True).dt.tz_localize(None)), True
-    if kind in ("integer", "floating", "mixed-integer-float", "decimal"):
-        return values.to_numpy(float), False
-    return None
+def _ends(found: Estimates, level: float, numbers: list[int]) -> np.ndarray:
+    """The means, the lower ends and the upper, by points by these topics."""
+    return np.array([found.mean, *found.ends(level)])[..., numbers].clip(0, 1)
+
+
+def _is_sparse(clusters: pd.Series, group: np.ndarray) -> bool:
+    return bool(clusters.groupby(group).nunique().median() < LEAST_CLUSTERS)
 
 
 def _binned(positions: np.ndarray, bins: int) -> np.ndarray:
@@ -78,25 +114,28 @@ def _binned(positions: np.ndarray, bins: int) -> np.ndarray:
     return np.unique(positions, return_inverse=True)[1]
 
 
-def _curves(x: np.ndarray, is_date: bool, shares: np.ndarray, numbers: list[int], names: list[str]) -> Figure:
-    figure, grid = panels(len(numbers), 3, 3.4, 1.45)
-    for axes, share, topic, name in zip(grid, shares.T, numbers, names, strict=True):
-        axes.plot(x, share, color=topic_colour(topic), marker="o", markersize=2.5, clip_on=False)
-        axes.fill_between(x, share, color=tint(topic_colour(topic), 0.25), linewidth=0)
-        axes.set_ylim(0, 1.05 * shares.max())
-        axes.set_title(name, fontsize=min(10, 10 * 2.7 / text_width(name, 10)), loc="left")
-        axes.yaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
-        axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
-        if is_date:
-            locator = dates.AutoDateLocator(minticks=2, maxticks=6)
-            axes.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
+def _curves(
+    x: np.ndarray,
+    is_date: bool,
+    shares: np.ndarray,
+    along: np.ndarray | None,
+    ends: np.ndarray | None,
+    numbers: list[int],
+    names: list[str],
+) -> Figure:
+    """`ends` are at the points `along` a spline, or else at `x`."""
+    figure, grid = intervals.curve_panels(names, x, is_date)
+    for place, (axes, topic) in enumerate(zip(grid, numbers, strict=True)):
+        colour, style = topic_colour(topic), "o-" if along is None else "o"
+        axes.plot(x, shares[:, place], style, color=colour, markersize=2.5, clip_on=False)
+        if ends is None:
+            axes.fill_between(x, shares[:, place], color=tint(colour, 0.25), linewidth=0)
         else:
-            axes.xaxis.set_major_locator(
-                MaxNLocator(5, steps=[1, 2, 5, 10], integer=np.allclose(x, x.round(), 0))
-            )
-            axes.ticklabel_format(axis="x", useOffset=False)
-        axes.tick_params(labelsize=8.5)
-        axes.spines[["top", "right"]].set_visible(False)
+            mean, lower, upper = ends[..., place]
+            intervals.band(axes, x if along is None else along, lower, upper, colour)
+            if along is not None:
+                axes.plot(along, mean, color=colour)
+        axes.set_ylim(0, intervals.top_of(shares, shares if ends is None else ends[2], 1.25))
     return figure
 
 

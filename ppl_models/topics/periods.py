@@ -26,10 +26,14 @@ class Periods(NamedTuple):
         group = np.unique(np.digitize(times, cuts), return_inverse=True)[1]
         spans = pd.Series(times).groupby(group).agg(["idxmin", "idxmax"]).to_numpy()
         names = [_shown(metadata[column].iloc[places]) for places in spans.T]
-        labels = [first if first == last else f"{first} to {last}" for first, last in zip(*names, strict=True)]
+        labels = [
+            first if first == last else f"{first} to {last}" for first, last in zip(*names, strict=True)
+        ]
         labels = labels if len(set(labels)) == len(labels) else [f"{i}: {x}" for i, x in enumerate(labels)]
         ends = (times[spans[:-1, 1]] + times[spans[1:, 0]]) / 2
-        return cls(column, np.bincount(group, times) / np.bincount(group), ends, pd.Index(labels, name=column))
+        return cls(
+            column, np.bincount(group, times) / np.bincount(group), ends, pd.Index(labels, name=column)
+        )
 
     def codes(self, metadata: pd.DataFrame) -> np.ndarray:
         return np.searchsorted(self.ends, _times(metadata, self.column))
@@ -43,4 +47,6 @@ def _times(metadata: pd.DataFrame, column: Any) -> np.ndarray:
 
 
 def _shown(values: pd.Series) -> list[str]:
-    return [f"{each:g}" if isinstance(each, float) else str(each).removesuffix(" 00:00:00") for each in values]
+    return [
+        f"{each:g}" if isinstance(each, float) else str(each).removesuffix(" 00:00:00") for each in values
+    ]
