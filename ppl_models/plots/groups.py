@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from inference.base import require_count
-from ppl_models.display.style import topic_colour
+from ppl_models.display.style import counted, topic_colour
 from ppl_models.plots.canvas import brief, ink, new_figure, panels, text_width, tint
 from ppl_models.plots.intervals import title
 from ppl_models.plots.selection import require_topic_fit, topic_names
@@ -62,13 +62,13 @@ def _bars(groups: list[pd.DataFrame], labels: list[str], colour: str) -> Figure:
     words = [[brief(word) for word in own["word"]] for own in groups]
     widest, ranks = max(text_width(word, 10) for own in words for word in own), np.arange(len(words[0]))
     most = max(own[["probability", "overall"]].to_numpy().max() for own in groups)
-    figure, grid = panels(len(groups), 4, 1.9 + widest, 0.9 + 0.2 * len(ranks))
+    figure, grid = panels(len(groups), 4, 1.9 + widest, 1.05 + 0.2 * len(ranks))
     for axes, own, label, shown in zip(grid, groups, labels, words, strict=True):
         axes.barh(ranks, own["probability"], 0.72, color=tint(colour, 0.7))
         axes.vlines(own["overall"], ranks - 0.36, ranks + 0.36, color=ink(), linewidth=1.2, gid="overall")
         axes.set_yticks(ranks, shown)
         axes.set(xlim=(0, 1.05 * most), ylim=(len(ranks) - 0.4, -0.6))
-        title(axes, label, 1.6)
+        title(axes, f"{label}\n{counted(round(own['tokens'].iloc[0]), 'token')}", 1.6)
         axes.xaxis.set_major_locator(MaxNLocator(2, steps=[1, 2, 5, 10]))
         axes.tick_params("y", length=0, labelsize=10)
         axes.tick_params("x", labelsize=8)

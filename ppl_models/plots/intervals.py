@@ -40,7 +40,8 @@ def hollow_note(values: np.ndarray, cluster: Any) -> str:
 
 def title(axes: Axes, name: str, room: float = 2.7) -> None:
     """Shrunk to fit so many inches."""
-    axes.set_title(name, fontsize=min(10, 10 * room / max(text_width(name, 10), 0.1)), loc="left")
+    widest = max(0.1, *(text_width(line, 10) for line in name.split("\n")))
+    axes.set_title(name, fontsize=min(10, 10 * room / widest), loc="left")
 
 
 def percentages(axis: Any) -> None:
@@ -74,7 +75,7 @@ def band(axes: Axes, x: np.ndarray, lower: np.ndarray, upper: np.ndarray, colour
 
 
 def top_of(means: np.ndarray, upper: np.ndarray, most: float = 2) -> float:
-    """Where an axis of shares ends. One very wide interval runs off it, so as not to flatten the rest."""
+    """Where an axis of shares ends. Bands run off it past `most` times the highest mean."""
     highest = np.nanmax(means, initial=1e-6)
     return 1.05 * float(np.clip(np.nanmax(upper, initial=0), highest, most * highest))
 
@@ -102,5 +103,5 @@ def dot_panels(labels: list[str], values: np.ndarray, numbers: list[int], names:
         dots(axes, labels, values[..., place], [topic_colour(topic)] * len(labels))
         title(axes, name, 2.1)
         percentages(axes.xaxis)
-        axes.set_xlim(0, top_of(values[0, :, place], values[2, :, place]))
+        axes.set_xlim(0, top_of(values[0, :, place], values[2, :, place], np.inf))
     return figure

@@ -69,7 +69,7 @@ def effects(
         figure.suptitle(f"Each topic's expected share, by {' and '.join(map(brief, rows))}")
     about = intervals.about_intervals("Lines" if line is None else "Bands", level, cluster)
     about += intervals.hollow_note(values, cluster) if line is None else ""
-    units = "Difference in the topic's share, in percentage points.\n" * (by is None)
+    units = "Difference in the topic's share, in percentage points. Grey includes zero.\n" * (by is None)
     figure.supxlabel(units + about + note, fontsize=9.5)
     return figure
 
@@ -181,7 +181,7 @@ def _along(rows: pd.DataFrame, line: str, values: np.ndarray, numbers: list[int]
     for axes, topic, own in zip(grid, numbers, values.transpose(2, 0, 1), strict=True):
         for each, look in enumerate(looks or [{"color": topic_colour(topic)}]):
             points = curve == each
-            axes.plot(x[points], own[0, points], marker="o" * (points.sum() == 1), **look)
+            axes.plot(x[points], own[0, points], marker="o" if points.sum() == 1 else "", **look)
             intervals.band(axes, x[points], own[1, points], own[2, points], look["color"])
         axes.set_ylim(0, intervals.top_of(own[0], own[2]))
     if looks:

@@ -34,8 +34,9 @@ class WordingTables(TopicTables):
     ) -> pd.DataFrame:
         """A topic's `n` likeliest words in each group of a metadata column, or those of every topic.
 
-        Each row has a word's `probability` in the group, and its `overall` one in the topic. If the model has
-        topics for these groups, they are used. Otherwise the group's tokens of the topic are counted.
+        Each row has a word's `probability` in the group, its `overall` one in the topic, and the group's
+        expected `tokens` of the topic. If the model has topics for these groups, they are used. Otherwise
+        those tokens are counted.
 
         Args:
             distinctive: Choose the words that set the group apart, by p log(p / overall).
@@ -57,11 +58,11 @@ class WordingTables(TopicTables):
         mixing, overall = self._mixing(as_shown=True), self.topics_of()[topics]
         has_own = any(len(each.topics) > 1 for each in mixing.clusters)
         is_modelled = has_own and all(_is_within(each.group[rows], group) for each in mixing.clusters)
-        merging, found = self._merging[:, topics].T, []
+        merging, found, tokens = self._merging[:, topics].T, [], []
         for docs in (rows[group == each] for each in range(len(labels))):
-            own = overall
+            own, sizes = overall, corpus.lengths[docs] @ mixing[docs].shares + TINY
+            tokens.append(merging @ sizes)
             if has_own:
-                sizes = corpus.lengths[docs] @ mixing[docs].shares + TINY
                 own = _normalised(merging @ (sizes[:, None] * mixing[docs].topics(corpus.lengths[docs])))
             if not is_modelled:
                 own = _normalised(merging @ self._expected_counts(mixing, docs) + shrinkage * own)
@@ -75,6 +76,7 @@ class WordingTables(TopicTables):
             "word": corpus.vocabulary[top],
         }
         table = pd.DataFrame(columns | {"probability": probability, "overall": whole})
+        table["tokens"] = np.transpose(tokens).repeat(shown)
         table.attrs["source"] = "model" if is_modelled else "counts"
         return table
 
