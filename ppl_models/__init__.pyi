@@ -34,10 +34,14 @@ from .streaming import DiskCorpus as DiskCorpus
 from .tables import read_table as read_table
 from .tables import write_table as write_table
 from .topics.author_topic import AuthorTopic as AuthorTopic
+from .topics.correlated import CorrelatedTopics as CorrelatedTopics
+from .topics.dynamic import DynamicTopics as DynamicTopics
 from .topics.hdp import HDP as HDP
+from .topics.keywords import KeywordTopics as KeywordTopics
 from .topics.lda import LDA as LDA
 from .topics.lsa import LSA as LSA
 from .topics.model import TopicModel as TopicModel
 from .topics.plsa import PLSA as PLSA
+from .topics.supervised import SupervisedLDA as SupervisedLDA
 from .topics.unigram import MixtureOfUnigrams as MixtureOfUnigrams
 from .topics.unigram import Unigram as Unigram

@@ -5,7 +5,8 @@ import math
 import numpy as np
 from scipy import sparse
 
-from inference.base.compiled import fresh_seed, kernel, uniform_at
+from inference.base.compiled import fresh_seed
+from inference.summing.bags import draw_counts
 from inference.summing.logistic_kernel import move_units
 from inference.summing.logistic_normal import LONGEST_PATH, LogisticNormal, leaps_for, tuned_step
 
@@ -30,7 +31,7 @@ def sample_shares(
     bags, settings = (counts.indptr, counts.indices, counts.data), np.array([shape.columns.start, n_leaps])
     for sweep in range(WARMUP + n_sweeps):
         shares = np.exp(shape.log_shares(x))
-        _draw_counts(*bags, shares, by_word, fresh_seed(rng), by_topic)
+        draw_counts(*bags, shares, by_word, fresh_seed(rng), by_topic)
         steps = np.exp(log_step) * rng.uniform(0.5, 1.2, len(x))
         move_units(
             x,
@@ -47,27 +48,3 @@ def sample_shares(
         else:
             total += shares
     return total / n_sweeps
-
-
-@kernel
-def _draw_counts(
-    starts: np.ndarray,
-    word: np.ndarray,
-    count: np.ndarray,
-    shares: np.ndarray,
-    by_word: np.ndarray,
-    seed: np.uint64,
-    by_topic: np.ndarray,
-) -> None:
-    by_topic[:], running, token = 0, np.empty(shares.shape[1]), 0
-    for doc in range(len(shares)):
-        for entry in range(starts[doc], starts[doc + 1]):
-            total, fit = 0.0, by_word[word[entry]]
-            for k in range(len(running)):
-                total += shares[doc, k] * fit[k]
-                running[k] = total
-            for _ in range(count[entry]):
-                target, topic, token = total * uniform_at(seed, token), 0, token + 1
-                for k in range(len(running) - 1):
-                    topic += running[k] <= target
-                by_topic[doc, topic] += 1

@@ -23,7 +23,7 @@ def summable_graph(problem: Problem) -> FactorGraph:
     """A factor graph in which no term reads a hidden site. Only the problem's own can be traced by JAX."""
     if problem.needs_pyro:
         return probed_graph(problem.density)
-    return _untangled(problem.factors, problem.density) if problem.factors.tangled else problem.factors
+    return _untangled(problem.factors, problem.density) if problem.factors.unsummable else problem.factors
 
 
 def probed_graph(density: JointDensity, known: Collection[str] = ()) -> FactorGraph:
@@ -59,16 +59,16 @@ def _inputs(density: JointDensity) -> dict[str, frozenset[str]]:
 
 
 def _untangled(graph: FactorGraph, density: JointDensity) -> FactorGraph:
-    for name in graph.tangled:
+    for name in graph.unsummable:
         if not graph.hidden_sites[name].n_values:
             raise UnsupportedProgram(name, "its values cannot be listed, so they cannot be summed out")
     factors, terms, some = list(graph.factors), [], density.random_values(0)
     for term in graph.terms:
-        if read := [graph.hidden_sites[name] for name in graph.tangled if name in term.reads]:
+        if read := [graph.hidden_sites[name] for name in graph.unsummable if name in term.reads]:
             factors += _Probe(density, term.site, read).factors(graph, some)
         else:
             terms.append(term)
-    return replace(graph, factors=tuple(factors), terms=tuple(terms), tangled={})
+    return replace(graph, factors=tuple(factors), terms=tuple(terms), tangled={}, responses={})
 
 
 class _Probe:

@@ -9,6 +9,7 @@ from numpyro import distributions as dist
 
 from inference.reading.conjugacy import family_of_prior
 from inference.reading.expressions import evaluated
+from inference.reading.regressions import alike_rows
 from inference.reading.terms import TracedSite
 from inference.structure.density import JointDensity
 from inference.structure.factors import Conjugate, Standardised, Values
@@ -30,13 +31,16 @@ def conjugate_of(site: TracedSite) -> Conjugate:
     ]
     shape = layout.shape if len(parts) == 1 else (*layout.shape, len(parts))
     reads = frozenset().union(*(part.sites for part in parts))
+    rows = alike_rows(parts[0], shape) if site.distribution is dist.Dirichlet else None
 
     def prior(values: Values, xp: ModuleType) -> Any:
+        if rows and 1 < len(rows.sizes) < shape[0]:
+            return xp.maximum(rows.formula(values, xp), ZERO)[rows.group]
         cells, own = evaluated(parts, values, xp), xp if reads else np
         whole = cells[0] if len(cells) == 1 else own.stack(own.broadcast_arrays(*cells), axis=-1)
         return xp.broadcast_to(own.maximum(whole.astype(float), ZERO), shape)
 
-    return Conjugate(layout.name, family, shape, site.distribution is dist.Beta, prior, reads)
+    return Conjugate(layout.name, family, shape, site.distribution is dist.Beta, prior, reads, rows)
 
 
 def standardised(site: TracedSite, hidden: Collection[str]) -> Standardised | None:
@@ -47,7 +51,8 @@ def standardised(site: TracedSite, hidden: Collection[str]) -> Standardised | No
     reads = loc.sites | scale.sites
     if not reads or site.layout.name in reads or not reads.isdisjoint(hidden):
         return None
-    return Standardised(_in_floats(loc.evaluate), _in_floats(scale.evaluate), reads, is_vector)
+    rows = alike_rows(loc, site.layout.shape) if len(loc.shape) == 2 else None
+    return Standardised(_in_floats(loc.evaluate), _in_floats(scale.evaluate), reads, is_vector, rows)
 
 
 def origins(continuous: Mapping[str, TracedSite], density: JointDensity) -> Arrays:

@@ -99,9 +99,14 @@ class Carry:
     shifted: Expression = field(init=False)
 
 
-def evaluated(expressions: Sequence[Expression], values: Mapping[str, Any], xp: ModuleType) -> list[Any]:
+def evaluated(
+    expressions: Sequence[Expression],
+    values: Mapping[str, Any],
+    xp: ModuleType,
+    given: Mapping[Expression, Any] | None = None,
+) -> list[Any]:
     """What they share is computed once. A long loop makes a deep graph, so this does not recurse."""
-    done: dict[Expression, Any] = {}
+    done = dict(given or {})
     pending = list(expressions)
     while pending:
         if (node := pending[-1]) in done:

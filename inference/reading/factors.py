@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
@@ -22,10 +22,12 @@ from inference.reading.gaussian_tables import gaussian_tables
 from inference.reading.links import PRIORS_OF, links_of
 from inference.reading.lookups import check_indices
 from inference.reading.numpyro_density import CONTINUOUS, NumPyroDensity
+from inference.reading.regressions import log_linear, response
 from inference.reading.summands import Summand, summands
 from inference.reading.terms import TracedSite, trace_terms
 from inference.structure.factors import Conjugate, Factor, FactorGraph, Term, Values
 from inference.structure.graph import Arrays, UnsupportedProgram
+from inference.structure.regressions import Response
 
 CONJUGATE_PRIORS = {prior for priors in PRIORS_OF.values() for prior in priors}
 CATEGORICAL = dist.CategoricalProbs, dist.CategoricalLogits
@@ -47,7 +49,7 @@ class _Piece:
     also_reads: frozenset[str]
 
 
-def read_factors(density: NumPyroDensity) -> FactorGraph:
+def read_factors(density: NumPyroDensity, with_responses: bool = True) -> FactorGraph:
     traced, derived = trace_terms(density)
     sites, hidden_names = _without_loose_counts(traced), density.named("hidden").keys()
     hidden = HiddenSites({name: site.layout for name, site in sites.items() if site.layout.role == "hidden"})
@@ -58,16 +60,19 @@ def read_factors(density: NumPyroDensity) -> FactorGraph:
         if site.distribution in CONJUGATE_PRIORS and not site.weight
         if hidden.sites.keys().isdisjoint(site.log_density.sites)
     }
-    pieces, tangled = _pieces_by_site(sites, hidden, priors)
+    some = cache(partial(density.random_values, 0, names=continuous))
+    responses = [each for site in sites.values() if with_responses and (each := response(site, hidden, some))]
+    others = {name: site for name, site in sites.items() if all(name != each.site for each in responses)}
+    pieces, tangled = _pieces_by_site(others, hidden, priors)
     checked: set[Expression] = set()
     for site in (site for name, site in sites.items() if name not in pieces and not site.weight):
         for argument in site.arguments:
             check_indices(argument, checked)
     for name, site in sites.items():
-        others = site.log_density.sites - {name}
+        read = site.log_density.sites - {name}
         if name in pieces and site.drawn_from:
-            others = frozenset().union(*(piece.also_reads for piece in pieces[name]))
-        priors = {each: kind for each, kind in priors.items() if each not in others} if others else priors
+            read = frozenset().union(*(piece.also_reads for piece in pieces[name]))
+        priors = {each: kind for each, kind in priors.items() if each not in read} if read else priors
     conjugates = {name: conjugate_of(sites[name]) for name in priors}
     for name in list(pieces):
         is_linked = any(site in conjugates for piece in pieces[name] for site, _ in piece.links)
@@ -79,13 +84,15 @@ def read_factors(density: NumPyroDensity) -> FactorGraph:
     for piece in (piece for each in pieces.values() for piece in each):
         alike[piece.tape.form, piece.lengths, piece.sizes, piece.links].append(piece)
     params = [name for name, site in continuous.items() if site.layout.role == "param"]
-    some = density.random_values(0, names=continuous) if alike else {}
+    factors = tuple(_factor(each, conjugates, some()) for each in alike.values())
+    if (counted := _by_factor(responses, factors)) is None:
+        return read_factors(density, with_responses=False)
     graph = FactorGraph(
         continuous={name: site.layout for name, site in continuous.items()},
         supports={name: partial(_support, *site.support) for name, site in continuous.items()},
         fixed=density.simulate({}, params, (), 0) if params else {},
         hidden_sites=hidden.sites,
-        factors=tuple(_factor(each, conjugates, some) for each in alike.values()),
+        factors=factors,
         terms=tuple(
             Term(name, site.log_density.evaluate, site.log_density.sites, math.prod(site.layout.shape))
             for name, site in sites.items()
@@ -99,6 +106,8 @@ def read_factors(density: NumPyroDensity) -> FactorGraph:
         },
         origins=origins(continuous, density),
         tangled=tangled,
+        log_linear={factor: table for factor in factors if (table := log_linear(factor, sites))},
+        responses=counted,
         stepwise=_stepwise(sites).intersection(continuous),
         derived={
             name: Term(name, value.evaluate, value.sites, math.prod(value.shape))
@@ -116,6 +125,20 @@ def read_factors(density: NumPyroDensity) -> FactorGraph:
         gaussian_tables={table: factor for table, factor, _ in pairs},
         vector_factors={factor: other for _, factor, other in pairs},
     )
+
+
+def _by_factor(responses: list[Response], factors: tuple[Factor, ...]) -> dict[Factor, Response] | None:
+    """None unless there is one at most, whose groups are the rows that its hidden draws come from."""
+    if not responses:
+        return {}
+    own = [factor for factor in factors if responses[0].hidden in factor.sites]
+    if len(responses) > 1 or len(own) != 1 or len(own[0].sites) != 1 or len(own[0].sizes) != 1:
+        return None
+    factor, key = own[0], responses[0].key[own[0].origin[:, 1]]
+    group_of_key = np.zeros(factor.n_keys, np.int32)
+    group_of_key[factor.key] = key
+    is_same = np.array_equal(group_of_key[factor.key], key) and len(np.unique(group_of_key)) == factor.n_keys
+    return {factor: replace(responses[0], key=key)} if is_same and len(key) == len(responses[0].key) else None
 
 
 def _stepwise(sites: dict[str, TracedSite]) -> frozenset[str]:

@@ -57,16 +57,21 @@ class _Untranslated:
 
 
 class Problem:
-    """`program` is a NumPyro or a Pyro function, or a portable one whose first parameter is `ppl`."""
+    """`program` is a NumPyro or a Pyro function, or a portable one whose first parameter is `ppl`.
+
+    `axes` gives better names to dimensions that no plate names, such as "logits_dim_1".
+    """
 
     _as_it_stands = False
     """Whether it is kept from being read as tables and draws."""
 
-    def __init__(self, program: Callable[..., Any], data: Mapping[str, Any]) -> None:
+    def __init__(
+        self, program: Callable[..., Any], data: Mapping[str, Any], axes: Mapping[str, str] | None = None
+    ) -> None:
         if not callable(program) or not isinstance(data, Mapping):
             raise TypeError("Give a program, which is a function, and its data as a dict of its arguments.")
         self.program, self.data = program, {name: _as_argument(value) for name, value in data.items()}
-        signature = inspect.signature(program)
+        self.axes, signature = axes or {}, inspect.signature(program)
         self.is_portable = next(iter(signature.parameters), None) == "ppl"
         try:
             signature.bind(*[numpyro] * self.is_portable, **data)
@@ -83,7 +88,7 @@ class Problem:
     def with_own_data(self) -> "Problem":
         """With copies of the arrays, which a later edit of the user's then leaves alone."""
         arrays = {name: each.copy() for name, each in self.data.items() if isinstance(each, np.ndarray)}
-        return Problem(self.program, self.data | arrays)
+        return Problem(self.program, self.data | arrays, self.axes)
 
     def on(self, library: Any) -> Callable[..., Any]:
         """The program as a function of its data alone."""
@@ -195,7 +200,9 @@ class Problem:
     def outline(self, roles: Collection[Role], names: Collection[str] | None = None) -> Structure:
         """The sites of these roles, as the unknowns of a program that is not made of tables and draws."""
         sites = (site for site in self.density.named(*roles).values() if names is None or site.name in names)
-        others = tuple(Variable(site.name, site.dims, site.shape) for site in sites)
+        others = tuple(
+            Variable(x.name, tuple(self.axes.get(dim, dim) for dim in x.dims), x.shape) for x in sites
+        )
         return Outline((), (), others=others, density=self.density, graph=self._factors_if_any)
 
     def _factors_if_any(self) -> FactorGraph | None:

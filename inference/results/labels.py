@@ -176,7 +176,7 @@ def exchangeable_labels(structure: Structure) -> list[ExchangeableLabels]:
 def _expected_use(structure: Structure, sites: tuple[str, ...], means: Arrays) -> np.ndarray:
     """Zeros if the hidden draws cannot be summed over."""
     use = np.zeros(cast(JointDensity, structure.density).sites[sites[0]].n_values)
-    if not (whole := structure.graph() if isinstance(structure, Outline) else None) or whole.tangled:
+    if not (whole := structure.graph() if isinstance(structure, Outline) else None) or whole.unsummable:
         return use
     graph = whole.by_vectors
     values = graph.fixed | {name: np.asarray(each, float) for name, each in means.items()}

@@ -23,6 +23,7 @@ from inference.structure.density import SiteLayout
 from inference.structure.families import Family
 from inference.structure.gaussian_tables import GaussianTable
 from inference.structure.graph import Arrays, Formula
+from inference.structure.regressions import AlikeRows, LogLinear, Response
 
 type Values = Mapping[str, Any]
 
@@ -90,7 +91,7 @@ class Factor:
 class Term:
     """A site's log density, element by element, that is not in a factor.
 
-    It reads hidden sites only if they are `tangled`, and then finds them among the values.
+    It reads hidden sites only if they are `unsummable`, and then finds them among the values.
     """
 
     site: str
@@ -112,6 +113,8 @@ class Conjugate:
     binary: bool
     prior: Formula
     reads: frozenset[str]
+    rows: AlikeRows | None = None
+    """Of the prior, if that is a computed matrix of concentrations."""
 
     def as_table(self, value: Any, xp: ModuleType = np) -> Any:
         """The site's value as its family holds it."""
@@ -129,6 +132,8 @@ class Standardised:
     scale: Formula
     reads: frozenset[str]
     is_vector: bool
+    rows: AlikeRows | None = None
+    """Of the centre, if that is a computed matrix."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,6 +148,8 @@ class FactorGraph:
         fixed: The values that the program gives its `param` sites.
         hidden_sites: Those whose elements are numbered. One that no factor reads is masked out.
         tangled: Hidden sites that no table can hold, each with the reason. All that reads them is a term.
+        log_linear: The factors whose tables are entries of a softmax of Gaussian sites.
+        responses: For some hidden sites' own factors, the term that reads their counts.
         origins: For some continuous sites, the value at which their coordinates are zero, and starts lie.
         stepwise: The continuous sites that others read only through comparisons and roundings.
         derived: The values of the deterministic sites that no hidden site enters.
@@ -164,6 +171,14 @@ class FactorGraph:
     inputs: Mapping[str, frozenset[str]] = field(default_factory=dict)
     gaussian_tables: Mapping[GaussianTable, Factor] = field(default_factory=dict)
     vector_factors: Mapping[Factor, Factor] = field(default_factory=dict)
+    log_linear: Mapping[Factor, LogLinear] = field(default_factory=dict)
+    responses: Mapping[Factor, Response] = field(default_factory=dict)
+
+    @property
+    def unsummable(self) -> dict[str, str]:
+        """The hidden sites that terms read, each with the reason."""
+        counted = {each.hidden: f"{each.site!r} depends on its counts" for each in self.responses.values()}
+        return {**self.tangled, **counted}
 
     @property
     def by_vectors(self) -> FactorGraph:
@@ -195,9 +210,10 @@ class FactorGraph:
         names = self.hidden_sites if names is None else names
         return {name: hidden[self.spans[name]].reshape(self.hidden_sites[name].shape) for name in names}
 
-    def tangled_in(self, hidden: Any) -> dict[str, Any]:
-        """The values that terms read."""
-        return {name: each.astype(int) for name, each in self.by_site(hidden, self.tangled).items()}
+    def tangled_in(self, hidden: Any, with_counted: bool = False) -> dict[str, Any]:
+        """The values that terms read. A step that has their counts leaves out those under a response."""
+        names = self.unsummable if with_counted else self.tangled
+        return {name: each.astype(int) for name, each in self.by_site(hidden, names).items()}
 
     def joined(self, sites: Arrays) -> np.ndarray:
         """The inverse of `by_site`."""
@@ -210,7 +226,7 @@ class FactorGraph:
 
     def log_densities(self, values: Values, hidden: np.ndarray) -> Arrays:
         """Each site's, flattened. Masked elements have zero, and are left off where they come last."""
-        given = {**self.fixed, **values, **self.tangled_in(hidden)}
+        given = {**self.fixed, **values, **self.tangled_in(hidden, with_counted=True)}
         found = {term.site: np.ravel(term.formula(given, np)) for term in self.terms}
         for factor in self.factors:
             logs, (site, element) = np.ravel(factor.table(given))[factor.places(hidden)], factor.origin.T

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -269,6 +270,12 @@ class Structure:
     def incomplete(self) -> tuple[Draw, ...]:
         """The hidden draws and their children."""
         return tuple(draw for draw in self.draws if not draw.is_fully_observed)
+
+    @property
+    def has_regression(self) -> bool:
+        """Whether hyperparameters that are not conjugate give the rows of a table priors of their own."""
+        loose = {hyper.name for hyper in self.hypers if not hyper.conjugate and math.prod(hyper.shape) > 1}
+        return any(table.rule and table.rule.sites & loose and table.rows for table in self.tables)
 
     @property
     def has_chain(self) -> bool:

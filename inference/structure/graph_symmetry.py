@@ -114,7 +114,7 @@ def _groups(graph: FactorGraph) -> tuple[dict[str, str], dict[Factor, list[str]]
 def _of_graph(graph: FactorGraph, density: JointDensity) -> _Trial:
     """Each part is evaluated only for the moves that reach it, and a factor's keys are its distinct data."""
     values, (leaders, columns) = density.random_values(0, names=graph.continuous), _groups(graph)
-    tangled = density.random_values(1, names=graph.tangled)
+    tangled = density.random_values(1, names=graph.unsummable)
     derived = {name: np.asarray(term.formula(values, np)) for name, term in graph.derived.items()}
     terms, factors = {term.site: term for term in graph.terms}, dict(enumerate(graph.factors))
     unknowns: dict[str | int, frozenset[str]] = {

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from inference.base.compiled import in_place, inlined, summing
+from inference.base.compiled import in_place, inlined, kernel, summing, uniform_at
 from inference.base.lanes import (
     BLOCK,
     aligned_empty,
@@ -180,3 +180,28 @@ def bag_probabilities(counts: sparse.csr_array, shares: np.ndarray, topics: np.n
         raise ValueError(f"Shares {shares.shape} and topics {topics.shape} do not fit counts {counts.shape}.")
     weights = pad_rows(shares, np.float64), pad_rows(topics.T, np.float64)
     return weigh_all(Bags.of(counts), *weights, aligned_zeros((0, 0), np.float64))[0]
+
+
+@kernel
+def draw_counts(
+    starts: np.ndarray,
+    word: np.ndarray,
+    count: np.ndarray,
+    shares: np.ndarray,
+    by_word: np.ndarray,
+    seed: np.uint64,
+    by_topic: np.ndarray,
+) -> None:
+    """Draw each token's topic by the weights, and count them by document."""
+    by_topic[:], running, token = 0, np.empty(shares.shape[1]), 0
+    for doc in range(len(shares)):
+        for entry in range(starts[doc], starts[doc + 1]):
+            total, fit = 0.0, by_word[word[entry]]
+            for k in range(len(running)):
+                total += shares[doc, k] * fit[k]
+                running[k] = total
+            for _ in range(count[entry]):
+                target, topic, token = total * uniform_at(seed, token), 0, token + 1
+                for k in range(len(running) - 1):
+                    topic += running[k] <= target
+                by_topic[doc, topic] += 1

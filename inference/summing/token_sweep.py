@@ -16,7 +16,9 @@ from inference.base.lanes import (
     add_at,
     align_stack,
     choose,
+    exp,
     load,
+    maximum,
     on_stack,
     prefetch,
     ranks,
@@ -30,6 +32,7 @@ LOOK_AHEAD = 8
 """How many tokens before their turn a word's counts are fetched from memory."""
 WIDEST_STORED_WHOLE = 64
 """Past this width, changing two of a word's counts is quicker than storing its row."""
+MOST_LOG_RATIO = 30.0
 
 piece = partial(kernel, _nrt=False, forceinline=True)
 """Compiled into its caller, whose constants it then sees."""
@@ -50,6 +53,16 @@ class Background(NamedTuple):
     """If not, its prior is its given weights."""
     row: np.ndarray
     """Each document's row of the switches."""
+
+
+class Responses(NamedTuple):
+    """An observation for each document, whose score is `start` plus the slopes of its tokens' topics."""
+
+    start: np.ndarray
+    slopes: np.ndarray
+    precision: np.ndarray
+    """Of a Gaussian. Zero where the observation is binary, and the score its log odds."""
+    observed: np.ndarray
 
 
 def lane_order(width: int) -> tuple[np.ndarray, np.ndarray]:
@@ -87,7 +100,9 @@ def token_sweep(width: int, one_eta: bool) -> Any:
 
     @piece
     def sweep(span: Any, tokens: Any, counts: Any, priors: Any, order: Any, scratch: Any, seed: Any) -> None:
-        sweep_tokens(width, one_eta, False, span, tokens, counts, priors, order, scratch, seed, None, None)
+        sweep_tokens(
+            width, one_eta, False, span, tokens, counts, priors, order, scratch, seed, None, None, None
+        )
 
     return sweep
 
@@ -106,12 +121,13 @@ def sweep_tokens(
     seed: Any,
     pull: Any,
     background: Any,
+    responses: Any,
 ) -> None:
     """Samples p(topic k) ∝ (n_dk + alpha_k) (n_kw + eta_w) / (n_k + sum of eta), less the token itself.
 
     With a `pull`, n_dk counts that many times, so at zero `alpha` is given shares. If `words_are_given`, eta
     is all of the second part. The first three arguments are the caller's constants. The `scratch` has a block
-    more than the width, which stays zero.
+    more than the width, which stays zero. With `responses`, each topic is also weighed by their likelihood.
     """
     literally(width)
     align_stack()
@@ -130,9 +146,13 @@ def sweep_tokens(
         previous = np.int32(width)
         if background is not None:
             share_mass = np.float64(_sum(alpha + in_doc * pull, spare, width))
+        if responses is not None:
+            slopes = responses.slopes[doc]
+            score = responses.start[doc] + np.float64(_sum(in_doc * load(slopes, 0, width), spare, width))
         for token in range(np.uint64(starts[doc]), np.uint64(starts[doc + 1])):
             for k in range(0, width, BLOCK):
-                prefetch(by_word, word[token + np.uint64(LOOK_AHEAD)] * np.int64(width) + k)
+                ahead = word[token + np.uint64(LOOK_AHEAD)] * np.int64(width) + k
+                prefetch(word_prior if words_are_given else by_word, ahead)
             row, old = word[token] * np.int64(width), rank_of[topic[token]]
             in_doc = add_at(in_doc, old, -1)
             share = in_doc + alpha if pull is None else in_doc * pull + alpha
@@ -147,6 +167,11 @@ def sweep_tokens(
                 weights = share / size * fit
                 store(scratch, 0, grown / (size + 1) * fit - weights)
             gain = scratch[topic_at[np.uint32(previous)]]
+            if words_are_given and pull is not None:
+                gain *= pull
+            if responses is not None:
+                _likelihoods(responses, doc, score, slopes[topic[token]], spare, width)
+                weights = weights * load(spare, 0, width)
             new = choose(weights, previous, gain, uniform_at(seed, token))
             lane = topic_at[np.uint32(new)]
             if rarely(lane == width or own_prior[lane] == 0 or (words_are_given and scratch[lane] == 0)):
@@ -166,8 +191,12 @@ def sweep_tokens(
             else:
                 by_word[np.uint32(word[token]), topic[token]] -= 1
                 by_word[np.uint32(word[token]), topic_at[np.uint32(new)]] += 1
+            if responses is not None:  # Every weight depends on this topic, so none can be corrected late.
+                score += np.float64(slopes[topic_at[np.uint32(new)]]) - slopes[topic[token]]
+                in_doc = add_at(in_doc, new, 1)
+            else:
+                in_doc, previous = add_at(in_doc, previous, 1), new
             topic[token] = topic_at[np.uint32(new)]
-            in_doc, previous = add_at(in_doc, previous, 1), new
         store(by_doc, doc * width, add_at(in_doc, previous, 1))
         for k in range(width):
             totals[k] += by_doc[doc, k]
@@ -180,6 +209,20 @@ def _sum(lanes: Any, spare: np.ndarray, width: int) -> float:
     for k in range(BLOCK, width, BLOCK):
         block += load(spare, k, BLOCK)
     return total(block)
+
+
+@piece
+def _likelihoods(responses: Responses, doc: int, score: float, own: float, out: Any, width: int) -> None:
+    """Of the response, if the token whose slope is `own` took each topic. A Gaussian's is relative."""
+    precision, observed = responses.precision[doc], responses.observed[doc]
+    for k in range(0, width, BLOCK):
+        change = load(responses.slopes, doc * width + k, BLOCK) - own
+        if precision:
+            logs = np.float32(precision) * change * (np.float32(observed - score) - 0.5 * change)
+        else:
+            logs = np.float32(1 - 2 * observed) * (change + np.float32(score))
+        odds = exp(0 - maximum(0 - maximum(logs, -MOST_LOG_RATIO), -MOST_LOG_RATIO))
+        store(out, k, odds if precision else 1 / (1 + odds))
 
 
 @piece

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
@@ -13,8 +14,10 @@ from ppl_models.corpus import Corpus
 from ppl_models.protocol.design import repeated
 from ppl_models.streaming import DiskCorpus
 from ppl_models.topics.design import N_DOCS, small_corpus
+from ppl_models.topics.formulas import Covariates, Formula, covariates_of
 from ppl_models.topics.lda_fit import LDAFit, StreamedLDAFit
 from ppl_models.topics.model import MOST_TOPICS, TopicModel
+from ppl_models.topics.prevalence import made_up_columns, regression
 from ppl_models.topics.priors import (
     as_seed_words,
     distinct_names,
@@ -23,6 +26,8 @@ from ppl_models.topics.priors import (
     settle_concentrations,
     spread,
 )
+
+OWN_PRIORS = "each document a prior of its own, and streaming needs one for all"
 
 
 def lda(ppl: Any, doc: Any, word: Any, length: Any, alpha: Any, eta: Any) -> None:
@@ -40,7 +45,18 @@ def lda(ppl: Any, doc: Any, word: Any, length: Any, alpha: Any, eta: Any) -> Non
 
 
 def extended_lda(
-    ppl: Any, doc: Any, word: Any, length: Any, alpha: Any, eta: Any, seeds: Any, allowed: Any, options: tuple
+    ppl: Any,
+    doc: Any,
+    word: Any,
+    length: Any,
+    alpha: Any,
+    eta: Any,
+    seeds: Any,
+    allowed: Any,
+    options: tuple,
+    x: Any = None,
+    level: Any = None,
+    group_sizes: tuple[int, ...] = (),
 ) -> None:
     """LDA with any of its options. A concentration that is to be learned is passed as ones."""
     dist = ppl.distributions
@@ -55,6 +71,8 @@ def extended_lda(
         eta = ppl.sample("eta", dist.Exponential(20.0)) * eta
     with ppl.plate("topic", len(alpha)):
         topic_words = ppl.sample("topic_words", dist.Dirichlet(eta if seeds is None else eta + seeds))
+    if x is not None:
+        alpha = alpha * jnp.exp(regression(ppl, x, level, group_sizes, len(alpha)))
     with ppl.plate("doc", len(length)):
         ppl.sample("length", lengths, obs=length)
         doc_topics = ppl.sample("doc_topics", dist.Dirichlet(alpha if allowed is None else alpha * allowed))
@@ -80,6 +98,8 @@ class LDA(TopicModel):
         labels: A metadata column with a label, or a list of them, for each document. The labels, sorted, own
             the first topics, and the rest are open to all. A document with no label may use any topic.
         length: "poisson", or "negative_binomial" with a `dispersion` that is inferred.
+        prevalence: A formula over the metadata, such as "party + bs(year, df=5)". A document's
+            concentrations are then `alpha` times exp(x B), as in Mimno and McCallum (2008).
     """
 
     n_topics: int
@@ -89,6 +109,7 @@ class LDA(TopicModel):
     seed_weight: float = 50.0
     labels: Any = None
     length: Literal["poisson", "negative_binomial"] = "poisson"
+    prevalence: str | None = None
 
     fit_type: ClassVar = LDAFit
     streamed_fit_type: ClassVar = StreamedLDAFit
@@ -100,15 +121,23 @@ class LDA(TopicModel):
         settle_concentrations(self, "alpha", "eta", learnable=True)
         object.__setattr__(self, "seed_words", as_seed_words(self.seed_words, self.n_topics))
         spread("alpha", self.alpha, self.n_topics, "topics")
+        if self.prevalence is not None and Formula(self.prevalence) and self.alpha == "learn":
+            raise ValueError("With prevalence, the intercept already learns alpha. Leave alpha out.")
 
     @property
     def program(self) -> Callable[..., None]:
-        return extended_lda if self._options or self.seed_words or self.labels is not None else lda
+        is_plain = self.labels is None and self.prevalence is None and not (self._options or self.seed_words)
+        return lda if is_plain else extended_lda
+
+    def coords(self, corpus: Corpus) -> dict[str, Any]:
+        terms = {} if self.prevalence is None else self._covariates(corpus).coords()
+        return super().coords(corpus) | terms
 
     def small_corpus(self, complete: bool) -> Corpus:
         labels = repeated("ab"[: self.n_topics], N_DOCS, with_gaps=not complete)
         seeds = (word for words in self.seed_words for word in words)
-        return small_corpus(self.eta, seeds, None if self.labels is None else {self.labels: labels})
+        metadata = made_up_columns(self.prevalence) | ({} if self.labels is None else {self.labels: labels})
+        return small_corpus(self.eta, seeds, metadata or None)
 
     def arguments(self, corpus: Corpus, training: Corpus) -> dict[str, Any]:
         alpha, eta = (1.0 if each == "learn" else each for each in (self.alpha, self.eta))
@@ -125,7 +154,14 @@ class LDA(TopicModel):
             else None
         )
         allowed = None if self.labels is None else self._allowed(corpus, training)
+        if self.prevalence is not None:
+            arguments |= self._covariates(training).arguments(corpus.metadata)
         return arguments | {"seeds": seeds, "allowed": allowed, "options": self._options}
+
+    def _covariates(self, training: Corpus) -> Covariates:
+        if isinstance(training, DiskCorpus):
+            raise ValueError(f"prevalence gives {OWN_PRIORS}. Fit documents that are loaded.")
+        return covariates_of(str(self.prevalence), training)
 
     @property
     def _options(self) -> tuple[str, ...]:
@@ -136,8 +172,7 @@ class LDA(TopicModel):
         """Documents by topics: one, or a concentration so small that it rules the topic out."""
         if isinstance(corpus, DiskCorpus):
             raise ValueError(
-                "labels give each document a prior of its own, and streaming needs one for all. "
-                "Steer the topics with seed_words, or fit documents that are loaded."
+                f"labels give {OWN_PRIORS}. Steer the topics with seed_words, or fit loaded documents."
             )
         labels = distinct_names(training, self.labels, "label")
         if len(labels) > self.n_topics:

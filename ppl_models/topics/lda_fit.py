@@ -15,7 +15,7 @@ from scipy import sparse
 
 from inference.prediction import fold_in
 from inference.structure import Arrays
-from ppl_models.topics.fit import TopicFit
+from ppl_models.topics.prevalence import PrevalenceFit
 from ppl_models.topics.priors import distinct_names, seed_matrix
 from ppl_models.topics.seeds import are_anchored, seed_tokens
 from ppl_models.topics.streamed import StreamedFit
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from inference.results import Diagnosis
 
 
-class LDAFit(TopicFit):
+class LDAFit(PrevalenceFit):
     """The fit of `LDA`. With `labels`, `summary` says which label owns each topic.
 
     With `seed_words` it says whether each seeded topic is `anchored`, that is, about its seeds. Their

@@ -27,7 +27,8 @@ from ppl_models.subclasses import MissingCode, settings_json
 from ppl_models.topics import consensus
 from ppl_models.topics.arguments import by_name
 from ppl_models.topics.design import small_corpus
-from ppl_models.topics.fit import TopicFit
+from ppl_models.topics.fit import MergedFit, TopicFit
+from ppl_models.topics.merging import GROUP as MERGED
 from ppl_models.topics.simulation import Simulation, simulate_corpus
 from ppl_models.topics.streamed import GROUP, StreamedFit, fit_streamed
 from ppl_models.topics.subject import TopicSubject
@@ -48,6 +49,8 @@ class TopicModel(GenerativeModel):
     default_method: ClassVar[Method] = Gibbs()
     fit_type: ClassVar[type[TopicFit]] = TopicFit
     streamed_fit_type: ClassVar[type[StreamedFit]] = StreamedFit
+    axes: ClassVar[Mapping[str, str]] = {}
+    """Names for dimensions that no plate names."""
 
     def __init__(self, program: Callable[..., Any] | None = None, /, **settings: Any) -> None:
         if program is not None:
@@ -103,10 +106,10 @@ class TopicModel(GenerativeModel):
         """
         if isinstance(corpus, DiskCorpus):
             return fit_streamed(self, corpus, method, **options)
-        data = self.data(corpus)
+        problem = Problem(self.program, self.data(corpus), self.axes)
         method = self.default_method if method is None else method
         make_fit = partial(self.fit_type, self, corpus)
-        return infer_into(make_fit, self.program, data, method, coords=self.coords(corpus), **options)
+        return infer_into(make_fit, problem, None, method, coords=self.coords(corpus), **options)
 
     def consensus_of(self, fit: TopicFit, seed: int | None) -> consensus.ConsensusFit:
         """For `fit.consensus`."""
@@ -148,6 +151,8 @@ class TopicModel(GenerativeModel):
     @classmethod
     def restore(cls, tree: xr.DataTree, model: Self | None = None) -> TopicFit:
         """The fit in a tree that `save` wrote."""
+        if MERGED in tree:
+            return MergedFit.restored(cls.restore(tree.drop_nodes(MERGED), model), tree[MERGED].to_dataset())
         settings = json.loads(tree.attrs["priors"])
         if consensus.GROUP in tree:
             corpus, idata = from_dataset(tree["corpus"].to_dataset()), tree.drop_nodes([SHOWN, "corpus"])

@@ -45,7 +45,7 @@ def settle_concentrations(model: Any, *names: str, learnable: bool = False) -> N
             object.__setattr__(model, name, as_concentration(name, value))
 
 
-def as_seed_words(seed_words: Any, n_topics: int) -> tuple[tuple[Any, ...], ...]:
+def as_seed_words(seed_words: Any, n_topics: int, name: str = "seed_words") -> tuple[tuple[Any, ...], ...]:
     """A tuple of words for each of the first topics, from such lists or from a dict by topic number."""
     if isinstance(seed_words, Mapping):
         if not set(seed_words) <= set(range(n_topics)):
@@ -53,10 +53,10 @@ def as_seed_words(seed_words: Any, n_topics: int) -> tuple[tuple[Any, ...], ...]
         seed_words = [seed_words.get(topic, ()) for topic in range(max(seed_words, default=-1) + 1)]
     if not pd.api.types.is_list_like(seed_words) or not all(map(pd.api.types.is_list_like, seed_words)):
         raise TypeError(
-            'seed_words needs a list of words for each seeded topic, such as [["tax", "debt"], ["war"]].'
+            f'{name} needs a list of words for each seeded topic, such as [["tax", "debt"], ["war"]].'
         )
     if len(seed_words) > n_topics:
-        raise ValueError(f"seed_words has {len(seed_words)} lists for {n_topics} topics.")
+        raise ValueError(f"{name} has {len(seed_words)} lists for {n_topics} topics.")
     return tuple(tuple(map(composed, words)) for words in seed_words)
 
 

@@ -27,7 +27,7 @@ def marginal_of(problem: Problem) -> MarginalDensity:
         raise UnsupportedProgram(
             name, "its prior is improper, so the data have no probability. Give it a proper one"
         )
-    for name, reason in graph.tangled.items():
+    for name, reason in graph.unsummable.items():
         raise UnsupportedProgram(name, f"the evidence must sum it out, but {reason}")
     if graph.hidden_sites:
         summed = SummedOut(graph, "The evidence must sum it out, so compare held-out scores")

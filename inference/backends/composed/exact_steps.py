@@ -83,7 +83,9 @@ def _draw_gammas(seeds: np.ndarray, is_normalised: np.ndarray, shapes: np.ndarra
         for row in range(shapes.shape[1]):
             peak, total = -np.inf, 0.0
             for cell in range(shapes.shape[2]):
-                drawn[table, row, cell], used = _log_gamma(shapes[table, row, cell], seeds[table], used)
+                drawn[table, row, cell], used = log_gamma_variate(
+                    shapes[table, row, cell], seeds[table], used
+                )
                 peak = max(peak, drawn[table, row, cell])
             peak = peak if is_normalised[0] else 0.0
             for cell in range(shapes.shape[2]):
@@ -94,7 +96,7 @@ def _draw_gammas(seeds: np.ndarray, is_normalised: np.ndarray, shapes: np.ndarra
 
 
 @inlined
-def _log_gamma(shape: float, seed: np.uint64, used: int) -> tuple[float, int]:
+def log_gamma_variate(shape: float, seed: np.uint64, used: int) -> tuple[float, int]:
     """Marsaglia and Tsang (2000). `used` counts the uniforms taken so far."""
     if not 0 < shape < np.inf:
         return np.nan, used

@@ -84,7 +84,7 @@ class GradientStep(Step):
         return _Own(sampler, centring, Moments.empty(len(position), self._tuning.is_dense), 1.0)
 
     def step(self, state: State, own: _Own, turn: Turn) -> tuple[State, _Own]:
-        density, is_warming = self._density(state), turn.sweep < turn.warmup
+        density, is_warming = self._density(state._replace(seed=turn.seed)), turn.sweep < turn.warmup
         if own.centring:
             recentred = partial(self._adapted, values=state.values, density=density, turn=turn)
             own = own._replace(

@@ -15,12 +15,14 @@ from inference.backends.composed.gaussian_step import GaussianStep
 from inference.backends.composed.gradient import Density, GradientStep, Tuning
 from inference.backends.composed.local import local_sites, local_steps
 from inference.backends.composed.metropolis import MetropolisStep
-from inference.backends.composed.one_by_one import OneByOne, can_collapse
+from inference.backends.composed.one_by_one import NOT_TOKENS, OneByOne, can_collapse
 from inference.backends.composed.pooling import pooled
 from inference.backends.composed.slicing import SliceStep
+from inference.backends.composed.softmax_step import SoftmaxStep
 from inference.backends.composed.steps import State, Step
 from inference.backends.composed.summed import SummedOut
 from inference.backends.composed.tally import CollapsedDensity
+from inference.backends.composed.tokens import TokenSweep
 from inference.backends.gradients.coordinates import Coordinates
 from inference.structure.factors import Factor, FactorGraph
 from inference.structure.graph import UnsupportedProgram
@@ -59,6 +61,11 @@ class SweepPlan:
         return *self.of_hidden, *self.of_continuous
 
     @property
+    def tokens(self) -> TokenSweep | None:
+        kernels = (step.kernel for step in self.of_hidden if isinstance(step, OneByOne))
+        return next((each for each in kernels if isinstance(each, TokenSweep)), None)
+
+    @property
     def work(self) -> int:
         """About how many numbers a sweep takes."""
         return self.graph.work + sum(step.work for step in self.steps)
@@ -84,7 +91,7 @@ def plan_gibbs(graph: FactorGraph, uncollapsed: Collection[str], warmup: int) ->
         if drawn := [table for name, table in graph.conjugates.items() if name in names]:
             of_continuous.append(ConjugateStep(drawn, why))
     integrated = tuple(name for name in graph.conjugates if name not in {*uncollapsed, *linked, *shown})
-    is_forest = forests and all(forests.values()) and not graph.tangled
+    is_forest = forests and all(forests.values()) and not graph.unsummable
     forest = _forest(graph.factors, graph) if is_forest else None
     return SweepPlan(graph, tuple(of_hidden), tuple(of_continuous), integrated, forest)
 
@@ -96,7 +103,15 @@ def _hidden_steps(
     loose = [group for group, forest in forests.items() if not forest or _largest_tree(forest) <= MOST_TIED]
     collapsed = _collapsible(graph, [*chain(*loose)], uncollapsed)
     steps: list[Step] = []
-    singly = [g for g in loose if not forests[g] or any(collapsed & each.links.keys() for each in g)]
+    regressed = {*graph.log_linear, *graph.responses}
+    singly = [
+        group
+        for group in loose
+        if not forests[group] or any(each in regressed or collapsed & each.links.keys() for each in group)
+    ]
+    for factor, each in graph.responses.items():
+        if factor not in chain(*singly):
+            raise UnsupportedProgram(each.site, NOT_TOKENS)
     if singly:
         steps.append(
             OneByOne(graph, [*chain(*singly)], [name for name in graph.conjugates if name in collapsed])
@@ -112,7 +127,8 @@ def _hidden_steps(
 def _continuous_steps(graph: FactorGraph, warmup: int) -> list[Step]:
     """Of the sites that no conjugate table holds. They see those tables integrated out."""
     steps: list[Step] = [GaussianStep(*each) for each in graph.gaussian_tables.items()]
-    closed = {*graph.conjugates, *(name for table in graph.gaussian_tables for name in table.sites)}
+    steps += [SoftmaxStep(*each) for each in graph.log_linear.items()]
+    closed = {*graph.conjugates, *(name for step in steps for name in step.account.sites)}
     others = [name for name in _unknowns(graph) if name not in closed]
     if sliced := [n for n in others if n in graph.stepwise and Coordinates(graph, [n]).size <= MOST_SLICED]:
         others = [name for name in others if name not in sliced]
@@ -144,7 +160,9 @@ def _unknowns(graph: FactorGraph) -> list[str]:
 def _collapsed_density(graph: FactorGraph, sites: list[str]) -> Density:
     def density(state: State) -> Any:
         held = {name: each for name, each in state.values.items() if name not in sites}
-        collapsed, tangled = CollapsedDensity(graph, state.tally, sites, held), graph.tangled_in(state.hidden)
+        augmented = None if state.seed is None else (state.seed, state.values)
+        collapsed = CollapsedDensity(graph, state.tally, sites, held, augmented)
+        tangled = graph.tangled_in(state.hidden)
         return lambda values: collapsed({**values, **tangled})
 
     return density

@@ -5,6 +5,7 @@ from contextlib import closing
 from functools import cache
 from typing import Any
 
+import jax
 import numpy as np
 
 from inference.backends.composed.exact_steps import draw_site
@@ -12,6 +13,7 @@ from inference.backends.composed.pilots import Pilots
 from inference.backends.composed.planner import SweepPlan
 from inference.backends.composed.starts import Starts
 from inference.backends.composed.sweeps import ChainState, Sweeps
+from inference.backends.topic_search.shaped import ShapedSearch
 from inference.base.keys import spawned
 from inference.base.trees import as_arrays, from_arrays
 from inference.reading.libraries import using_numpyro
@@ -26,6 +28,19 @@ from inference.structure.graph import Arrays
 from inference.structure.site_values import as_tables
 
 LEAST_LARGE_TABLE = 2**12
+SEARCHED_SHARE, LEAST_SEARCHED_WARMUP = 0.5, 20
+
+
+def search_for(plan: SweepPlan, warmup: int) -> ShapedSearch | None:
+    """If the hidden draws are a topic model's, and no others."""
+    if (
+        not plan.tokens
+        or len(plan.tokens.shape.topic) < len(plan.graph.n_values)
+        or warmup < LEAST_SEARCHED_WARMUP
+    ):
+        return None
+    search = ShapedSearch(plan.graph, plan.tokens.shape, int(SEARCHED_SHARE * warmup))
+    return search if search.is_worthwhile else None
 
 
 def _drawn(table: Conjugate, posteriors: np.ndarray, seeds: np.ndarray) -> np.ndarray:
@@ -50,7 +65,12 @@ class PlannedSampler(Sampler):
     """`usual` makes the sampler that carries on a saved chain which is not this one's."""
 
     def __init__(
-        self, problem: Problem, plan: SweepPlan, lengths: tuple[int, int, int], usual: Callable[[], Sampler]
+        self,
+        problem: Problem,
+        plan: SweepPlan,
+        lengths: tuple[int, int, int],
+        usual: Callable[[], Sampler],
+        cross_modes: bool = False,
     ) -> None:
         graph, warmup = plan.graph, lengths[0]
         shown = graph.continuous.keys() | graph.derived.keys() | graph.tangled.keys()
@@ -58,7 +78,11 @@ class PlannedSampler(Sampler):
         super().__init__(problem.structure if problem.has_structure else problem.outline(roles, shown))
         self._plan, self._lengths, self._usual = plan, lengths, cache(usual)
         placed = placement_for(problem, bool(graph.hidden_sites or (graph.conjugates and not plan.is_summed)))
-        self._pilots = Pilots(plan, warmup, any(each.n_components for each in problem.density.sites.values()))
+        self._search = search_for(plan, warmup) if cross_modes else None
+        if self._search and plan.tokens:
+            plan.tokens.is_searched, _ = True, self._search.plan
+        has_mixture = any(each.n_components for each in problem.density.sites.values())
+        self._pilots = Pilots(plan, 0 if self._search else warmup, has_mixture)
         with using_numpyro(), placed():
             self._starts = Starts(plan, placed)
             # What cannot start is refused before it is compiled.
@@ -70,15 +94,20 @@ class PlannedSampler(Sampler):
             yield from self._usual().chain(rng, record)
             return
         state, (warmup, n_draws, thin) = self._sweeps.begin(rng, *self._starts.random(rng)), self._lengths
-        n_first, n_later = 0 if saved else self._pilots.n_sweeps, warmup + n_draws * thin
+        n_first, n_later = 0 if saved else (self._search or self._pilots).n_sweeps, warmup + n_draws * thin
         if saved:
             state = self._restored(state, saved)
         elif n_first:
             try:
                 yield 0.0
-                state = yield from _scaled(
-                    self._pilots.best(self._starts, self._sweeps, rng), 1 / (n_first + n_later)
-                )
+                if self._search:
+                    start = self._search.state(rng, jax.tree.map(np.asarray, state.values))
+                    state = self._sweeps.begin(
+                        rng, *(yield from _scaled(start, n_first / (n_first + n_later)))
+                    )
+                else:
+                    best = self._pilots.best(self._starts, self._sweeps, rng)
+                    state = yield from _scaled(best, 1 / (n_first + n_later))
             except GeneratorExit:
                 record.take(self._steps(state, warmup, 1)[1], np.zeros(1, int), must_store=True)
                 return

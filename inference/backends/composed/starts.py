@@ -77,7 +77,7 @@ class Starts:
     def _impossible(self, values: Arrays, hidden: np.ndarray) -> str | None:
         """The first site whose density is not positive."""
         graph = self._plan.graph
-        given = values | graph.tangled_in(hidden)
+        given = values | graph.tangled_in(hidden, with_counted=True)
         for term in graph.terms:
             if term.site not in self._tables and not np.isfinite(term.formula(given, np)).all():
                 return term.site

@@ -20,6 +20,8 @@ class State(NamedTuple):
     """The `Tally` of the hidden values, once their steps are done."""
     counted: tuple[Any, ...] = ()
     """Its `counts` and `cells`, if a step already has some."""
+    seed: Any = None
+    """For the auxiliary variables that the present step's density may draw."""
 
 
 class Turn(NamedTuple):

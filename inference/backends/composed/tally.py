@@ -1,7 +1,8 @@
 """What the hidden values add up to: each factor's counts, and each conjugate site's cells."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import Any
 
 import jax
@@ -9,12 +10,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from inference.backends.composed.evidence import sparse_evidence
-from inference.backends.composed.moments import by_moments, has_moments
+from inference.backends.composed.restaurants import given_auxiliaries, is_regressed
 from inference.base.compiled import in_place
 from inference.base.foreign import call_kernel
+from inference.base.keys import spawned
 from inference.structure.broadcast import compact
-from inference.structure.factors import Conjugate, Factor, FactorGraph, Values
+from inference.structure.factors import Conjugate, Factor, FactorGraph, Term, Values
+from inference.structure.regressions import LogLinear, Response
+from inference.summing.log_linear import SoftmaxTable
 from inference.summing.logistic_normal import logistic_normals
+from inference.summing.pooled import RowMoments, has_moments
 
 MOST_DENSE_LINKS = 2**10
 MOST_DENSE_EVIDENCE = 2**10
@@ -30,20 +35,23 @@ class Tally:
         self,
         graph: FactorGraph,
         hidden: Any,
-        counts: Mapping[Factor, Any] | None = None,
+        counts: Mapping[Any, Any] | None = None,
         cells: Mapping[str, Any] | None = None,
     ) -> None:
         self._graph, self._hidden = graph, hidden
         self._counts, self._given, self._cells = dict(counts or {}), dict(cells or {}), dict[str, Any]()
 
-    def counts(self, factor: Factor) -> Any:
-        """Keys by joint values."""
+    def counts(self, factor: Factor, by: LogLinear | Response | None = None) -> Any:
+        """Keys by joint values. The keys are the factor's own, or those that it is counted `by`."""
         if not factor.sizes:
             return factor.counts(np.zeros(0, np.int32))
-        if factor not in self._counts:
-            inputs = [self._hidden, factor.scope, factor.strides, factor.key]
-            (self._counts[factor],) = call_kernel(_count, inputs, [jax.ShapeDtypeStruct(factor.shape, float)])
-        return self._counts[factor]
+        if (keyed := by or factor) not in self._counts:
+            inputs, shape = (
+                [self._hidden, factor.scope, factor.strides, keyed.key],
+                (keyed.n_keys, factor.shape[1]),
+            )
+            (self._counts[keyed],) = call_kernel(_count, inputs, [jax.ShapeDtypeStruct(shape, float)])
+        return self._counts[keyed]
 
     def cells(self, site: str) -> Any:
         """What the draws add to a conjugate site's prior."""
@@ -70,6 +78,7 @@ class CollapsedDensity:
 
     With `sites`, only the parts that those enter. Make it outside any loop, so that what is tallied is too.
     Gaussian sites among the `held` values, which must then stay as they are, are reduced to their moments.
+    With a seed and the present values in `augmented`, it is also given auxiliary counts that it draws there.
     """
 
     def __init__(
@@ -78,34 +87,63 @@ class CollapsedDensity:
         tally: Tally,
         sites: Collection[str] | None = None,
         held: Values | None = None,
+        augmented: tuple[Any, Values] | None = None,
     ) -> None:
         def matters(reads: frozenset[str]) -> bool:
             return sites is None or not reads.isdisjoint(sites)
 
-        self._terms = [
+        self._parts: list[Callable[[Values], Any]] = []
+        counted = {each.site: (factor, each) for factor, each in graph.responses.items()}
+        for term in (
             each for each in graph.terms if matters(each.reads) and each.site not in graph.conjugates
-        ]
-        reduced = [
-            each for each in self._terms if each.site in (held or ()) and has_moments(graph, each.site)
-        ]
-        self._terms = [each for each in self._terms if each not in reduced]
-        self._reduced = [by_moments(graph, each.site, (held or {})[each.site]) for each in reduced]
-        factors, shares = [f for f in graph.factors if matters(f.reads) and _adds(f)], logistic_normals(graph)
-        self._factors = [(each, tally.counts(each).T) for each in factors if each not in shares]
-        self._shares = [(shares[each], tally.counts(each)) for each in factors if each in shares]
-        self._tables = [(t, tally.cells(name)) for name, t in graph.conjugates.items() if matters(t.reads)]
+        ):
+            if term.site in counted:
+                counts = tally.counts(*counted[term.site])
+                self._parts.append(partial(counted[term.site][1].log_density, counts=counts, xp=jnp))
+            elif held and term.site in held and has_moments(graph, term.site):
+                gaussian = graph.gaussians[term.site]
+                self._parts.append(
+                    partial(RowMoments.of(gaussian, held[term.site], jnp).log_density, gaussian)
+                )
+            else:
+                self._parts.append(partial(_of_term, term))
+        shares = logistic_normals(graph)
+        for factor in (each for each in graph.factors if matters(each.reads) and _adds(each)):
+            if factor in shares:
+                self._parts.append(
+                    partial(shares[factor].log_likelihood, counts=tally.counts(factor), xp=jnp)
+                )
+            elif softmax := graph.log_linear.get(factor):
+                counts = softmax.by_row(tally.counts(factor, softmax).astype(np.float32), jnp)
+                self._parts.append(partial(_of_softmax, SoftmaxTable(softmax), counts))
+            else:
+                self._parts.append(partial(_of_factor, factor, tally.counts(factor).T))
+        for number, table in enumerate(each for each in graph.conjugates.values() if matters(each.reads)):
+            if augmented and table.rows and is_regressed(graph, table):
+                seed, cells = spawned(~augmented[0], number), tally.cells(table.site)
+                self._parts.append(given_auxiliaries(table.rows, augmented[1], cells, seed))
+            else:
+                self._parts.append(partial(_of_table, table, tally.cells(table.site)))
 
     def __call__(self, values: Values) -> Any:
-        parts = [term.formula(values, jnp).sum() for term in self._terms]
-        parts += [density(values) for density in self._reduced]
-        parts += [each.log_likelihood(values, counts, jnp) for each, counts in self._shares]
-        for factor, counts in self._factors:
-            parts.append(jnp.sum(counts * jnp.where(counts > 0, factor.unlinked(values, jnp).T, 0)))
-        parts += [
-            log_evidence(table, table.prior(values, jnp if table.reads else np), cells).sum()
-            for table, cells in self._tables
-        ]
-        return sum(parts, jnp.zeros(()))
+        return sum((jnp.sum(part(values)) for part in self._parts), jnp.zeros(()))
+
+
+def _of_term(term: Term, values: Values) -> Any:
+    return term.formula(values, jnp)
+
+
+def _of_factor(factor: Factor, counts: Any, values: Values) -> Any:
+    return counts * jnp.where(counts > 0, factor.unlinked(values, jnp).T, 0)
+
+
+def _of_softmax(softmax: SoftmaxTable, counts: Any, values: Values) -> Any:
+    """It has no gradient, which its own step does not need."""
+    return jnp.sum(counts * jnp.log(softmax.probabilities(values)), dtype=float)
+
+
+def _of_table(table: Conjugate, cells: Any, values: Values) -> Any:
+    return log_evidence(table, table.prior(values, jnp if table.reads else np), cells)
 
 
 def log_evidence(table: Conjugate, prior: Any, cells: Any) -> Any:

@@ -9,7 +9,7 @@ from numba import literally
 from inference.base.compiled import in_place, kernel, uniform_at
 from inference.base.lanes import BLOCK, choose, exp, load, maximum, store, total
 from inference.structure.floors import LOG_ZERO
-from inference.summing.token_sweep import Background, sweep_tokens, tally
+from inference.summing.token_sweep import Background, Responses, sweep_tokens, tally
 from inference.summing.tokens import Priors
 
 LEAST_LOG_RATIO = -60.0
@@ -41,8 +41,8 @@ def exponentiate(logs: np.ndarray, level: np.ndarray, weights: np.ndarray) -> No
 
 
 @cache
-def redraw_tokens(width: int, words_are_given: bool, has_switch: bool) -> Any:
-    """The arrays from `hidden` on are its outputs. Those of a `Background` are unused without a switch.
+def redraw_tokens(width: int, words_are_given: bool, has_switch: bool, has_response: bool) -> Any:
+    """The arrays from `hidden` on are its outputs. Those of a switch or a response may be unused.
 
     While a token is in the background nothing reads its topic, so that is summed out for the sweep and drawn
     afterwards.
@@ -65,6 +65,10 @@ def redraw_tokens(width: int, words_are_given: bool, has_switch: bool) -> Any:
         on_and_learns: np.ndarray,
         switch_prior: np.ndarray,
         background_prior: np.ndarray,
+        start: np.ndarray,
+        slopes: np.ndarray,
+        precision: np.ndarray,
+        observed: np.ndarray,
         _before: np.ndarray,
         hidden: np.ndarray,
         by_doc: np.ndarray,
@@ -92,7 +96,7 @@ def redraw_tokens(width: int, words_are_given: bool, has_switch: bool) -> Any:
         span, counts, order = (0, len(by_doc)), (by_doc, by_word, totals), (rank_of, topic_at)
         seed, own_pull = seeds[0], pull[0]
 
-        def sweep(rest: Background | None) -> None:
+        def sweep(rest: Background | None, responses: Responses | None) -> None:
             sweep_tokens(
                 width,
                 False,
@@ -106,19 +110,23 @@ def redraw_tokens(width: int, words_are_given: bool, has_switch: bool) -> Any:
                 seed,
                 own_pull,
                 rest,
+                responses,
             )
 
         if has_switch:
             sweep(
                 Background(
                     in_background, background_prior, switches, switch_prior, on_and_learns[1], switch_row
-                )
+                ),
+                None,
             )
             for token in range(len(topic)):
                 hidden[switch_element[token]] = on ^ (topic[token] != width)
             _fill_in(width, tokens, by_doc, share_prior, own_pull, topic_at, seeds[1])
+        elif has_response:
+            sweep(None, Responses(start, slopes, precision, observed))
         else:
-            sweep(None)
+            sweep(None, None)
         for token in range(len(topic)):
             hidden[element[token]] = topic[token]
 

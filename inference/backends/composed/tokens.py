@@ -9,12 +9,13 @@ from jax import ShapeDtypeStruct as Shaped
 
 from inference.backends.composed.steps import State, Turn
 from inference.backends.composed.token_kernels import exponentiate, redraw_tokens
-from inference.backends.composed.token_shape import TokenShape, UrnRows
 from inference.base.foreign import call_kernel
 from inference.base.lanes import padded
 from inference.structure.factors import FactorGraph, Values
 from inference.structure.floors import ZERO
+from inference.summing.log_linear import SoftmaxTable
 from inference.summing.logistic_normal import logistic_normals
+from inference.summing.token_shape import TokenShape, UrnRows
 from inference.summing.token_sweep import LOOK_AHEAD, group_and_shuffle, lane_order
 from inference.summing.tokens import annealed
 from inference.summing.urns import Urns
@@ -34,8 +35,18 @@ class TokenSweep:
         n_keys = shape.given[0].n_keys if shape.is_keyed else len(doc)
         n_docs = len(shape.shares.rows) if shape.shares else n_keys
         self._n_words = urns.sites[shape.words.site].shape[-1] if shape.words else n_keys
+        self._table = SoftmaxTable(shape.softmax[1]) if shape.softmax else None
+        self._response = next((each for each in graph.responses.items() if shape.suits_a_response), None)
+        if self._response:
+            factor, response = self._response
+            self._observation = np.zeros(n_docs, int)
+            self._observation[doc] = response.key[np.argsort(factor.scope[:, 0])]
+        self.is_searched = False
+        """Whether chains start from topics that were searched for, which the warm-up should not melt."""
         starts = np.r_[0, np.cumsum(np.bincount(doc, minlength=n_docs))]
-        order = group_and_shuffle(doc, starts) if shape.words else np.argsort(doc, kind="stable")
+        order = (
+            group_and_shuffle(doc, starts) if shape.words or shape.softmax else np.argsort(doc, kind="stable")
+        )
         element = shape.topic[order].astype(np.uint32)
         self._stream = starts, np.pad(word[order], (0, LOOK_AHEAD)).astype(np.uint32), element
         self._switch, n_switches = (np.zeros(1, np.uint32), np.zeros(1, np.uint32), np.zeros(2, int)), 1
@@ -67,9 +78,10 @@ class TokenSweep:
             jnp.stack([turn.seed, turn.seed ^ SECOND_STREAM]),
             *self._switch,
             *self._switch_priors(values, warmth),
+            *self._responses(values),
             state.hidden,
         ]
-        kernel = redraw_tokens(self._width, not shape.words, bool(shape.switch))
+        kernel = redraw_tokens(self._width, not shape.words, bool(shape.switch), bool(self._response))
         hidden, *counts, _ = call_kernel(kernel, inputs, [state.hidden, *self._outputs], {len(inputs) - 1: 0})
         return state._replace(hidden=hidden, counted=self._counted(*counts))
 
@@ -87,7 +99,18 @@ class TokenSweep:
                 if not np.array_equal(side.rows, np.arange(math.prod(rows))):
                     counts = jnp.zeros((math.prod(rows), n_cells)).at[side.rows].set(counts)
                 cells[side.site] = cells[side.site] + counts if side.site in cells else counts
-        return {shape.given[0]: by_doc} if shape.is_keyed and not shape.shares else {}, cells
+        keyed: dict[Any, Any] = {shape.given[0]: by_doc} if shape.is_keyed and not shape.shares else {}
+        if self._response and np.array_equal(self._observation, np.arange(self._response[1].n_keys)):
+            keyed[self._response[1]] = by_doc
+        return keyed, cells
+
+    def _responses(self, values: Values) -> tuple[Any, ...]:
+        """The kernel's `Responses`."""
+        if not self._response:
+            return np.zeros(1), np.zeros((1, 1), np.float32), np.zeros(1), np.zeros(1)
+        response, own = self._response[1], self._observation
+        start, slopes, precision = response.line(values, self.shape.n_topics)
+        return start[own], self._padded(slopes[own]), precision[own], response.observed[own]
 
     def _shares_and_words(self, values: Values, warmth: Any) -> tuple[Any, Any, Any, Any]:
         """The kernel's `Priors`, and its pull."""
@@ -98,6 +121,13 @@ class TokenSweep:
         else:
             pull *= self._starts_as_lda and warmth < AS_LDA_UNTIL
             shares = self._given(values, pull * LDA_ALPHA)
+        if self._table:
+            return (
+                shares,
+                self._padded(self._table.table.by_key(self._table.probabilities(values))),
+                mass,
+                pull,
+            )
         if not shape.words:
             return shares, self._given(values), mass, pull
         words = self._word_prior(shape.words, values, warmth)
@@ -126,7 +156,7 @@ class TokenSweep:
 
     def _word_prior(self, side: UrnRows, values: Values, warmth: Any) -> Any:
         tokens_per_cell = len(self.shape.topic) / math.prod(self._urns.sites[side.site].shape)
-        return annealed(self._prior(side, values), tokens_per_cell, warmth, jnp)
+        return annealed(self._prior(side, values), tokens_per_cell, 1.0 if self.is_searched else warmth, jnp)
 
     def _padded(self, rows: Any) -> Any:
         n_topics = self.shape.n_topics

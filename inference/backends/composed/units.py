@@ -49,7 +49,7 @@ class LocalUnits:
         """Found by moving units and seeing what changes. Raises `UnsupportedProgram` if two share a term."""
         axes = {name: unit_axis(graph, name) or 0 for name in sites}
         size, parts = graph.continuous[sites[0]].shape[axes[sites[0]]], parts_reading(graph, sites)
-        if any(not part.reads.isdisjoint(graph.tangled) for part in parts):
+        if any(not part.reads.isdisjoint(graph.unsummable) for part in parts):
             raise tied(sites[0])  # Which unit a term reads could change with the hidden values.
         still, far = some_values(graph), some_values(graph, seed=1, spread=4.0)
 

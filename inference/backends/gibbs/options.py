@@ -60,11 +60,13 @@ class Gibbs(Method):
             return by_kernels()
         from inference.backends.composed.sampler import PlannedSampler
 
-        return PlannedSampler(problem, plan, (self.warmup, self.draws, self.thin), by_kernels)
+        return PlannedSampler(
+            problem, plan, (self.warmup, self.draws, self.thin), by_kernels, self.cross_modes
+        )
 
 
 def _suits_kernels(structure: Structure) -> bool:
-    """Not if all the work is on hyperparameters that are not conjugate, nor if a loop has made a chain."""
+    """Not if most of the work is on hyperparameters that are not conjugate, nor if a loop makes a chain."""
     if not structure.hidden:
         return all(hyper.conjugate for hyper in structure.hypers)
-    return not structure.has_chain
+    return not (structure.has_chain or structure.has_regression)

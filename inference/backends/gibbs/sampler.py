@@ -20,7 +20,7 @@ from inference.backends.gibbs.sparse import SparseKernel
 from inference.backends.gibbs.state import GibbsState, Start, saved_hidden
 from inference.backends.gibbs.stream import TokenStream
 from inference.backends.hypers import HyperUpdates
-from inference.backends.topic_search.search import TopicSearch, plan_search
+from inference.backends.topic_search.search import TopicSearch, n_rounds_for, plan_search
 from inference.base.checks import require_room
 from inference.results.record import Record
 from inference.running.chains import Chain, Sampler
@@ -48,6 +48,10 @@ class _NothingHidden:
 
     def sweep(self, rng: np.random.Generator, tables: Mapping[str, Table], warmth: float) -> Iterator[None]:
         return iter(())
+
+
+SEARCHED_SHARE, LEAST_ROUNDS = 0.8, 3
+"""Of the warm-up, and of the rounds that the search must then have time for."""
 
 
 def choose_kernel(structure: Structure) -> partial[Any]:
@@ -100,10 +104,16 @@ def random_start(structure: Structure, rng: np.random.Generator, has_warmup: boo
     return hidden
 
 
-def searched_tokens(structure: Structure, kernel: str) -> TokenPattern | None:
-    """The pattern whose start may be searched for. A model that drops topics has its own warm-up."""
+def searched_tokens(structure: Structure, kernel: str, warmup: int) -> TokenPattern | None:
+    """The pattern whose start is searched for. Its priors must treat all topics alike, and drop none."""
     pattern = TokenPattern.find(structure) if kernel == "DenseKernel" else None
-    return None if not pattern or is_small(structure, kernel) or can_drop_topics(pattern) else pattern
+    if not pattern or is_small(structure, kernel) or can_drop_topics(pattern):
+        return None
+    shares, topics = (compact(table.prior) for table in (pattern.shares, pattern.topics))
+    if shares.size > 1 or len(topics) > 1:
+        return None
+    n_rounds = n_rounds_for(pattern.bags, pattern.n_topics, int(SEARCHED_SHARE * warmup))
+    return pattern if n_rounds >= LEAST_ROUNDS else None
 
 
 class GibbsSampler(Sampler):
@@ -117,23 +127,23 @@ class GibbsSampler(Sampler):
         self._batches = Batches(structure, name) if is_small(structure, name) else None
         dealt = with_split_merge(structure) if cross_modes else []
         self._deals = Deals(structure, dealt) if dealt else None
-        tokens = searched_tokens(structure, name) if cross_modes else None
-        self._search = plan_search(tokens, warmup) if tokens else None
+        self._tokens = tokens = searched_tokens(structure, name, warmup) if cross_modes else None
+        self._n_searched = int(SEARCHED_SHARE * warmup)
+        self._search = plan_search(tokens.bags, tokens.n_topics, self._n_searched) if tokens else None
 
     def chain(self, rng: np.random.Generator, record: Record) -> Chain:
-        if not self._search or "hidden" in record.state():
+        if not (self._search and (tokens := self._tokens)) or "hidden" in record.state():
             yield from self._chain_from(None, rng, record)
             return
         search, is_stopped = TopicSearch(self._search, rng, record), False
-        share = self._search.n_sweeps / (self._warmup + self._n_draws * self._thin)
+        share = self._n_searched / (self._warmup + self._n_draws * self._thin)
         try:
             yield from (share * done for done in search.run())
         except GeneratorExit:
             is_stopped = True
-        chain = self._chain_from(
-            Start(self._kernel, search.hidden(), self._search.n_sweeps, None), rng, record
-        )
-        del search
+        hidden = {tokens.choice.name: search.topics(tokens.doc, tokens.word)}
+        chain = self._chain_from(Start(self._kernel, hidden, self._n_searched, None), rng, record)
+        del search, hidden
         next(chain)  # It tells how far the chain has got, as the search already has.
         if is_stopped:
             chain.close()

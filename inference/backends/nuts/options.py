@@ -51,6 +51,9 @@ class NUTS(Method):
             raise UnsupportedProgram(
                 endless[0], 'NUTS must sum it out, but its values cannot be listed. Use "gibbs"'
             )
+        for each in problem.factors.responses.values():
+            reason = f"NUTS must sum it out, but {each.site!r} depends on its counts"
+            raise UnsupportedProgram(each.hidden, f'{reason}. Use "gibbs" or "svi"')
         if problem.factors.tangled:
             return NUTSSampler(problem, *settings)
         from inference.backends.composed.gradient import Tuning

@@ -64,13 +64,20 @@ class SVI(Method):
         return NumPyroSVI(problem, budget, self.decay)
 
     def _derived(self, problem: Problem, budget: Budget) -> Sampler:
-        if problem.has_structure and not problem.structure.has_chain:
+        has_tables = problem.has_structure and not problem.structure.has_chain
+        is_whole = self.batch_size in (None, SVI.batch_size) and self.decay == SVI.decay
+        if is_whole and (not problem.has_structure or problem.structure.has_regression):
+            from inference.backends.svi.topics.sampler import TopicSVI
+
+            if sampler := TopicSVI.find(problem, budget):
+                return sampler
+        if has_tables:
             from inference.backends.svi.sampler import SVISampler
             from inference.structure.graph import UnsupportedProgram
 
             with suppress(UnsupportedProgram):  # Its hidden draws do not nest.
                 return SVISampler(problem.structure, budget, self.batch_size, self.decay)
-        if self.batch_size not in (None, SVI.batch_size) or self.decay != SVI.decay:
+        if not is_whole:
             raise ValueError(
                 "Only a program of nested tables and draws has minibatches. On this one SVI takes whole "
                 "steps on all the data, so leave batch_size and decay out."

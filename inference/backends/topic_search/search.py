@@ -4,7 +4,7 @@ Tempered EM first settles near the critical temperature, where there are few opt
 some topics, merges as many pairs, and keeps the result if it is better. The topics are then cooled, and
 cold rounds look for the small topics that hot ones overlook. Those go on for as long as they find some.
 
-The search takes the place of the first sweeps of the warm-up, and about as long as they would.
+The search takes the place of the first sweeps of the warm-up, and takes about as long as they would.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy import sparse
 
 from inference.backends.topic_search.moves import merged, split
 from inference.backends.topic_search.tempered import (
@@ -28,12 +29,10 @@ from inference.base.compiled import kernel
 from inference.base.lanes import padded
 from inference.base.snapshots import generator_from, generator_words
 from inference.results.record import Record
-from inference.structure.broadcast import compact
 from inference.structure.graph import Arrays
 from inference.summing.bags import Bags
-from inference.summing.tokens import TokenPattern
 
-SHARE_OF_WARMUP, LEAST_ROUNDS, MOST_ROUNDS = 0.8, 3, 200
+MOST_ROUNDS, SMALL_CRITICAL = 200, 0.8
 FIRST_STEPS, COOLING_STEPS, COST_OF_MOVES = 80, 150, 12
 FIRST_CHILL, LAST_CHILL, SPLIT_CHILL, FINAL_CHILL, COLD_CHILL = -0.03, 0.05, 0.15, 0.5, 0.6
 """A chill is an inverse temperature on a scale from the critical one, at 0, to the posterior's, at 1."""
@@ -51,35 +50,31 @@ MOST_CELLS = 2**23
 class SearchPlan:
     """What a run's chains share."""
 
-    pattern: TokenPattern
+    counts: sparse.csr_array
+    n_topics: int
     bags: Bags
     critical: float
-    n_sweeps: int
-    """Those of the warm-up that it stands for."""
     n_rounds: int
 
 
-def n_rounds_for(pattern: TokenPattern, warmup: int) -> int:
-    """As many as take the time of its share of the sweeps. None unless the priors treat all topics alike."""
-    shares, topics = (compact(table.prior) for table in (pattern.shares, pattern.topics))
-    n_rows, n_topics = pattern.n_docs + pattern.n_words, pattern.n_topics
-    if shares.size > 1 or len(topics) > 1 or n_rows * n_topics > MOST_CELLS:
-        return 0
-    if not 1 < n_topics < min(pattern.n_docs, pattern.n_words) / 2:
-        return 0
+def can_search(shape: tuple[int, int], n_topics: int) -> bool:
+    """On so many documents and words."""
+    return sum(shape) * n_topics <= MOST_CELLS and 1 < n_topics < min(shape) / 2
+
+
+def n_rounds_for(counts: sparse.csr_array, n_topics: int, n_sweeps: int) -> int:
+    """As many as take the time of these sweeps."""
     # Both in about nanoseconds.
-    sweep, width = pattern.n_tokens * (10 + 0.15 * padded(n_topics)), padded(n_topics + _n_split(n_topics))
-    step = 3e4 + (pattern.bags.nnz + 4 * n_rows) * (0.3 + 0.08 * width + width**2 / 4000)
-    n_steps = SHARE_OF_WARMUP * warmup * sweep / step - FIRST_STEPS - COOLING_STEPS
-    n_rounds = int(n_steps / ((1 - COLD_SHARE) * sum(HOT_STEPS) + COLD_SHARE * sum(COLD_STEPS) + COST_OF_MOVES))
-    return min(n_rounds, MOST_ROUNDS) if n_rounds >= LEAST_ROUNDS else 0
+    sweep, width = counts.sum() * (10 + 0.15 * padded(n_topics)), padded(n_topics + _n_split(n_topics))
+    step = 3e4 + (counts.nnz + 4 * sum(counts.shape)) * (0.3 + 0.08 * width + width**2 / 4000)
+    round_steps = (1 - COLD_SHARE) * sum(HOT_STEPS) + COLD_SHARE * sum(COLD_STEPS) + COST_OF_MOVES
+    n_rounds = (n_sweeps * sweep / step - FIRST_STEPS - COOLING_STEPS) / round_steps
+    return int(np.clip(n_rounds, 0, MOST_ROUNDS)) * can_search(counts.shape, n_topics)
 
 
-def plan_search(pattern: TokenPattern, warmup: int) -> SearchPlan | None:
-    if not (n_rounds := n_rounds_for(pattern, warmup)):
-        return None
-    critical = critical_beta(pattern.bags, pattern.n_topics)
-    return SearchPlan(pattern, Bags.of(pattern.bags), critical, int(SHARE_OF_WARMUP * warmup), n_rounds)
+def plan_search(counts: sparse.csr_array, n_topics: int, n_sweeps: int) -> SearchPlan:
+    critical = critical_beta(counts, n_topics) if n_topics < min(counts.shape) / 2 else SMALL_CRITICAL
+    return SearchPlan(counts, n_topics, Bags.of(counts), critical, n_rounds_for(counts, n_topics, n_sweeps))
 
 
 def _n_split(n_topics: int) -> int:
@@ -90,18 +85,18 @@ def _n_split(n_topics: int) -> int:
 class TopicSearch:
     """One chain's. It pauses between rounds, and carries on from the record's state if that has one."""
 
-    def __init__(self, plan: SearchPlan, rng: np.random.Generator, record: Record) -> None:
+    def __init__(self, plan: SearchPlan, rng: np.random.Generator, record: Record | None = None) -> None:
         self._plan, self._record, self._rng, self._n_done = plan, record, rng.spawn(1)[0], 0
-        bags, n_topics = plan.pattern.bags, plan.pattern.n_topics
+        bags, n_topics = plan.counts, plan.n_topics
         self._starts_cold_again = False
-        self._counts = TopicCounts(
+        self.counts = TopicCounts(
             np.outer(bags.sum(axis=1), np.full(n_topics, 1 / n_topics)),
             bags.sum(axis=0)[:, None] * self._rng.dirichlet(np.full(n_topics, 10), bags.shape[1]),
         )
-        if saved := record.state():
-            if any(saved[name].shape != each.shape for name, each in self._counts._asdict().items()):
+        if saved := record and record.state():
+            if any(saved[name].shape != each.shape for name, each in self.counts._asdict().items()):
                 raise ValueError("The saved state of the search for topics is damaged.")
-            self._counts = TopicCounts(saved["by_doc"], saved["by_word"])
+            self.counts = TopicCounts(saved["by_doc"], saved["by_word"])
             self._rng, self._n_done = generator_from(saved["generator"]), int(saved["n_done"])
 
     def run(self) -> Generator[float]:
@@ -123,30 +118,31 @@ class TopicSearch:
                 yield (step > furthest) / ends[-1]
                 furthest = max(furthest, step)
             self._n_done = len(stages) - n_cold if self._starts_cold_again else self._n_done + 1
-            self._record.pause(0, self._snapshot().copy)
+            if self._record:
+                self._record.pause(0, self._snapshot().copy)
 
-    def hidden(self) -> Arrays:
+    def topics(self, doc: np.ndarray, word: np.ndarray) -> np.ndarray:
         """Each token's topic, drawn at the counts that it has reached."""
-        pattern, (by_doc, by_word) = self._plan.pattern, (each.astype(np.float32) for each in self._counts)
+        by_doc, by_word = (each.astype(np.float32) for each in self.counts)
         words = (by_word + WORD_SMOOTHING / 10) / (by_word + WORD_SMOOTHING / 10).sum(axis=0)
         shares, words = map(np.ascontiguousarray, (by_doc + DOC_SMOOTHING / 10, words))
-        return {pattern.choice.name: _draw_topics(self._rng, pattern.doc, pattern.word, shares, words)}
+        return _draw_topics(self._rng, doc, word, shares, words)
 
     def _follow(self, chills: Iterable[float]) -> Iterator[None]:
-        self._counts, _ = yield from self._em(self._counts, chills, by_mass=False)
+        self.counts, _ = yield from self._em(self.counts, chills, by_mass=False)
 
     def _round(self, chill: float, is_cold: bool) -> Iterator[None]:
-        rng, n_topics, em = self._rng, self._plan.pattern.n_topics, partial(self._em, by_mass=is_cold)
+        rng, n_topics, em = self._rng, self._plan.n_topics, partial(self._em, by_mass=is_cold)
         n_staying, n_apart, n_merged = COLD_STEPS if is_cold else HOT_STEPS
-        self._counts, present = yield from em(self._counts, [chill] * n_staying)
-        sizes = self._counts.by_doc.sum(axis=0, dtype=float) + 1
+        self.counts, present = yield from em(self.counts, [chill] * n_staying)
+        sizes = self.counts.by_doc.sum(axis=0, dtype=float) + 1
         chosen = rng.choice(n_topics, _n_split(n_topics), replace=False, p=sizes / sizes.sum())
-        trial, _ = yield from em(split(self._counts, chosen, rng), [chill + SPLIT_CHILL] * n_apart)
+        trial, _ = yield from em(split(self.counts, chosen, rng), [chill + SPLIT_CHILL] * n_apart)
         apart = (chosen[0], n_topics) if rng.random() < FORCED_SHARE and not is_cold else None
         trial = merged(trial, len(chosen), apart)
         trial, reached = yield from em(trial, [chill] * n_merged)
-        if is_better := reached > present + is_cold * LEAST_COLD_GAIN * self._plan.pattern.n_tokens:
-            self._counts = trial
+        if is_better := reached > present + is_cold * LEAST_COLD_GAIN * sizes.sum():
+            self.counts = trial
         self._starts_cold_again = is_cold and is_better
 
     def _em(
@@ -157,7 +153,7 @@ class TopicSearch:
         return em.counts(), em.objective()
 
     def _snapshot(self) -> Arrays:
-        return self._counts._asdict() | {
+        return self.counts._asdict() | {
             "generator": generator_words(self._rng),
             "n_done": np.array(self._n_done),
         }

@@ -63,7 +63,7 @@ class Ascent:
     """
 
     def __init__(self, problem: Problem, graph: FactorGraph, is_exact: bool) -> None:
-        for site, reason in graph.tangled.items():
+        for site, reason in graph.unsummable.items():
             raise UnsupportedProgram(site, f"it cannot be summed out, as {reason}; use Gibbs")
         self.graph, self.linked, self._on_device = graph, LinkedSites(graph), placement_for(problem)
         self.has_hidden = any(factor.sizes for factor in graph.factors)

@@ -61,6 +61,10 @@ class FreeDensity:
             values, log_jacobian = coordinates.constrain(position, values, centring)
         return values, log_jacobian
 
+    def no_cells(self) -> dict[str, Any]:
+        """An example of what `log_density` takes as cells."""
+        return {name: np.zeros(site.shape) for name, site in self._linked.learned.items()}
+
     def given_positions(self) -> Arrays:
         """Those of the values that the program gives its `param` sites."""
         position = np.asarray(self._params.unconstrain(self.graph.fixed))

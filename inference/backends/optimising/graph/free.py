@@ -97,7 +97,7 @@ class FreeSites:
         self.batch = max(size for size in sizes if self.n_draws % size == 0)
         graph, guide = density.graph, layout.guide_at(np.zeros(layout.size))
         counts = [np.zeros(graph.factors[i].shape) for i in density.computed]
-        cells = {name: np.zeros(site.shape) for name, site in graph.conjugates.items() if site.reads}
+        cells = density.no_cells()
         self._learned = list(cells)
         # XLA fails to compile a function that returns these.
         self._empty = {name: np.zeros(s.shape) for name, s in graph.continuous.items() if 0 in s.shape}
@@ -224,4 +224,4 @@ def _mean(function: Callable[[Any], Any], batches: Any) -> Any:
 
 
 def _row(arrays: Arrays, place: int) -> Arrays:
-    return {name: each[place] for name, each in arrays.items()}
+    return jax.tree.map(lambda each: each[place], arrays)

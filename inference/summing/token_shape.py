@@ -5,14 +5,15 @@ table may be given weights, not collapsed. So a mixture is one document, in whic
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from inference.structure.factors import Factor
+from inference.structure.factors import Factor, FactorGraph
+from inference.structure.regressions import LogLinear
 from inference.summing.urns import NO_CELL, Urns
 
 MOST_TOPICS = 512
@@ -42,7 +43,10 @@ class Switch(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TokenShape:
-    """`topic` is each token's hidden element. The `given` factors stand for the side that is None."""
+    """`topic` is each token's hidden element. The `given` factors stand for the side that is None.
+
+    Words that come from a `softmax` have a factor of their own, and then shares may be given too.
+    """
 
     topic: np.ndarray
     n_topics: int
@@ -50,6 +54,11 @@ class TokenShape:
     words: UrnRows | None
     given: Sequence[Factor]
     switch: Switch | None = None
+    softmax: tuple[Factor, LogLinear] | None = None
+
+    @property
+    def suits_a_response(self) -> bool:
+        return bool(self.shares) and not self.switch
 
     @cached_property
     def is_keyed(self) -> bool:
@@ -69,15 +78,27 @@ class TokenShape:
 
     @property
     def word(self) -> np.ndarray:
+        if self.softmax:
+            return self.softmax[1].key[np.argsort(self.softmax[0].scope[:, 0])]
         return self.words.of_token if self.words else self.key
 
 
-def token_shape(factors: Sequence[Factor], urns: Urns) -> TokenShape | None:
-    return next(filter(_suits_the_kernel, _readings(factors, urns)), None)
+def token_shape(graph: FactorGraph, factors: Sequence[Factor], urns: Urns) -> TokenShape | None:
+    shapes = (_with_softmax(graph, shape) for shape in _readings(factors, urns))
+    return next(filter(_suits_the_kernel, shapes), None)
+
+
+def _with_softmax(graph: FactorGraph, shape: TokenShape) -> TokenShape:
+    for factor in () if shape.words else shape.given:
+        if factor in graph.log_linear and _one_each(factor.scope[:, 0], shape.topic) is not None:
+            given = [each for each in shape.given if each is not factor]
+            return replace(shape, given=given, softmax=(factor, graph.log_linear[factor]))
+    return shape
 
 
 def _suits_the_kernel(shape: TokenShape) -> bool:
-    if bool(shape.shares) + bool(shape.words) + bool(shape.given) != 2 or shape.n_topics > MOST_TOPICS:
+    n_sides = sum(map(bool, (shape.shares, shape.words, shape.softmax, shape.given)))
+    if n_sides != 2 or shape.n_topics > MOST_TOPICS:
         return False
     doc, switch = shape.doc, shape.switch
     for_words = {side.site for side in (shape.words, switch and switch.background) if side}
