@@ -6,14 +6,14 @@ from typing import Any
 
 from ppl_models import storage, subclasses
 from ppl_models.catalogue import exported_model, exported_models
-from ppl_models.corpus.storage import giving_back
-from ppl_models.corpus.text import Tokenizer
+from ppl_models.corpus.saved_tokenizers import giving_back
+from ppl_models.corpus.tokenizers import Splitter
 from ppl_models.protocol.model import Estimator
 
 type Given = Estimator | type[Estimator] | None
 
 
-def load(path: str | PathLike[str], *, model: Given = None, tokenizer: Tokenizer | None = None) -> Any:
+def load(path: str | PathLike[str], *, model: Given = None, tokenizer: Splitter | None = None) -> Any:
     """Read a fit that `fit.save` wrote. No code from the file is run, and nothing that it names is imported.
 
     A subclass of your own is found if it is already defined. Without it the fit still opens, and what needs
@@ -21,7 +21,7 @@ def load(path: str | PathLike[str], *, model: Given = None, tokenizer: Tokenizer
 
     Args:
         model: The model that was fitted, or its class.
-        tokenizer: The tokenizer that made its corpus.
+        tokenizer: The tokenizer or function that made its corpus.
     """
     tree = storage.read(path)
     description = json.loads(tree.attrs.pop(storage.CLASS_KEY, "null"))

@@ -18,7 +18,16 @@ from ppl_models.corpus.files import Counts, read_documents, words_in
 from ppl_models.corpus.frames import find_text_column, split_table, with_columns
 from ppl_models.corpus.inferred import infer_tokenizer
 from ppl_models.corpus.labels import label_documents, listed_words, without_stop_words
-from ppl_models.corpus.text import Tokenizer, check_documents, each_text, nothing_left, with_stop_words
+from ppl_models.corpus.passages import Passages, check_passages, split_documents
+from ppl_models.corpus.text import Tokenizer, check_documents, each_text
+from ppl_models.corpus.tokenizers import (
+    Phrases,
+    Splitter,
+    as_tokenizer,
+    nothing_left,
+    with_phrases,
+    with_stop_words,
+)
 from ppl_models.corpus.tokens import count_texts, count_token_lists, gather_pairs
 from ppl_models.text_files import composed
 
@@ -55,16 +64,25 @@ class Corpus(CountedDocuments):
         min_df: float = 1,
         max_df: float = 1.0,
         max_words: int | None = None,
-        tokenizer: Tokenizer | None = None,
+        tokenizer: Splitter | None = None,
+        phrases: Phrases = False,
+        passages: Passages = None,
         ids: Any = None,
         metadata: Any = None,
     ) -> Self:
         """Tokenise one string per document, then `prune`. A Series gives its index as ids.
 
         In a DataFrame, `text` names the column of texts, `ids` may name another, and the rest are metadata.
-        `stop_words` is "english" or a list, which may hold "english", and adds to those of `tokenizer`.
+
+        Args:
+            stop_words: A language, or a list, which may hold "english". They add to those of `tokenizer`.
+            tokenizer: A `Tokenizer`, or any function from a text to its tokens.
+            phrases: True to learn phrases from these texts, or a list of them. The tokenizer keeps them.
+            passages: Cut each text into "paragraphs", "lines" or even parts of at most so many words. Each
+                is a document, with its text's metadata, and its text's id in the column "source_doc".
         """
-        corpus = cls._tokenized(texts, with_stop_words(tokenizer, stop_words), text, ids, metadata)
+        splitter = with_stop_words(tokenizer, stop_words)
+        corpus = cls._tokenized(texts, splitter, text, ids, metadata, None, phrases, passages)
         corpus._require_words("texts")
         return corpus.prune(min_df=min_df, max_df=max_df, max_words=max_words)
 
@@ -76,12 +94,12 @@ class Corpus(CountedDocuments):
         vocabulary: Iterable[Any] | None = None,
         ids: Any = None,
         metadata: Any = None,
-        tokenizer: Tokenizer | None = None,
+        tokenizer: Splitter | None = None,
     ) -> Self:
         """Count one list per document, of words as they are or of positions in `vocabulary`."""
         counts, words, sequence = count_token_lists(token_lists, vocabulary)
         labels = label_documents(counts.shape[0], ids, metadata, token_lists)
-        return cls(counts, words, labels, tokenizer, sequence)
+        return cls(counts, words, labels, as_tokenizer(tokenizer), sequence)
 
     @classmethod
     def from_counts(
@@ -91,7 +109,7 @@ class Corpus(CountedDocuments):
         *,
         ids: Any = None,
         metadata: Any = None,
-        tokenizer: Tokenizer | None = None,
+        tokenizer: Splitter | None = None,
     ) -> Self:
         """Copy a matrix of documents by words: SciPy sparse, NumPy, nested lists or a DataFrame.
 
@@ -107,7 +125,7 @@ class Corpus(CountedDocuments):
                 "to match them by word"
             )
         labels = label_documents(counts.shape[0], ids, metadata, matrix)
-        return cls(counts, words, labels, tokenizer)._merged()
+        return cls(counts, words, labels, as_tokenizer(tokenizer))._merged()
 
     @classmethod
     def from_gensim(
@@ -117,7 +135,7 @@ class Corpus(CountedDocuments):
         *,
         ids: Any = None,
         metadata: Any = None,
-        tokenizer: Tokenizer | None = None,
+        tokenizer: Splitter | None = None,
     ) -> Self:
         """Count one list of (word id, count) pairs per document. `dictionary` gives each id's word."""
         words = listed_words(dictionary)
@@ -137,8 +155,10 @@ class Corpus(CountedDocuments):
         ids: Any = None,
         metadata: Any = None,
         like: "Corpus | None" = None,
-        tokenizer: Tokenizer | None = None,
+        tokenizer: Splitter | None = None,
         stop_words: Iterable[str] | None = None,
+        phrases: Phrases = False,
+        passages: Passages = None,
         min_df: float = 1,
         max_df: float = 1.0,
         max_words: int | None = None,
@@ -154,9 +174,10 @@ class Corpus(CountedDocuments):
             like: A corpus, such as a fit's, whose tokenizer and text column are the defaults.
             table_options: For a table, those of `read_table`, such as `delimiter`.
 
-        The other arguments are those of `from_texts`, and apply to counts too.
+        The other arguments are those of `from_texts`, and all but `phrases` and `passages` apply to
+        counts too.
         """
-        path = Path(path).expanduser()
+        path, tokenizer = Path(path).expanduser(), as_tokenizer(tokenizer)
         usual = None if like is None else like.text_column
         found = read_documents(
             path,
@@ -169,6 +190,8 @@ class Corpus(CountedDocuments):
             table_options=table_options,
         )
         if isinstance(found, Counts):
+            if phrases is not False or passages is not None:
+                raise ValueError(f"phrases and passages need texts, and {path} holds counts")
             splitter = with_stop_words(tokenizer, stop_words)
             labels = label_documents(found.counts.shape[0], ids, metadata)
             corpus = cls(found.counts, listed_words(found.words), labels, tokenizer and splitter)._merged()
@@ -178,7 +201,9 @@ class Corpus(CountedDocuments):
             words = None if vocabulary is None else words_in(vocabulary, encoding)
             usual_tokenizer = None if like is None or tokenizer else like._text_tokenizer
             splitter = with_stop_words(tokenizer or usual_tokenizer, stop_words)
-            corpus = cls._tokenized(found.texts, splitter, found.text, ids, metadata, found.about)
+            corpus = cls._tokenized(
+                found.texts, splitter, found.text, ids, metadata, found.about, phrases, passages
+            )
             if like is None:
                 corpus._require_words(str(path))
             corpus = corpus if words is None else corpus.with_vocabulary(words)
@@ -229,18 +254,24 @@ class Corpus(CountedDocuments):
         ids: Any = None,
         metadata: Any = None,
         about: pd.DataFrame | None = None,
+        phrases: Phrases = False,
+        passages: Passages = None,
     ) -> Self:
         """`about` is what the source says of its texts, to which `metadata` adds."""
+        check_passages(passages)
         if isinstance(texts, pd.DataFrame):
             text = find_text_column(texts, text)
             texts, ids, about = split_table(texts, text, ids)
         elif text is not None:
             raise TypeError(f"text={text!r} names a column, but texts is not a DataFrame")
         raw = np.fromiter(each_text(texts), object)
-        counts, words, sequence = count_texts(raw, tokenizer)
-        labels = label_documents(counts.shape[0], ids, metadata, texts if about is None else about)
+        labels = label_documents(len(raw), ids, metadata, texts if about is None else about)
         if about is not None:
             labels = with_columns(about, labels)
+        if passages is not None:
+            raw, labels = split_documents(raw, labels, passages)
+        tokenizer = with_phrases(tokenizer, phrases, raw)
+        counts, words, sequence = count_texts(raw, tokenizer)
         return cls(counts, words, labels, tokenizer, sequence, text if isinstance(text, str) else None, raw)
 
     def _require_words(self, source: str) -> None:

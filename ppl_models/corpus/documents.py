@@ -1,6 +1,7 @@
 """What a corpus holds, and the ways to select from it."""
 
 from collections.abc import Iterable
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -10,8 +11,15 @@ import pandas as pd
 from scipy import sparse
 
 from ppl_models.corpus.counts import frequent_words, sum_entries
-from ppl_models.corpus.labels import check_same_rows, listed_words, match_words, merge_spellings
-from ppl_models.corpus.text import Tokenizer, check_tokenizer
+from ppl_models.corpus.frames import with_columns
+from ppl_models.corpus.labels import (
+    check_same_rows,
+    label_documents,
+    listed_words,
+    match_words,
+    merge_spellings,
+)
+from ppl_models.corpus.text import Tokenizer
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,7 +37,6 @@ class CountedDocuments:
     def __post_init__(self) -> None:
         if not isinstance(self.counts, sparse.csr_array):
             raise TypeError("Build a Corpus with Corpus.from_texts, from_tokens, from_counts or read")
-        check_tokenizer(self.tokenizer)
         n_columns = self.counts.shape[1]
         if len(self.vocabulary) != n_columns:
             raise ValueError(f"The vocabulary has {len(self.vocabulary):,} words for {n_columns:,} columns")
@@ -38,6 +45,16 @@ class CountedDocuments:
         for values in (self.counts.data, self.counts.indices, self.counts.indptr, self.reading_order):
             if values is not None:
                 values.flags.writeable = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickled fit is a file too, so it gets no raw texts. Copies keep them."""
+        return vars(self) | {"_texts": None}
+
+    def __copy__(self) -> Self:
+        return replace(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return replace(self, _metadata=deepcopy(self._metadata, memo))
 
     @property
     def ids(self) -> pd.Index:
@@ -51,7 +68,7 @@ class CountedDocuments:
 
     @property
     def texts(self) -> pd.Series | None:
-        """The raw texts by id, if it was made from texts. No saved fit or `DiskCorpus` holds them."""
+        """The raw texts by id, if it was made from texts. No file or pickle holds them."""
         return None if self._texts is None else pd.Series(self._texts, self.ids, object, "text", copy=True)
 
     @cached_property
@@ -121,6 +138,11 @@ class CountedDocuments:
             return self
         _, words = merge_spellings(listed_words(vocabulary))
         return self._with_columns(match_words(self.vocabulary, words), words)
+
+    def with_metadata(self, metadata: Any) -> Self:
+        """The same documents with more columns of metadata, which replace any of the same names."""
+        added = label_documents(len(self), self.ids, metadata)
+        return replace(self, _metadata=with_columns(self._metadata, added))
 
     def _merged(self) -> Self:
         """With accents composed, and one column for words that differed in nothing else."""

@@ -27,6 +27,7 @@ def infer_tokenizer(vocabulary: pd.Index, totals: np.ndarray) -> Tokenizer:
         lowercase=together == together.lower(),
         keep_numbers=any(word[:1].isdigit() for word in words),
         joiners="".join(mark for mark in "'-_" if re.search(rf"[^\W_]{mark}[^\W_]", together)),
+        strip_markup=False,  # The vocabulary may hold "amp" and "http".
     )
     lost = totals * [tokenizer(word) != [word] or bool(UNSPACED.search(word)) for word in words]
     if lost.sum() > MOST_UNREACHABLE * totals.sum():

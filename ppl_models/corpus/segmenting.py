@@ -1,6 +1,7 @@
 """Words in the scripts that are written with no spaces between them."""
 
 import re
+from itertools import accumulate
 
 from icu4py.breakers import WordBreaker
 
@@ -28,6 +29,11 @@ def segmented(text: str) -> str:
     if 0 < len(_SPACE.findall(text)) >= n_found:
         return text
     return UNSPACED.sub(lambda run: f" {' '.join(words[run[0]])} ", text)
+
+
+def word_starts(run: str) -> list[int]:
+    """Where each word but the first begins, in a run of such a script."""
+    return list(accumulate(map(len, WordBreaker(run, "und"))))[:-1]
 
 
 def _words(run: str) -> list[str]:

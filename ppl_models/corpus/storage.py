@@ -5,10 +5,7 @@ missing integers, and does not take every column name.
 """
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,17 +13,10 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
-from ppl_models import subclasses
 from ppl_models.corpus.corpus import Corpus
 from ppl_models.corpus.counts import check_word_ids, count_tokens
-from ppl_models.corpus.text import Tokenizer, check_tokenizer
+from ppl_models.corpus.saved_tokenizers import decode_tokenizer, encode_tokenizer
 from ppl_models.values import decode_column, decode_index, encode_column, encode_index
-
-PROBE = (
-    "The nation's 2 well-known Cafés were running quickly, and studies of organizations agreed; it's 日本語."
-)
-"""A user's tokenizer is known again by what it makes of this."""
-_given: ContextVar[Tokenizer | None] = ContextVar("given", default=None)
 
 
 def to_dataset(corpus: Corpus) -> xr.Dataset:
@@ -37,7 +27,7 @@ def to_dataset(corpus: Corpus) -> xr.Dataset:
         "ids": encode_column(pd.Series(corpus.ids)),
         "column_names": encode_faithfully(pd.Series(metadata.columns.to_flat_index()), "the column names"),
         "columns": [encode_faithfully(column, f"column {name!r}") for name, column in metadata.items()],
-        "tokenizer": tokenizer and _encode_tokenizer(tokenizer),
+        "tokenizer": tokenizer and encode_tokenizer(tokenizer),
         "text_column": corpus.text_column,
     }
     if metadata.columns.names != [None]:
@@ -76,7 +66,7 @@ def from_dataset(dataset: xr.Dataset) -> Corpus:
             or (count_tokens(sequence, corpus.lengths, shape[1]) != corpus.counts).nnz
         ):
             raise ValueError("The stored corpus is damaged: its tokens and its counts disagree")
-    tokenizer = _decode_tokenizer(labels["tokenizer"])
+    tokenizer = decode_tokenizer(labels["tokenizer"])
     return replace(corpus, tokenizer=tokenizer, reading_order=sequence, text_column=labels.get("text_column"))
 
 
@@ -88,48 +78,3 @@ def encode_faithfully(column: pd.Series, name: str) -> dict[str, Any]:
         raise TypeError(
             f"Cannot store {name} ({column.dtype}), as {error}. Convert it to strings, numbers or times."
         ) from None
-
-
-@contextmanager
-def giving_back(tokenizer: Tokenizer | None) -> Iterator[None]:
-    """The corpora that are read in this block were made with this tokenizer, whose code no file holds."""
-    check_tokenizer(tokenizer)
-    outer = _given.set(tokenizer)
-    try:
-        yield
-    finally:
-        _given.reset(outer)
-
-
-def _settings(tokenizer: Tokenizer) -> dict[str, Any]:
-    return asdict(tokenizer) | {"stop_words": sorted(tokenizer.stop_words)}
-
-
-def _encode_tokenizer(tokenizer: Tokenizer) -> dict[str, Any]:
-    if type(tokenizer) is Tokenizer:
-        return _settings(tokenizer)
-    description = subclasses.describe(tokenizer)
-    return description if "probe" in description else description | {"probe": list(tokenizer(PROBE))}
-
-
-def _decode_tokenizer(saved: dict[str, Any] | None) -> Tokenizer | None:
-    given = _given.get()
-    if saved is None:
-        return given
-
-    if "probe" not in saved:
-        # Of a subclass, format 1 has only the settings.
-        if given and _settings(given) | saved != _settings(given):
-            raise ValueError("tokenizer differs from the saved one in its settings.")
-        return given or Tokenizer.restored(saved)
-
-    def is_same(tokenizer: Tokenizer) -> bool:
-        return subclasses.is_described(tokenizer, saved) and list(tokenizer(PROBE)) == saved["probe"]
-
-    if given is None:
-        found = next(filter(is_same, subclasses.rebuilt(saved, Tokenizer)), None)
-        remedy = "pass it as tokenizer= to load or DiskCorpus"
-        return found or subclasses.stand_in(saved, Tokenizer, remedy)
-    if _encode_tokenizer(given) != saved and not is_same(given):
-        raise ValueError(f"tokenizer differs from the saved {saved['name']} in its settings or its words.")
-    return given

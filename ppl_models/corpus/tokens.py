@@ -3,7 +3,7 @@
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import count
+from itertools import count, repeat
 from numbers import Integral
 from operator import length_hint
 from typing import Any
@@ -14,7 +14,7 @@ from scipy import sparse
 
 from ppl_models.corpus.counts import MAX_TOKENS, check_size, check_word_ids, count_tokens
 from ppl_models.corpus.labels import listed_words, merge_spellings
-from ppl_models.corpus.text import Tokenizer, check_documents, each_text
+from ppl_models.corpus.text import Tokenizer, check_documents, phrase_reader
 from ppl_models.text_files import composed
 
 MOST_PIECES = 2**20
@@ -25,11 +25,13 @@ type Counted = tuple[sparse.csr_array, pd.Index, np.ndarray]
 
 
 def count_texts(texts: Iterable[str], tokenizer: Tokenizer) -> Counted:
-    """No Python runs for a token, except where its piece of text is new."""
+    """Without phrases, no Python runs for a token, except where its piece of text is new."""
     if type(tokenizer).__call__ is not Tokenizer.__call__:  # A subclass that reads whole texts its own way.
-        return count_token_lists(map(tokenizer, each_text(texts)), None)
+        return count_token_lists(map(tokenizer, texts), None)
+    if tokenizer.known_phrases:
+        return count_token_lists(map(phrase_reader(tokenizer), texts), None)
     pieces = _Pieces(tokenizer)
-    numbered = (b"".join(map(pieces.__getitem__, tokenizer.pieces(text))) for text in each_text(texts))
+    numbered = map(b"".join, map(map, repeat(pieces.__getitem__), map(tokenizer.pieces, texts)))
     return _count(numbered, pieces.numbers, None)
 
 
@@ -70,7 +72,7 @@ def _count(documents: Iterable[bytes], numbers: _Numbers, vocabulary: Iterable[A
         if ends[-1] > MAX_TOKENS:
             check_size(n_tokens=ends[-1])
     column, words = _columns(list(numbers), vocabulary)
-    sequence = column.astype(np.int32)[np.asarray(gathered)]
+    sequence = column.astype(np.int32).take(np.asarray(gathered))
     return count_tokens(sequence, np.diff(ends), len(words)), words, sequence
 
 

@@ -14,11 +14,13 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
-from ppl_models.corpus import Corpus, Tokenizer, page
+from ppl_models.corpus import Corpus, page
 from ppl_models.corpus.files import FORMAT_OF_SUFFIX, TABLES, each_line, format_of, words_in
 from ppl_models.corpus.lines import TextFile
-from ppl_models.corpus.storage import from_dataset, giving_back
-from ppl_models.corpus.text import with_stop_words
+from ppl_models.corpus.passages import Passages, check_passages
+from ppl_models.corpus.saved_tokenizers import giving_back
+from ppl_models.corpus.storage import from_dataset
+from ppl_models.corpus.tokenizers import Phrases, Splitter, with_stop_words
 from ppl_models.display.markup import line, note
 from ppl_models.streaming import sources, writing
 from ppl_models.streaming.store import RecordReader, open_records, unpack
@@ -35,14 +37,14 @@ class DiskCorpus:
 
     Write one with `from_parts`, `from_texts` or `from_file`. Each holds only a part of the documents at a
     time, and puts the file in place only when it is whole. `corpus[positions]` loads documents as a `Corpus`.
-    `tokenizer` gives back one of your own class, as for `load`.
+    `tokenizer` gives back a function or one of your own class, as for `load`.
 
     Attributes:
         known: All the tokens as one document, which carries the vocabulary and the tokenizer.
         word_totals: Each word's number of tokens.
     """
 
-    def __init__(self, path: Where, *, tokenizer: Tokenizer | None = None) -> None:
+    def __init__(self, path: Where, *, tokenizer: Splitter | None = None) -> None:
         path = Path(path).expanduser().resolve()
         with open_records(path) as records, giving_back(tokenizer):
             self._describe(unpack(records.read(*records.last)).assign(path=str(path), digest=records.digest))
@@ -67,11 +69,17 @@ class DiskCorpus:
         min_df: float = 1,
         max_df: float = 1.0,
         max_words: int | None = None,
-        tokenizer: Tokenizer | None = None,
+        tokenizer: Splitter | None = None,
+        phrases: Phrases = False,
+        passages: Passages = None,
     ) -> Self:
-        """As `Corpus.from_texts`, with one pass over `texts`, which may be a generator."""
+        """As `Corpus.from_texts`, with one pass over `texts`, which may be a generator.
+
+        `phrases=True` learns them from the first 20 million characters.
+        """
+        check_passages(passages)
         sources.check_filters(min_df, max_df, max_words)
-        parts = sources.text_parts(texts, with_stop_words(tokenizer, stop_words))
+        parts = sources.text_parts(texts, with_stop_words(tokenizer, stop_words), phrases, passages)
         with _draft_beside(path) as draft_path:
             draft = cls.from_parts(parts, draft_path)
             words = sources.kept_words(draft, min_df, max_df, max_words)

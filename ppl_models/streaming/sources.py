@@ -1,7 +1,7 @@
 """Texts and files as parts of a corpus. The parsers are `Corpus.read`'s, shown some lines at a time."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -13,23 +13,47 @@ from ppl_models.corpus.count_files import Body, read_ldac, uci_header
 from ppl_models.corpus.counts import as_n_docs, passing_words, sum_entries
 from ppl_models.corpus.labels import label_documents
 from ppl_models.corpus.lines import TextFile
+from ppl_models.corpus.passages import Passages, split_documents
 from ppl_models.corpus.text import each_text
+from ppl_models.corpus.tokenizers import Phrases, with_phrases
 from ppl_models.corpus.tokens import count_texts
 from ppl_models.streaming.writing import DOCUMENT_SIZE, in_parts
 
 LINE_SIZE = 4
 """A line of text takes about as much memory as so many tokens."""
+PHRASE_SAMPLE = 20_000_000
+"""The characters from which phrases are learned. They are held in memory."""
 
 type Lines = list[tuple[int, str]]
 
 
-def text_parts(texts: Iterable[str], tokenizer: Tokenizer) -> Iterator[Corpus]:
+def text_parts(
+    texts: Iterable[str], tokenizer: Tokenizer, phrases: Phrases, passages: Passages
+) -> Iterator[Corpus]:
     """A Series gives its index as ids."""
+    stream = each_text(texts)
+    sample = list(_opening(stream)) if phrases is True else []
+    tokenizer = with_phrases(tokenizer, phrases, sample)
     first = 0
-    for part in in_parts(each_text(texts), _size):
-        ids = texts.index[first : (first := first + len(part))] if isinstance(texts, pd.Series) else None
-        counts, words, _ = count_texts(part, tokenizer)
-        yield Corpus(counts, words, label_documents(len(part), ids, None), tokenizer)
+    for part in in_parts(chain(sample, stream), _size):
+        rows = range(first, first := first + len(part))
+        ids = texts.index[rows.start : rows.stop] if isinstance(texts, pd.Series) else None
+        documents: Iterable[str] = part
+        if passages is None:
+            labels = label_documents(len(part), ids, None)
+        else:
+            whole = label_documents(len(part), rows if ids is None else ids, None)
+            documents, labels = split_documents(part, whole, passages)
+        counts, words, _ = count_texts(documents, tokenizer)
+        yield Corpus(counts, words, labels, tokenizer)
+
+
+def _opening(texts: Iterator[str]) -> Iterator[str]:
+    size = 0
+    for text in texts:
+        yield text
+        if (size := size + len(text) + DOCUMENT_SIZE) >= PHRASE_SAMPLE:
+            return
 
 
 def ldac_parts(file: TextFile, words: pd.Index | None) -> Iterator[Corpus]:

@@ -203,3 +203,12 @@ def test_like(documents, words):
 def test_like_refuses_a_matrix_of_another_width():
     with pytest.raises(ValueError, match="3 words for 2 columns"):
         Corpus.from_counts(COUNTS).like([[1, 2]])
+
+
+def test_metadata_is_added_or_replaced():
+    corpus = Corpus.from_texts(["aa", "bb"], ids=["x", "y"], metadata={"kept": [1, 2], "old": [3, 4]})
+    changed = corpus.with_metadata({"old": [5, 6], "new": [7, 8]})
+    assert changed.metadata.loc["y"].to_dict() == {"kept": 2, "old": 6, "new": 8}
+    assert corpus.metadata["old"].tolist() == [3, 4]
+    with pytest.raises(ValueError, match="contradicts the ids"):
+        corpus.with_metadata(corpus.metadata[::-1])

@@ -1,5 +1,8 @@
 """A corpus keeps its raw texts in memory, and no file gets them."""
 
+import copy
+import pickle
+
 import pandas as pd
 
 import ppl_models as zoo
@@ -33,4 +36,6 @@ def test_no_file_holds_them(tmp_path):
     zoo.Unigram().fit(corpus).save(tmp_path / "fit.nc")
     assert b"4711" not in (tmp_path / "fit.nc").read_bytes()
     assert zoo.load(tmp_path / "fit.nc").corpus.texts is None
+    assert b"4711" not in pickle.dumps(corpus)
+    assert copy.copy(corpus).texts.tolist() == copy.deepcopy(corpus).texts.tolist() == TEXTS
     assert zoo.DiskCorpus.from_parts(corpus, tmp_path / "disk")[:].texts is None

@@ -32,7 +32,7 @@ def test_gensim_pairs_may_be_streamed():
         (lambda: Corpus.from_gensim([[]], {0: "a", 2: "b"}), "columns 0, 1, 2"),
         (lambda: Corpus.from_counts([[(0, 1)], []]), "from_gensim"),
         (lambda: Corpus.from_counts([[1]], ["a"]).like([[(0, 1)]]), "from_gensim"),
-        (lambda: Corpus.from_counts([[1]], tokenizer=str.split), "must be a Tokenizer"),
+        (lambda: Corpus.from_counts([[1]], tokenizer="split"), "must be a Tokenizer"),
         (lambda: Corpus.from_counts([[1]], ids=["caf\udce9"]), "undecodable"),
         (lambda: Corpus.from_counts([[1]]).like("aa"), "numbered columns"),
         (lambda: Corpus.from_counts([[1, 1]], ["new", "new york"]).like("aa"), "'new york'.* 50%"),

@@ -83,7 +83,7 @@ def test_a_series_keeps_its_ids_order_and_empty_documents():
         ([b"aa"], {}, "decode"),
         ([["aa"]], {}, "is a list"),
         (["the"], {"stop_words": "english"}, "after dropping stop_words"),
-        (["aa"], {"stop_words": "french"}, "'english' or a list"),
+        (["aa"], {"stop_words": "the"}, "a list of words or a language, not 'the'.* french"),
         (["a b"], {}, "min_length=2"),
         (["aa", "bb"], {"min_df": 2}, "min_df=2 leaves no word"),
         (["aa", "aa"], {"max_df": 0.5}, "max_df=0.5 leaves no word"),
