@@ -1,6 +1,6 @@
 """Estimators for scikit-learn's pipelines and searches. Only this module imports scikit-learn."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -15,8 +15,10 @@ from ppl_models.classify.naive_bayes import NaiveBayes
 from ppl_models.classify.priors import GaussianPrior
 from ppl_models.classify.rules import RULES
 from ppl_models.corpus import Corpus
+from ppl_models.corpus.tokenizers import Phrases, Splitter
 from ppl_models.topics.lda import LDA
 from ppl_models.topics.model import TopicModel
+from ppl_models.topics.supervised import SupervisedLDA
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -30,6 +32,9 @@ except ImportError as error:
 
 type Matrix = ArrayLike | pd.DataFrame | sparse.sparray | sparse.spmatrix
 type Seed = int | np.random.RandomState | None
+
+_FOR_TEXTS = {"text": None, "tokenizer": None, "stop_words": None, "phrases": False}
+_PRUNING = {"min_df": 1, "max_df": 1.0, "max_words": None}
 
 
 class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
@@ -110,14 +115,16 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
 
 
 class TopicTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """Word counts to topic shares, by `LDA` or another `model`. `fit_` is the fit itself.
+    """Word counts or texts to topic shares, by `LDA` or another `model`. `fit_` is the fit itself.
 
     Training documents are folded in like new ones, so that the next step sees alike features for both.
+    In a DataFrame with a column of texts, the other columns are the metadata that a model may read.
 
     Args:
         n_topics, alpha, eta: `LDA`'s. `None` leaves its default.
         model: A topic model to use in place of those, such as `HDP()`.
         method: A name or options, as for `fit`. By default SVI, or EM for pLSA.
+        text, tokenizer, stop_words, phrases, min_df, max_df, max_words: For texts, as in `Corpus.from_texts`.
     """
 
     def __init__(
@@ -130,19 +137,30 @@ class TopicTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         method: str | Method | None = None,
         chains: int = 1,
         random_state: Seed = None,
+        text: Hashable = None,
+        tokenizer: Splitter | None = None,
+        stop_words: Collection[str] | None = None,
+        phrases: Phrases = False,
+        min_df: float = 1,
+        max_df: float = 1.0,
+        max_words: int | None = None,
     ) -> None:
         self.n_topics, self.alpha, self.eta, self.model = n_topics, alpha, eta, model
         self.method, self.chains, self.random_state = method, chains, random_state
+        self.text, self.tokenizer, self.stop_words, self.phrases = text, tokenizer, stop_words, phrases
+        self.min_df, self.max_df, self.max_words = min_df, max_df, max_words
 
     def fit(self, X: Matrix, y: ArrayLike | None = None) -> Self:
-        """Infer the topics from documents by words. `y` is ignored."""
+        """Infer the topics. `y` is the response of `SupervisedLDA`, and other models ignore it."""
         priors = {name: value for name in ("alpha", "eta") if (value := getattr(self, name)) is not None}
         if self.model is not None and priors:
             raise ValueError(
                 f"{' and '.join(priors)} would be ignored beside `model`. Give the model its priors."
             )
         model = LDA(self.n_topics, **priors) if self.model is None else self.model
-        corpus, seed = _corpus(self, X, reset=True), _seed(self.random_state)
+        corpus, seed = self._training(X), _seed(self.random_state)
+        if isinstance(model, SupervisedLDA) and y is not None:
+            corpus = corpus.with_metadata({model.response: _response(y, len(corpus))})
         method = self.method or (SVI(draws=1) if isinstance(model.default_method, Gibbs) else None)
         self.fit_ = model.fit(corpus, method, chains=self.chains, seed=seed, progress=False)
         self.components_ = self.fit_.topics.to_numpy()
@@ -152,7 +170,33 @@ class TopicTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     def transform(self, X: Matrix) -> np.ndarray:
         """Documents by topics. Rows sum to one."""
         check_is_fitted(self)
-        return self.fit_.transform(_corpus(self, X, reset=False)).to_numpy(float, copy=True)
+        return self.fit_.transform(self._new(X)).to_numpy(float, copy=True)
+
+    def score(self, X: Matrix, y: ArrayLike | None = None) -> float:
+        """The mean log probability of held-out tokens, which is minus the log of `fit_.perplexity`.
+
+        Higher is better. Unknown words are not scored, so compare only settings that keep the same words.
+        """
+        check_is_fitted(self)
+        return -float(np.log(self.fit_.perplexity(self._new(X))))
+
+    def _training(self, X: Any) -> Corpus:
+        usual = _FOR_TEXTS | _PRUNING
+        options = {name: getattr(self, name) for name in usual}
+        if (texts := _texts(self, X, reset=True)) is not None:
+            return Corpus.from_texts(texts, **options)
+        for name, value in options.items():
+            if not (np.isscalar(value) or value is None) or value != usual[name]:
+                raise ValueError(f"{name} is for texts, and X holds counts.")
+        return _corpus(self, X, reset=True)
+
+    def _new(self, X: Any) -> Corpus:
+        training = self.fit_.corpus
+        if training.tokenizer is None:
+            return _corpus(self, X, reset=False)
+        if (texts := _texts(self, X, reset=False)) is None:
+            raise ValueError(f"{type(self).__name__} was fitted to texts, and X holds none.")
+        return training.like(texts)
 
     def __sklearn_tags__(self) -> Any:
         return _takes_counts(super().__sklearn_tags__())
@@ -162,6 +206,33 @@ def _corpus(estimator: Any, X: Any, reset: bool) -> Corpus:
     counts = validate_data(estimator, X, reset=reset, accept_sparse="csr")
     check_non_negative(counts, type(estimator).__name__)
     return Corpus.from_counts(counts)
+
+
+def _texts(estimator: Any, X: Any, reset: bool) -> pd.DataFrame | list[Any] | None:
+    """X, if it is texts or a table with some. Its index is dropped, as resampling repeats labels."""
+    if isinstance(X, pd.DataFrame):
+        if not any(_has_strings(column) for _, column in X.select_dtypes(exclude="number").items()):
+            return None
+        return validate_data(estimator, X, reset=reset, skip_check_array=True).reset_index(drop=True)
+    is_flat = isinstance(X, list | tuple) or (isinstance(X, np.ndarray | pd.Series) and X.ndim == 1)
+    if not (is_flat and _has_strings(X)):
+        return None
+    if reset:
+        for name in ("n_features_in_", "feature_names_in_"):
+            vars(estimator).pop(name, None)
+    return list(X)
+
+
+def _has_strings(values: Any) -> bool:
+    return any(isinstance(value, str) for value in values)
+
+
+def _response(y: ArrayLike, n_docs: int) -> Any:
+    """A Series keeps its dtype, and so the order of its categories."""
+    values = y.array if isinstance(y, pd.Series) else column_or_1d(y, warn=True)
+    if len(values) != n_docs:
+        raise ValueError(f"y has {len(values):,} values for {n_docs:,} documents.")
+    return values
 
 
 def _takes_counts(tags: Any) -> Any:

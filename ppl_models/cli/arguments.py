@@ -10,8 +10,8 @@ CORPORA = "state-of-the-union", "bars"
 METHODS = "gibbs, svi, nuts, em, variational_em, cvb0, laplace or exact"
 
 _MODEL = (
-    "any model of the zoo, such as lda, hdp, author-topic, naive-bayes, hmm or network; or a network's file, "
-    f"or {', '.join(NETWORKS)}"
+    "any model of the zoo, such as lda, hdp, correlated-topics, naive-bayes, hmm or network; or a network's "
+    f"file, or {', '.join(NETWORKS)}"
 )
 _DATA = f"a table; a folder or file of texts or counts; or {' or '.join(CORPORA)}"
 
@@ -83,6 +83,7 @@ def _topics(command: ArgumentParser) -> None:
     add("-n", "--words", type=int, default=8, metavar="N", help="words for each topic (8)")
     add("--documents", action="store_true", help="each training document's shares")
     add("--weights", action="store_true", help="every word's weight in each topic")
+    add("--coefficients", action="store_true", help="the regression of --prevalence or --response")
     _table_out(command)
 
 
@@ -117,6 +118,11 @@ def _query(command: ArgumentParser) -> None:
 def _learning(command: ArgumentParser) -> None:
     add = command.add_argument_group("the model").add_argument
     add("--labels", metavar="COLUMN", help="the classes; 'folder' for a folder of folders")
+    add("--prevalence", metavar="FORMULA", help="what the topics' shares depend on, as in 'party + year'")
+    add("--content", metavar="COLUMN", help="the groups that word the topics differently")
+    add("--time", metavar="COLUMN", help="each document's number or date, for dynamic-topics")
+    add("--response", metavar="COLUMN", help="what supervised-lda predicts")
+    add("--keywords", **_repeated("NAME=A,B", "a topic of keyword-topics, and its words"))
     add("--kind", **_repeated("COLUMN=KIND", "such as categorical, count, gaussian, time or text"))
     add("--edge", nargs=2, **_repeated(("PARENT", "CHILD"), "of 'network', which otherwise searches"))
     add("--by", metavar="COLUMN", help="the sequence that each row is in, for hmm")
@@ -132,7 +138,11 @@ def _learning(command: ArgumentParser) -> None:
     add("--tune", **_repeated("NAME=VALUE", "any other option of the method, as in thin=5"))
     _files(command)
     add = _documents(command)
-    add("--stop-words", **_repeated("WORDS", "'english', or a file of words to leave out"))
+    add("--stop-words", **_repeated("WORDS", "a language, or a file of words to leave out"))
+    add("--stemming", metavar="LANGUAGE", help="cut words to their stems")
+    add("--phrases", action="store_true", default=None, help="learn phrases, such as supreme_court")
+    add("--known-phrases", metavar="FILE", help="phrases to join, one on each line")
+    add("--keep-markup", action="store_true", default=None, help="leave HTML, URLs and e-mail addresses in")
     add("--min-df", type=_count_or_share, metavar="N", help="drop words in fewer documents, or a share")
     add("--max-df", type=_count_or_share, metavar="N", help="drop words in more documents, or a share")
     add("--max-words", type=int, metavar="N", help="keep only the most frequent words")
@@ -161,6 +171,9 @@ def _documents(command: ArgumentParser) -> Any:
     add = command.add_argument_group("documents").add_argument
     add("--text", metavar="COLUMN", help="the column or field that holds the texts")
     add("--vocabulary", metavar="FILE", help="the words of a file of counts, one on each line")
+    add(
+        "--passages", type=_passages, metavar="SIZE", help="cut texts into paragraphs, lines or so many words"
+    )
     return add
 
 
@@ -187,6 +200,10 @@ def _count_or_share(text: str) -> float:
         return int(text) if text.isdecimal() else float(text)
     except ValueError:
         raise ArgumentTypeError(f"expected a count such as 5 or a share such as 0.5, not {text!r}") from None
+
+
+def _passages(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text
 
 
 def _delimiter(text: str) -> str:

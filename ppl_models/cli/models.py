@@ -4,7 +4,7 @@ import inspect
 import re
 from argparse import Namespace
 from collections.abc import Collection, Sequence
-from dataclasses import MISSING, fields, replace
+from dataclasses import MISSING, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +22,8 @@ RUN = "seed", "chains", "workers", "memory"
 TUNING = "warmup", "draws", "tune"
 SIZES = "n_topics", "max_topics", "n_components", "n_classes", "n_states"
 SEQUENCES = "by", "columns"
+COLUMNS = "content", "time", "response"
+METADATA = "prevalence", *COLUMNS, "keywords"
 SHORT_NAMES = {"mixture": "MixtureOfUnigrams", "network": "BayesNet"}
 BARE_NETWORK = "network", "bayesnet", "bayes-net", "bayes_net"
 
@@ -40,12 +42,21 @@ def prepare(names: Sequence[str], sizes: Sequence[int], options: Namespace) -> T
         raise ValueError(f"{', '.join(names)} are models of different kinds of data.")
     if found[0].data_kind != "sequences":
         refuse(options, SEQUENCES, names[0])
+    taken = {field.name for model in found if is_dataclass(model) for field in fields(model)}
+    refuse(options, [name for name in METADATA if name not in taken], " or ".join(names))
     if found[0].data_kind == "nodes":
         return _networks(["network" if name.lower() in BARE_NETWORK else name for name in names], options)
     classes: dict[str, Any] = {_typed_name(model): model for model in found}
     names, takes_labels = list(classes), "labels" in found[0].data_options
     refuse(options, ["edge"], names[0])
     chosen = settings("--set", options.set)
+    if twice := chosen.keys() & given(options, *METADATA):
+        raise ValueError(f"--{min(twice)} and --set both give {min(twice)}.")
+    chosen |= given(options, "prevalence") | {
+        name: tidy(column) for name, column in given(options, *COLUMNS).items()
+    }
+    if options.keywords:
+        chosen["keywords"] = _keywords(options.keywords)
     if options.kind:
         chosen["kinds"] = dict(map(_kind, options.kind))
     if options.labels is not None and not takes_labels:
@@ -107,6 +118,16 @@ def _kind(pair: str) -> tuple[str, str]:
     if not equals:
         raise ValueError(f"--kind takes COLUMN=KIND, not {pair!r}.")
     return tidy(column), kind
+
+
+def _keywords(pairs: Sequence[str]) -> dict[str, list[str]]:
+    topics: dict[str, list[str]] = {}
+    for pair in pairs:
+        name, _, words = pair.partition("=")
+        if not (name.strip() and (listed := words.replace(",", " ").split())):
+            raise ValueError(f"--keywords takes NAME=WORD,WORD, not {pair!r}.")
+        topics.setdefault(name.strip(), []).extend(listed)
+    return topics
 
 
 def _require_offered(chosen: Collection[str], offered: Collection[str], owners: Sequence[str]) -> None:

@@ -44,6 +44,7 @@ def _inputs(options: Namespace) -> dict[str, Path]:
     given = vars(options)
     names = [given.get(name) for name in ("data", "fit", "network", "model", "vocabulary", "table")]
     names += given.get("stop_words", [])
+    names.append(given.get("known_phrases"))
     paths = {name: _resolved(name) for name in (*names, *given.get("model", "").split(",")) if name}
     return {
         f"the input {name}": path

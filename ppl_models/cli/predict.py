@@ -27,7 +27,11 @@ def _shares(fit: Any, options: Namespace) -> pd.DataFrame:
     documents = sources.corpus(options, fit.corpus)
     shares = fit.transform(documents)
     _report_unknown(shares.attrs["unknown_tokens"], documents)
-    return by_document(shares)
+    table = by_document(shares)
+    if hasattr(fit, "predict"):
+        response = fit.predict(documents)
+        table.insert(0, response.name, response.to_numpy(), allow_duplicates=True)
+    return table
 
 
 def _classes(fit: Any, options: Namespace) -> pd.DataFrame:

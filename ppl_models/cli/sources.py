@@ -11,13 +11,16 @@ import pandas as pd
 import ppl_models as zoo
 from ppl_models.cli.arguments import CORPORA, NETWORKS
 from ppl_models.cli.options import given, refuse
+from ppl_models.corpus.languages import stop_word_languages
 from ppl_models.tables.states import tidy
 from ppl_models.text_files import open_text, suffix_of
 
 READER = "delimiter", "quotes", "decimal", "header", "names", "skip", "sheet", "missing", "keep"
 TABLE = *READER, "verbatim", "drop"
 PRUNING = "min_df", "max_df", "max_words"
-DOCUMENTS = "text", "vocabulary", "stop_words", *PRUNING
+TOKENIZER = "stemming", "known_phrases", "keep_markup"
+RAW_TEXT = "text", "vocabulary", "stop_words", "phrases", "passages", *TOKENIZER
+DOCUMENTS = *RAW_TEXT, *PRUNING
 
 
 def embedded(name: str, choices: tuple[str, ...], shadows: Callable[[Path], bool]) -> Any:
@@ -70,18 +73,40 @@ def holds_documents(options: Namespace) -> bool:
 def corpus(options: Namespace, training: Any = None) -> Any:
     """The documents. Texts are tokenised as `training`'s were."""
     if (documents := embedded(options.data, CORPORA, Path.exists)) is not None:
-        refuse(options, (*TABLE, "format", "ids", "text", "vocabulary", "stop_words"), "an embedded corpus")
+        refuse(options, (*TABLE, "format", "ids", *RAW_TEXT), "an embedded corpus")
         return documents.prune(**pruning) if (pruning := given(options, *PRUNING)) else documents
     refuse(options, ("verbatim", "drop"), "documents")
     keywords = given(options, "format", "vocabulary", "encoding", "ids", "text", *PRUNING, *READER)
     if stop_words := getattr(options, "stop_words", None):
         keywords["stop_words"] = [word for each in stop_words for word in _words_in(each, options)]
-    return zoo.Corpus.read(options.data, like=training, **keywords)
+    if given(options, *TOKENIZER):
+        keywords["tokenizer"] = _tokenizer(options)
+    documents = zoo.Corpus.read(
+        options.data, like=training, **keywords | given(options, "phrases", "passages")
+    )
+    if documents.texts is None:
+        refuse(options, TOKENIZER, "counts")
+    return documents
+
+
+def _tokenizer(options: Namespace) -> zoo.Tokenizer:
+    phrases = []
+    if options.known_phrases is not None:
+        with open_text(Path(options.known_phrases).expanduser(), options.encoding) as file:
+            phrases = [phrase for line in file if (phrase := line.strip().strip(',;"'))]
+    return zoo.Tokenizer(
+        strip_markup=not options.keep_markup, stemming=options.stemming, known_phrases=phrases
+    )
 
 
 def _words_in(path: str, options: Namespace) -> list[str]:
     """A list may be typed with commas, or saved from a spreadsheet."""
     if path == "english":
         return [path]
+    if not Path(path).expanduser().is_file():
+        if path in (languages := stop_word_languages()):
+            return list(zoo.Tokenizer(path).stop_words)
+        if path.isalpha() and not Path(path).exists():
+            raise ValueError(f"--stop-words {path} is neither a file nor one of {', '.join(languages)}.")
     with open_text(Path(path).expanduser(), options.encoding) as file:
         return re.findall(r'[^\s,;"]+', file.read())

@@ -18,6 +18,10 @@ def run(options: Namespace) -> None:
         deliver(by_document(fit.doc_topics), options)
     elif options.weights:
         deliver(_numbered(fit.topics.T).rename_axis("word"), options)
+    elif options.coefficients:
+        if not hasattr(fit, "coefficients"):
+            raise ValueError("--coefficients needs a fit with --prevalence or --response.")
+        deliver(fit.coefficients(), options)
     else:
         deliver(fit.summary(options.words), options)
 

@@ -184,7 +184,7 @@ def test_a_narrow_terminal_gets_aligned_blocks(capsys, monkeypatch):
         ("fit lda notes.csv -k 2 -o fit.nc --checkpoint fit.nc", "would overwrite the file of --out"),
         ("query asia --table lawn.csv -o lawn.csv", "would overwrite the input"),
         ("query asia -o fit.nc", "would be written as CSV"),
-        ("fit ldaa notes.csv -o fit.nc", "hdp, hmm, lda, lsa, mixture"),
+        ("fit ldaa notes.csv -o fit.nc", "lda, lsa, mixture"),
         ("fit lda notes.csv -o fit.nc", "as in -k 10"),
         ("fit lda notes.csv -k 2 --set beta=1 -o fit.nc", "'beta' is not an option of lda"),
         ("fit lda notes.csv -k 2 --method em --warmup 5 -o fit.nc", "'warmup' is not an option of em"),
