@@ -15,12 +15,12 @@ import numpy as np
 import xarray as xr
 
 from inference.backends import METHODS
-from inference.base import Interrupted, require_between, require_count, with_fit
+from inference.base import Interrupted, require_between, require_choice, require_count, with_fit
 from inference.prediction import FittedProgram, log_likelihood
 from inference.reading import Problem, stored_name
 from inference.results import Draws, labelled
 from inference.running import Method
-from ppl_models import storage
+from ppl_models import left_out, storage
 from ppl_models.display.markup import Html, card, element, folded, line, note
 from ppl_models.display.models import options
 from ppl_models.display.style import counted
@@ -40,7 +40,7 @@ class Result(ABC):
     model: Any
 
     @abstractmethod
-    def save(self, path: str | PathLike[str]) -> None: ...
+    def save(self, path: str | PathLike[str], *, draws: bool = True) -> None: ...
 
     def report_lines(self) -> list[str]:
         """What the command line prints of it."""
@@ -61,7 +61,7 @@ class Fit(Result):
     def __repr__(self) -> str:
         sizes, attrs = self.idata["posterior"].sizes, self.idata.attrs
         run = f"{attrs['method']}: {sizes['chain']} x {sizes['draw']:,} draws in {attrs['seconds']:.1f} s"
-        return f"<{attrs['model']} {self.caption()} by {run}>\n{attrs['thinning']}".rstrip()
+        return f"<{attrs['model']} {self.caption()} by {run}>\n{self._storage_note}".rstrip()
 
     def _repr_html_(self) -> str:
         attrs, (n_chains, n_draws) = self.idata.attrs, self.draws.shape
@@ -70,11 +70,26 @@ class Fit(Result):
         settings = json.loads(attrs["options"]) | {"seed": int(attrs["seed"])}
         parts = (
             line(element("strong", attrs["method"]), run, ", then interrupted" * bool(attrs["interrupted"])),
-            note(attrs["thinning"]),
-            *self.page_parts(),
+            note(self._storage_note),
+            *self._parts_at_hand(),
             folded("Options of the model and the method", options(self.model), options(settings)),
         )
         return str(card(attrs["model"], self.caption(), *parts))
+
+    @property
+    def _storage_note(self) -> str:
+        return self.idata.attrs["thinning"] if self.has_draws else left_out.NOTE
+
+    def _parts_at_hand(self) -> list[Html | None]:
+        try:
+            return self.page_parts()
+        except left_out.MissingDraws as missing:
+            return [note(str(missing))]
+
+    @property
+    def has_draws(self) -> bool:
+        """False if it was loaded from a file that left them out. What needs them raises a ValueError."""
+        return left_out.MARK not in self.idata.attrs
 
     @property
     def by_site(self) -> xr.DataTree:
@@ -83,7 +98,7 @@ class Fit(Result):
 
     def diagnose(self) -> Diagnosis:
         """Whether the run can be trusted, in a few sentences and the figures behind them."""
-        return diagnose(self.by_site)
+        return left_out.saved_diagnosis(self.idata) or diagnose(self.by_site)
 
     @cached_property
     def problem(self) -> Problem:
@@ -93,7 +108,8 @@ class Fit(Result):
     @cached_property
     def draws(self) -> Draws:
         """The draws and means by site, and the chains that summaries use."""
-        return Draws(self.by_site)
+        draws, chains = Draws(self.by_site), left_out.saved_chains(self.by_site)
+        return draws if chains is None else draws.only(chains)
 
     def hidden(self, name: str, *, seed: int | None = 0) -> xr.DataArray:
         """The posterior probabilities of an unobserved discrete site, with its values on the last axis."""
@@ -133,6 +149,8 @@ class Fit(Result):
             )
         )
         tree.attrs = self.idata.attrs | {"best_chain": 0, "only_chain": number}
+        if not self.has_draws:
+            tree.attrs[left_out.MARK] = "{}"  # What was found of all the chains does not hold of one.
         return self.with_idata(tree)
 
     def with_idata(self, idata: xr.DataTree) -> Self:
@@ -149,6 +167,8 @@ class Fit(Result):
         require_count("draws", draws)
         attrs, chains = self.idata.attrs, self.idata["posterior"].sizes["chain"]
         settings = json.loads(attrs["options"])
+        if not self.has_draws:
+            raise left_out.MissingDraws
         if "only_chain" in attrs:
             raise ValueError("This is one chain of a fit. Extend that fit, and take the chain again.")
         if attrs["method"] not in METHODS or "draws" not in settings:
@@ -156,9 +176,22 @@ class Fit(Result):
         method = METHODS[attrs["method"]](**settings | {"draws": settings["draws"] + draws})
         return self.refit(method, **{"memory": attrs["memory"]} | options, chains=chains, extends=self.idata)
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the model, its data and `idata` to one netCDF file, which `load` and ArviZ read."""
-        storage.save(self.idata, self.saved_groups(), path, self.model)
+    def save(self, path: str | PathLike[str], *, draws: bool = True) -> None:
+        """Write the model, its data and `idata` to one netCDF file, which `load` and ArviZ read.
+
+        With `draws=False` the file keeps the means and the diagnosis, and is much smaller. What needs the
+        draws, such as an interval, then says so. A point estimate has none to leave out.
+        """
+        require_choice("draws", draws, (True, False))
+        tree, groups = self.by_site, self.saved_groups()
+        if not (self.has_draws and (draws or self.draws.is_point)):
+            groups |= self.groups_for_draws()
+            tree = left_out.without_draws(tree)
+        storage.save(tree, groups, path, self.model)
+
+    def groups_for_draws(self) -> dict[str, xr.Dataset]:
+        """What a file without the draws holds in their place, beside or instead of `saved_groups`."""
+        return {}
 
     def page_parts(self) -> list[Html | None]:
         """What its page in a notebook shows below the run."""

@@ -12,7 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from inference.base import replacing
-from ppl_models import subclasses
+from ppl_models import left_out, subclasses
 from ppl_models.values import decode_column, encode_column
 
 FORMAT_VERSION = 2
@@ -94,4 +94,4 @@ def read(path: str | PathLike[str]) -> xr.DataTree:
         raise ValueError(
             f"{path} has format {version}, and this ppl-models reads up to {FORMAT_VERSION}. Upgrade it."
         )
-    return tree
+    return left_out.with_stand_ins(tree)

@@ -15,7 +15,7 @@ from inference.base import require_count
 from ppl_models.corpus import Corpus
 from ppl_models.display.style import GREY, topic_colour
 from ppl_models.plots.canvas import brief, ink, panels, paper, tint
-from ppl_models.plots.selection import require_topic_fit
+from ppl_models.plots.selection import require_topic_fit, topic_titles
 from ppl_models.topics.fit import TopicFit
 from ppl_models.topics.lda import LDA
 from ppl_models.topics.plsa import PLSA
@@ -95,6 +95,9 @@ def _draw_model(axes: Axes, fit: TopicFit, rng: np.random.Generator) -> str:
     _scatter(axes, topics, 150 if numbered else 25, colours, edgecolors=ink(), zorder=4, gid="topics")
     for number, (x, y) in enumerate(topics if numbered else []):
         axes.text(x, y, str(number), ha="center", va="center_baseline", fontsize=8, zorder=5)
+        if fit.topic_names[number]:
+            name, box = topic_titles(fit, 16)[number], {"color": paper(), "alpha": 0.8, "pad": 0.5}
+            axes.text(x, y + 0.045, name, ha="center", va="bottom", fontsize=8.5, zorder=5, bbox=box)
     if len(topics) == 1:
         return "one point for all documents"
     if fit.is_mixture:

@@ -193,8 +193,8 @@ def _draws_of(chain: TopicFit, n_draws: int) -> tuple[np.ndarray, np.ndarray]:
     """Of the topics, and of the shares. Shares that are not stored as a table stay at their mean."""
     topics, shares = chain.topic_draws(), chain.doc_topics.to_numpy()[None]
     stored = chain.idata["posterior"].dataset.get("doc_topics")
-    if stored is not None and stored.shape[2:] == shares.shape[1:]:
-        shares = stored.values[0]
+    if stored is not None and stored.shape[2:] == (len(chain.corpus), len(chain._merging)):
+        shares = chain._added_up(stored.values[0])
     return tuple(x if len(x) == n_draws else x[evenly(len(x), n_draws)] for x in (topics, shares))  # type: ignore[return-value]
 
 

@@ -13,26 +13,23 @@ from numpy.typing import ArrayLike
 
 from inference.base import require_count, require_room
 from inference.prediction import Mixing
-from inference.results import across_modes
 from inference.running import Method
 from inference.structure import Arrays, UnsupportedProgram
 from ppl_models.corpus import Corpus
 from ppl_models.corpus.storage import to_dataset
 from ppl_models.display.markup import Html, note
-from ppl_models.fit import interval_ends
+from ppl_models.display.style import counted
 from ppl_models.streaming import DiskCorpus
 from ppl_models.subclasses import MissingCode
 from ppl_models.topics import held_out, page
-from ppl_models.topics.coherence import npmi_coherence
+from ppl_models.topics.descriptions import TopicDescriptions
+from ppl_models.topics.effects import EffectTables
 from ppl_models.topics.held_out import NewDocuments
-from ppl_models.topics.naming import Topic
-from ppl_models.topics.tables import TopicTables
-
-MOST_REFERENCE_ENTRIES = 2**22
-INTERVAL_DRAWS = 1000
+from ppl_models.topics.merging import MergedTopics, Merges, joined
+from ppl_models.topics.wording import WordingTables
 
 
-class TopicFit(TopicTables):
+class TopicFit(TopicDescriptions, EffectTables, WordingTables):
     """Tables are posterior means within the best chain, since different modes would average to a blur.
 
     Topics are numbered alike everywhere, the most used first.
@@ -48,45 +45,19 @@ class TopicFit(TopicTables):
         """Documents by topics. Rows sum to one."""
         return pd.DataFrame(self._shares(), self.corpus.ids, self._labels, copy=False)
 
-    def top_words(self, n: int = 10) -> pd.DataFrame:
-        """Each topic's `n` most probable words, topics by rank."""
-        words = self.corpus.vocabulary.to_numpy()[self.top_word_ids(n)]
-        return pd.DataFrame(words, self._labels, pd.RangeIndex(1, words.shape[1] + 1, name="rank"))
-
-    def summary(self, n_words: int = 8) -> pd.DataFrame:
-        """Each topic's share of the tokens, stability across chains (1 is the same in all) and top words."""
-        columns = {
-            "share": self._token_shares(),
-            "stability": self._stability(),
-            "words": [" ".join(map(str, words)) for words in self.top_words(n_words).to_numpy()],
-        }
-        return pd.DataFrame(columns, self._labels)
-
     def consensus(self, seed: int | None = 0) -> Any:
         """The topics that recur in most of the chains, as a fit. A last topic pools the rest."""
         return self.model.consensus_of(self, seed)
 
-    def word_intervals(self, n: int = 10, *, level: float = 0.9) -> pd.DataFrame:
-        """Each topic's `n` likeliest words, with intervals that allow for how much the chains disagree.
+    def merged(self, topics: Merges) -> MergedFit:
+        """The same fit with some topics shown as one. Its predictions stay those of the topics apart.
 
-        A point estimate has NaN for their ends.
+        Args:
+            topics: As in `{"economy": [2, 5]}`, or `[[2, 5]]` for no name. A group takes the place of its
+                first topic, and later topics move up.
         """
-        tails, top, draws = interval_ends(level), self.top_word_ids(n), self.topic_draws()
-        rows, others = np.arange(len(top))[:, None], set(range(self.draws.shape[0])) - {self._best}
-        means = np.array([self.topics_of(chain)[rows, top] for chain in (self._best, *others)])
-        ends = np.full((2, *top.shape), np.nan)
-        if np.any(draws[0] != draws[-1]):
-            draws = draws[:, rows, top].repeat(max(INTERVAL_DRAWS // len(draws), 1) if others else 1, axis=0)
-            ends = np.quantile(across_modes(draws, means, means[0], np.random.default_rng(0)), tails, axis=0)
-        index = [self._labels.repeat(top.shape[1]), self.corpus.vocabulary[top.ravel()]]
-        columns = {"mean": means[0].ravel(), "lower": ends[0].ravel(), "upper": ends[1].clip(max=1).ravel()}
-        return pd.DataFrame(columns, pd.MultiIndex.from_arrays(index, names=["topic", "word"]), dtype=float)
-
-    def typical_documents(self, topic: Topic, n: int = 5) -> pd.DataFrame:
-        """The `n` documents with the largest share of a topic, with that share and their metadata."""
-        topic = self.topic_number(topic)
-        require_count("n", n)
-        return held_out.best_documents(self.corpus, self._topic_shares(topic), "share", n)
+        unmerged = self.unmerged if isinstance(self, MergedFit) else self
+        return MergedFit(unmerged._with_names(unmerged.topic_names), *joined(self, topics))
 
     def rank(self, query: str | Iterable[str] | Corpus, n: int = 10) -> pd.DataFrame:
         """The `n` documents most likely to produce a query, a text or list of words, with metadata."""
@@ -107,6 +78,7 @@ class TopicFit(TopicTables):
         topic, probability = np.empty(len(word), np.int32), np.empty(len(word))
         for part in mixing.spans(len(word)):
             weights = mixing.token_topics(position[part], word[part]) if exact is None else exact[part]
+            weights = self._added_up(weights)
             topic[part], probability[part] = weights.argmax(axis=1), weights.max(axis=1)
         columns = {
             "doc": corpus.ids[position],
@@ -188,27 +160,6 @@ class TopicFit(TopicTables):
         values.attrs["unknown_tokens"] = n_unknown
         return values
 
-    def coherence(self, reference: NewDocuments | None = None, n_words: int = 10) -> pd.Series:
-        """Each topic's mean NPMI over pairs of its top words, from -1 to 1.
-
-        Words co-occur when they share a document of `reference`, by default the training corpus. Of a
-        large DiskCorpus, a fixed random sample is read.
-        """
-        require_count("n_words", n_words, least=2)
-        reference = self.corpus if reference is None else reference
-        if isinstance(reference, DiskCorpus):
-            reference = reference.sample(MOST_REFERENCE_ENTRIES)
-        corpus = self._training.like(reference).with_vocabulary(self.corpus.vocabulary)
-        return pd.Series(npmi_coherence(corpus.counts, self.top_word_ids(n_words)), self._labels, name="npmi")
-
-    def top_word_ids(self, n: int) -> np.ndarray:
-        """`top_words`, as positions in the vocabulary."""
-        require_count("n", n)
-        topics = self.topics_of()
-        n = min(n, topics.shape[1])
-        top = np.sort(np.argpartition(-topics, n - 1, axis=1)[:, :n], axis=1)
-        return np.take_along_axis(top, np.argsort(-np.take_along_axis(topics, top, 1), kind="stable"), 1)
-
     def word_topics(self, document: Hashable | Corpus, words: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """A document's shares, and the likeliest topic in it of some words, given by their positions.
 
@@ -219,7 +170,8 @@ class TopicFit(TopicTables):
         else:
             mixing = self._mixing_of(self._row_of(document))
         words = np.asarray(words, int)
-        return mixing.shares[0], mixing.token_topics(np.zeros_like(words), words).argmax(axis=1)
+        weights = self._added_up(mixing.token_topics(np.zeros_like(words), words))
+        return self._added_up(mixing.shares[0]), weights.argmax(axis=1)
 
     @property
     def not_anchored(self) -> list[int]:
@@ -272,9 +224,6 @@ class TopicFit(TopicTables):
         """A number for each training document."""
         return score(self._mixing())
 
-    def _topic_shares(self, topic: int) -> np.ndarray:
-        return self._shares()[:, topic]
-
     def _new_parts(self, documents: NewDocuments) -> Iterator[tuple[Corpus, Mixing, int]]:
         """Each part's documents in the known words, their mixing, and their number of unknown tokens."""
         for known, n_unknown in self._known_parts(documents):
@@ -290,7 +239,7 @@ class TopicFit(TopicTables):
 
     def _transform_parts(self, documents: NewDocuments) -> Iterator[pd.DataFrame]:
         for known, mixing, n_unknown in self._new_parts(documents):
-            shares = pd.DataFrame(mixing.shares, known.ids, self._labels)
+            shares = pd.DataFrame(self._added_up(mixing.shares), known.ids, self._labels)
             shares.attrs["unknown_tokens"] = n_unknown
             yield shares
 
@@ -302,6 +251,42 @@ class TopicFit(TopicTables):
         )
         coords = {dim: self.idata["posterior"][dim].values for dim in ("chain", "draw")}
         return xr.DataArray(found[name], coords | {units.name: units.to_numpy()}, name=name)
+
+
+class MergedFit(MergedTopics, TopicFit):
+    """What `merged` returns. `unmerged` is the fit with its topics apart."""
+
+    def assignments(self, doc: Hashable = None) -> pd.DataFrame:
+        if doc is None and isinstance(self.corpus, DiskCorpus):
+            return self.unmerged.assignments()  # It refuses, and says why.
+        return super().assignments(doc)
+
+    def draw_assignments(self, seed: int | None = 0, memory: float = 1e9) -> xr.DataArray:
+        drawn = self.unmerged.draw_assignments(seed, memory)
+        return drawn.copy(data=self._merging.argmax(axis=1).astype(drawn.dtype)[drawn.values])
+
+    def log_likelihood(self, memory: float = 1e9) -> xr.DataArray | xr.Dataset:
+        return self.unmerged.log_likelihood(memory)
+
+    def consensus(self, seed: int | None = 0) -> Any:
+        return self if self.idata.attrs["kind"] == "consensus" else super().consensus(seed)
+
+    def refit(self, method: Method, **options: Any) -> Any:
+        return self.unmerged.refit(method, **options)
+
+    def caption(self) -> str:
+        return f"{self.unmerged.caption()}, merged into {counted(len(self._numbers), 'topic')}"
+
+    @property
+    def not_anchored(self) -> list[int]:
+        adrift = self.unmerged.not_anchored
+        return [topic for topic, parts in enumerate(self._parts) if set(parts) <= set(adrift)]
+
+    def _mixing_of(self, rows: Any) -> Mixing:
+        return self.unmerged._mixing_of(rows)
+
+    def _by_document(self, score: Callable[[Mixing], np.ndarray]) -> np.ndarray:
+        return self.unmerged._by_document(score)
 
 
 def _in_memory(documents: NewDocuments) -> Iterator[Any]:

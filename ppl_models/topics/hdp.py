@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from inference.backends import Gibbs, as_method, least_share
 from inference.base import Interrupted, require_between, require_count
@@ -28,6 +29,8 @@ MOST_FULL = 0.9
 """A trial run that uses more of its truncation than this does not show how much is needed."""
 TRIAL = Gibbs(draws=1, thin=1)
 MOST_TRIAL_ENTRIES = 2**20
+IN_USE = "topics_in_use"
+"""The group with each draw's number of topics, in a file without the draws."""
 
 _rooms: WeakKeyDictionary[Corpus | DiskCorpus, dict["HDP", int]] = WeakKeyDictionary()
 """What trial runs have found, since one fit or comparison asks several times."""
@@ -64,11 +67,24 @@ class HDPFit(TopicFit):
 
         An optimiser has no such posterior, so it gives the share of its restarts that found each number.
         """
-        is_sampled = self.idata.attrs["kind"] != "optimiser"
-        shares = self._token_shares_in("posterior" if is_sampled else "posterior_mean")
-        counts = pd.Series((shares >= self._least_share).sum(axis=-1).ravel(), name="topics")
-        name = "probability" if is_sampled else "share of restarts"
+        name = "share of restarts" if self.draws.is_optimum else "probability"
+        counts = pd.Series(self._counts_in_use().ravel(), name="topics")
         return counts.value_counts(normalize=True).sort_index().rename(name)
+
+    def groups_for_draws(self) -> dict[str, xr.Dataset]:
+        counts = self._counts_in_use()
+        in_use = xr.Dataset({"topics": (("chain", "draw")[: counts.ndim], counts)})
+        return super().groups_for_draws() | {IN_USE: in_use}
+
+    def _counts_in_use(self) -> np.ndarray:
+        if IN_USE in self.idata:
+            return self.idata[IN_USE]["topics"].values
+        shares = self._token_shares_in("posterior_mean" if self.draws.is_optimum else "posterior")
+        return (shares >= self._least_share).sum(axis=-1)
+
+    @property
+    def _in_use(self) -> np.ndarray:
+        return self._token_shares() >= self._least_share
 
     @property
     def truncation_note(self) -> str:

@@ -78,8 +78,8 @@ class LSAFit(Result):
     def report_lines(self) -> list[str]:
         return [repr(self), repr(self.corpus)]
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the decomposition and its corpus to one netCDF file, which `load` reads."""
+    def save(self, path: str | PathLike[str], *, draws: bool = True) -> None:
+        """Write the decomposition and its corpus to one netCDF file, which `load` reads. It has no draws."""
         variables = {
             "singular_values": ("component", self.singular_values),
             "components": (("component", "word"), self.components),

@@ -12,6 +12,8 @@ N_WORDS = 8
 def topics_table(summary: pd.DataFrame, top_words: pd.DataFrame) -> Html:
     first, top = summary.head(MOST_ROWS), top_words.to_numpy()[:MOST_ROWS]
     columns: dict[str, Any] = {"topic": first.index.tolist()}
+    if "parts" in first:
+        columns["merges"] = [listed(parts) if len(parts) > 1 else "" for parts in first["parts"]]
     if "label" in first:
         columns["label"] = first["label"].fillna("").tolist()
     if "anchored" in first:
@@ -19,7 +21,8 @@ def topics_table(summary: pd.DataFrame, top_words: pd.DataFrame) -> Html:
             first["anchored"].map({True: "anchored", False: "not anchored"}).fillna("").tolist()
         )
     if "support" in first:
-        columns["support"] = [f"{value:.0%}" if value else "the rest" for value in first["support"]]
+        shown = first["support"].map(lambda value: f"{value:.0%}" if value else "the rest", "ignore")
+        columns["support"] = shown.fillna("").tolist()
     columns["share of tokens"] = bars(first["share"].to_numpy(), coloured=True)
     if first["stability"].notna().all():
         columns["stability"] = [f"{value:.2f}" for value in first["stability"]]

@@ -79,8 +79,8 @@ class StreamedFit(TopicFit):
     def _topic_shares(self, topic: int) -> np.ndarray:
         return self._by_document(lambda mixing: mixing.shares[:, topic])
 
-    def _token_shares(self) -> np.ndarray:
-        means = self._means()
+    def _token_shares(self, chain: int | None = None) -> np.ndarray:
+        means = self._means(chain)
         if "mean_doc_topics" in means:
             return means["mean_doc_topics"]
         table = self._reader.program.dirichlet

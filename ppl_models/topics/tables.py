@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from copy import copy
@@ -20,16 +21,29 @@ from inference.results import evenly, group_variables, stability
 from inference.structure import NO_PRIOR, Arrays, UnsupportedProgram
 from ppl_models.corpus import Corpus
 from ppl_models.fit import Fit
+from ppl_models.left_out import MissingDraws
 from ppl_models.subclasses import MissingCode, is_ours, settings_json
-from ppl_models.topics.naming import NAMES, Names, NewNames, Topic, checked, labels_of, number_of, renamed
+from ppl_models.topics.naming import (
+    NAMES,
+    Names,
+    NewNames,
+    Topic,
+    checked,
+    counterparts,
+    labels_of,
+    number_of,
+    renamed,
+)
 from ppl_models.topics.reading import Reader
 
 SHOWN = "topic_tables"
-"""The saved group with what a user's program implies, for where its code is missing."""
+"""The saved group with what a program implies, for where its code or its draws are missing."""
 MOST_DRAWS = 200
 """Behind a table that is computed from the unknowns."""
 MOST_TOPIC_DRAWS = 30
 """Behind the computed topics with which new documents are read."""
+_COSTLY = "_reader", "_averaged", "problem"
+"""The caches that no name bears on."""
 
 
 def is_zoo(model: object) -> bool:
@@ -62,6 +76,12 @@ class TopicTables(Fit):
         chain = self._best if chain is None else chain
         require_count("chain", chain, least=0, most=self.draws.shape[0] - 1)
         require_count("n", n)
+        if not self.has_draws:
+            warnings.warn(
+                "This fit was saved with draws=False, so its mean shares stand in for their draws. Intervals "
+                "from them are too narrow, and correlations too strong. Save it with its draws for those.",
+                stacklevel=2,
+            )
         return self._share_draws(chain, n)
 
     def named(self, names: NewNames) -> Self:
@@ -82,6 +102,29 @@ class TopicTables(Fit):
     def topic_number(self, topic: Topic) -> int:
         """The position of a topic, given its name or its number."""
         return number_of(topic, self.topic_names)
+
+    def extend(self, draws: int, **options: Any) -> Self:
+        """The fit that asking for `draws` more in each chain would have given. This one stays as it is.
+
+        Gibbs and NUTS carry on from where they ended. Options such as `workers` are `infer`'s.
+        """
+        longer = super().extend(draws, **options)
+        if NAMES not in self.idata.attrs:
+            return longer
+        # A longer run may number its topics differently.
+        names = self.topic_names
+        return longer._with_names([names[old] for old in counterparts(longer.topics_of(), self.topics_of())])
+
+    def groups_for_draws(self) -> dict[str, xr.Dataset]:
+        """The tables that are averages over the draws, or that allow for their spread."""
+        with suppress(UnsupportedProgram, MissingCode):
+            is_plain = is_zoo(self.model)
+            shown = xr.Dataset() if is_plain and self._has_table("topic_words") else self._topics_by_chain()
+            if isinstance(self.corpus, Corpus) and not (is_plain and self._has_table("doc_topics")):
+                shares = np.array([self._shares(chain) for chain in range(self.draws.shape[0])])
+                shown["shares_by_chain"] = ("chain", "doc", "topic"), shares
+            return {SHOWN: shown.assign(stability=("topic", self._stability()))}
+        return {}
 
     def with_idata(self, idata: xr.DataTree) -> Self:
         other = super().with_idata(idata)
@@ -128,6 +171,7 @@ class TopicTables(Fit):
 
     def _with_names(self, names: Names) -> Self:
         other = copy(self)
+        vars(other).update({name: each for name, each in vars(self).items() if name in _COSTLY})
         other.idata = self.idata.copy()
         other.idata.attrs = self.idata.attrs | {NAMES: json.dumps(checked(names))}
         return other
@@ -137,7 +181,31 @@ class TopicTables(Fit):
         """Topics as fitted, which `_mixing` and `_inferred` have, by topics as shown: ones and zeros."""
         return np.eye(len(self._numbers))
 
+    @property
+    def _parts(self) -> list[list[int]]:
+        """The columns of `_merging`, as lists."""
+        return [[topic] for topic in self._numbers]
+
+    def _added_up(self, by_topic: np.ndarray) -> np.ndarray:
+        """From topics as fitted to topics as shown, along the last axis."""
+        return by_topic
+
+    def _topic_shares(self, topic: int) -> np.ndarray:
+        return self._shares()[:, topic]
+
+    def _to_average(self, most: int, chain: int) -> list[Arrays]:
+        if self.has_draws:
+            return self.draws.spaced(most, chain)
+        warnings.warn(
+            "This fit was saved with draws=False, so what would be an average over its draws is taken at "
+            "their mean. That is only an approximation. Save it with its draws for the same answers.",
+            stacklevel=2,
+        )
+        return [self._means(chain)]
+
     def _share_draws(self, chain: int, n: int) -> Iterator[np.ndarray]:
+        if not self.has_draws:
+            return iter([self._shares(chain)])
         is_stored = self._has_table("doc_topics")
         if not (is_stored and is_zoo(self.model)):
             with suppress(UnsupportedProgram, MissingCode):
@@ -165,7 +233,7 @@ class TopicTables(Fit):
         has_own_weights = program.is_mixture and program.topic and program.topic.is_by_document
         if has_own_weights or any(each.is_computed for each in program.draws):
             if place not in self._averaged:
-                self._averaged[place] = Mixing.mean(map(mixing_at, self.draws.spaced(MOST_DRAWS, chain)))
+                self._averaged[place] = Mixing.mean(map(mixing_at, self._to_average(MOST_DRAWS, chain)))
             return self._averaged[place]
         return mixing_at(self._means(chain))
 
@@ -194,15 +262,15 @@ class TopicTables(Fit):
         weight = NO_PRIOR if (attrs["method"], attrs["objective"]) == ("em", "log_likelihood") else 1.0
         power = float(traces["power"].values[chain, -1]) if "power" in traces else 1.0
         if self._reader.program.word.is_computed:
-            documents = replace(documents, draws=list(self.draws.spaced(MOST_TOPIC_DRAWS, chain)))
+            documents = replace(documents, draws=self._to_average(MOST_TOPIC_DRAWS, chain))
         return documents.inferred(self._means(chain), np.random.default_rng(0), 0, weight, power)
 
     def _shares(self, chain: int | None = None) -> np.ndarray:
         chain = self._best if chain is None else chain
         return self._table("doc_topics", chain, lambda: self._mixing(chain, as_shown=True).shares)
 
-    def _token_shares(self) -> np.ndarray:
-        return self.corpus.lengths @ self._shares() / self.corpus.n_tokens
+    def _token_shares(self, chain: int | None = None) -> np.ndarray:
+        return self.corpus.lengths @ self._shares(chain) / self.corpus.n_tokens
 
     def _derived_topics(self, chain: int) -> np.ndarray:
         name = self._topics_site
@@ -229,6 +297,9 @@ class TopicTables(Fit):
 
     def _table(self, name: str, chain: int, derive: Callable[[], np.ndarray]) -> np.ndarray:
         """Where the program cannot say, a table that was saved or has the usual name is still shown."""
+        saved = "shares_by_chain" if name == "doc_topics" else name
+        if self._shown and saved in self._shown and not self.has_draws:
+            return self._shown[saved].values[chain].copy()
         if not (is_zoo(self.model) and self._has_table(name)):
             try:
                 return derive()
@@ -246,8 +317,11 @@ class TopicTables(Fit):
         return table is not None and table.ndim == 3 and table.shape[axis] == size
 
     def _stability(self) -> np.ndarray:
+        if self._shown and "stability" in self._shown:
+            return self._shown["stability"].values.copy()
         if name := self._topics_site:
-            return stability(self.idata, str(self.idata["posterior_mean"][name].dims[1])).values
+            with suppress(MissingDraws):  # One chain of a fit that was saved without them.
+                return stability(self.idata, str(self.idata["posterior_mean"][name].dims[1])).values
         return self._stability_as_shown()
 
     def _stability_as_shown(self) -> np.ndarray:
