@@ -12,7 +12,8 @@ from ppl_models.protocol.subject import Subject
 
 COLUMNS = (
     *("seconds", "compile_seconds", "scoring_seconds", "score", "perplexity", "difference", "accuracy"),
-    *("pareto_k", "high_k", "ess", "ess_per_second", "rhat", "mean_error", "mean_noise", "width_ratio"),
+    *("pareto_k", "high_k", "coherence", "exclusivity", "stability"),
+    *("ess", "ess_per_second", "rhat", "mean_error", "mean_noise", "width_ratio"),
 )
 ALWAYS = "seconds", "compile_seconds", "scoring_seconds", "score", "ess_per_second", "rhat", "mean_error"
 NO_SPREAD = "compile_seconds", "scoring_seconds", "mean_noise"

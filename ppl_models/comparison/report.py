@@ -22,6 +22,7 @@ SECTIONS = {
         "pareto_k": "max Pareto k",
         "high_k": "share of high k",
     },
+    "Topics": {"coherence": "coherence", "exclusivity": "exclusivity", "stability": "stability"},
     "Posterior": {"mean_error": "error of means", "mean_noise": "noise", "width_ratio": "width ratio"},
     "Run": {
         "seconds": "seconds",
@@ -32,7 +33,7 @@ SECTIONS = {
         "verdict": "verdict",
     },
 }
-PLAIN_DECIMALS = {"score": 3, "rhat": 2, "perplexity": 1, "ess_per_second": 1}
+PLAIN_DECIMALS = {"score": 3, "coherence": 3, "rhat": 2, "perplexity": 1, "ess_per_second": 1}
 
 
 def score_name(subject: Subject) -> str:
@@ -46,6 +47,8 @@ def notes(study: Study, table: pd.DataFrame, failures: dict[Any, str]) -> list[s
         said.append("LOO needs draws from the posterior itself, so an optimiser has no score.")
     if table["verdict"].str.contains("Pareto").any():
         said.append("Where Pareto k is high, LOO is unreliable and tends to flatter. Use the held-out score.")
+    if subject.figures_note and table.columns.isin(list(SECTIONS["Topics"])).any():
+        said.append(subject.figures_note)
     if table["mean_error"].notna().any():
         said.append(_reference_note(study))
     errors = (

@@ -58,6 +58,8 @@ def run_job(shared: tuple[dict[str, Subject], dict[str, Any]], job: Job) -> Run:
         run.kind, run.fit = attrs["kind"], fit if (job.repeat, job.budget) == (0, 1) else None
         if job.budget == 1:
             _diagnose(run, fit, _has_closed_form(job.method, subject))
+            if len(subjects) > 1:
+                run.figures |= subject.fit_figures(fit)
         if subject.test is not None:
             _score_held_out(run, subject, fit)
         elif subject.request.is_loo and run.kind != "optimiser":

@@ -72,6 +72,8 @@ class Subject(ABC):
     signature: Any = None
     """Whatever else two models must share for their scores to be about the same events, if it is known."""
     note = ""
+    figures_note = ""
+    """What its `fit_figures` mean."""
 
     def __init__(self, model: Any, request: Request) -> None:
         self.model, self.request = model, request
@@ -111,6 +113,10 @@ class Subject(ABC):
     def by_unit(self, predictions: np.ndarray) -> np.ndarray:
         """Each unit's score, from predictions that have been averaged over chains."""
         return predictions
+
+    def fit_figures(self, fit: Any) -> dict[str, float]:
+        """What else there is to choose between models by, which needs no held-out data."""
+        return {}
 
     def other_figures(self, predictions: np.ndarray) -> dict[str, float]:
         return {}

@@ -19,6 +19,10 @@ MOST_FILTER_WORK = 2_000_000
 class TopicSubject(Subject):
     own_options = ("leave_out",)
     unit, per = "document", "token"
+    figures_note = (
+        "Coherence (NPMI in the training documents), exclusivity (out of 10) and stability (across chains) "
+        "are means over the topics; higher is better."
+    )
 
     def __init__(self, model: Any, request: Request) -> None:
         super().__init__(model, request)
@@ -82,6 +86,9 @@ class TopicSubject(Subject):
     def predictions(self, fit: Any) -> np.ndarray:
         with np.errstate(divide="ignore"):
             return np.log(fit.completions(self._halves))
+
+    def fit_figures(self, fit: Any) -> dict[str, float]:
+        return fit._quality()
 
     def by_unit(self, predictions: np.ndarray) -> np.ndarray:
         counts = self._halves.unseen.counts
