@@ -4,7 +4,7 @@ import inspect
 import re
 from argparse import Namespace
 from collections.abc import Collection, Sequence
-from dataclasses import MISSING, fields, is_dataclass, replace
+from dataclasses import MISSING, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from ppl_models.cli import sources
 from ppl_models.cli.arguments import NETWORKS
 from ppl_models.cli.options import given, refuse, settings
 from ppl_models.protocol.model import Estimator
+from ppl_models.subclasses import field_names
 from ppl_models.tables.states import tidy
 
 RUN = "seed", "chains", "workers", "memory"
@@ -42,7 +43,7 @@ def prepare(names: Sequence[str], sizes: Sequence[int], options: Namespace) -> T
         raise ValueError(f"{', '.join(names)} are models of different kinds of data.")
     if found[0].data_kind != "sequences":
         refuse(options, SEQUENCES, names[0])
-    taken = {field.name for model in found if is_dataclass(model) for field in fields(model)}
+    taken = {name for model in found for name in field_names(model)}
     refuse(options, [name for name in METADATA if name not in taken], " or ".join(names))
     if found[0].data_kind == "nodes":
         return _networks(["network" if name.lower() in BARE_NETWORK else name for name in names], options)

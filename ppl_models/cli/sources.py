@@ -94,6 +94,8 @@ def _tokenizer(options: Namespace) -> zoo.Tokenizer:
     if options.known_phrases is not None:
         with open_text(Path(options.known_phrases).expanduser(), options.encoding) as file:
             phrases = [phrase for line in file if (phrase := line.strip().strip(',;"'))]
+        if not phrases:
+            raise ValueError(f"--known-phrases {options.known_phrases} holds no phrase.")
     return zoo.Tokenizer(
         strip_markup=not options.keep_markup, stemming=options.stemming, known_phrases=phrases
     )

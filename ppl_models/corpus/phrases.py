@@ -26,7 +26,7 @@ type Trie = dict[str | None, Any]
 """By each next word's key. Under None is the token of the phrase that ends there."""
 
 
-class Chains:
+class WordChains:
     """Reads prepared texts. `pattern` captures a word, and `tokens` gives what becomes of it."""
 
     def __init__(self, pattern: re.Pattern[str], tokens: Callable[[str], list[str]]) -> None:
@@ -73,7 +73,7 @@ class Chains:
         return found
 
 
-def find_phrases(texts: Iterable[str], chains: Chains, min_count: int, threshold: float) -> set[str]:
+def find_phrases(texts: Iterable[str], chains: WordChains, min_count: int, threshold: float) -> set[str]:
     """The runs of words that begin and end with a kept one, and hold together wherever they are cut.
 
     Two parts hold together if their normalised pointwise mutual information,

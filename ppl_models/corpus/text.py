@@ -15,7 +15,7 @@ import pandas as pd
 from inference.base import require_count
 from ppl_models.corpus.languages import check_stemming, stems, stop_words_of
 from ppl_models.corpus.markup import without_markup
-from ppl_models.corpus.phrases import BREAK, Chains, Trie, find_phrases
+from ppl_models.corpus.phrases import BREAK, Trie, WordChains, find_phrases
 from ppl_models.corpus.segmenting import SYLLABLE, UNSPACED, segmented
 from ppl_models.corpus.stop_words import ENGLISH
 from ppl_models.subclasses import without_caches
@@ -197,13 +197,13 @@ def listed_phrases(tokenizer: Tokenizer, phrases: Any) -> frozenset[str]:
     return frozenset(found)
 
 
-def _chains(tokenizer: Tokenizer) -> Chains:
+def _chains(tokenizer: Tokenizer) -> WordChains:
     if type(tokenizer).__call__ is not Tokenizer.__call__ or type(tokenizer).pieces is not Tokenizer.pieces:
         raise ValueError(
             "phrases need to know where sentences end and which words were dropped, and a tokenizer that "
             "splits whole texts its own way does not say. Join them in that tokenizer, or use a Tokenizer"
         )
-    return Chains(_word_splitter(tokenizer.joiners), tokenizer.words)
+    return WordChains(_word_splitter(tokenizer.joiners), tokenizer.words)
 
 
 @cache

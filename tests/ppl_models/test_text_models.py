@@ -99,11 +99,13 @@ def test_the_command_prepares_raw_text(run):
         ("lda speeches.csv --stop-words klingon", "neither a file nor one of arabic"),
         ("lda speeches.csv --passages pages", "'paragraphs', 'lines' or a number"),
         ("lda counts.ldac --stemming english", "--stemming does not apply to counts"),
+        ("lda speeches.csv --known-phrases empty.txt", "holds no phrase"),
         ("lda bars --phrases", "--phrases does not apply to an embedded corpus"),
     ],
 )
 def test_the_command_names_what_does_not_apply(command, cause, run):
     Path("counts.ldac").write_text("1 0:1\n")
+    Path("empty.txt").write_text("\n")
     assert cause in run(f"fit {command} -k 2 -o fit.nc", 1)
 
 
