@@ -78,7 +78,7 @@ class HDPFit(TopicFit):
 
     def _counts_in_use(self) -> np.ndarray:
         if IN_USE in self.idata:
-            return self.idata[IN_USE]["topics"].values
+            return np.asarray(self.idata[IN_USE]["topics"])
         shares = self._token_shares_in("posterior_mean" if self.draws.is_optimum else "posterior")
         return (shares >= self._least_share).sum(axis=-1)
 

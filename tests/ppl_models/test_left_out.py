@@ -4,6 +4,8 @@ import pickle
 from functools import cache
 
 import arviz as az
+import jax
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -88,3 +90,25 @@ def test_a_point_estimate_is_kept_whole(tmp_path):
     assert small(fit, tmp_path).idata.identical(fit.idata)
     with pytest.raises(ValueError, match="draws must be one of True, False"):
         fit.save(tmp_path / "fit.nc", draws=10)
+
+
+def softmax_topics(ppl, doc, word, n_docs, n_words):
+    dist = ppl.distributions
+    with ppl.plate("topic", 3):
+        logits = ppl.sample("logits", dist.Normal(np.zeros(n_words), 2.0).to_event(1))
+    with ppl.plate("doc", n_docs):
+        doc_topics = ppl.sample("doc_topics", dist.Dirichlet(np.ones(3)))
+    with ppl.plate("token", len(doc)):
+        z = ppl.sample("z", dist.Categorical(doc_topics[doc]))
+        ppl.sample("w", dist.Categorical(jax.nn.softmax(logits)[z]), obs=word)
+
+
+def test_tables_that_average_over_draws_are_kept_and_new_documents_get_a_warning(tmp_path):
+    model = zoo.TopicModel(softmax_topics)
+    fit = model.fit(TINY, zoo.NUTS(10, 10, max_tree_depth=3), **RUN).merged({"both": [0, 2]})
+    for loaded in small(fit, tmp_path), small(fit, tmp_path, model=model):
+        for table in "topics", "doc_topics":
+            pd.testing.assert_frame_equal(getattr(loaded, table), getattr(fit, table))
+        pd.testing.assert_frame_equal(loaded.summary(), fit.summary())
+    with pytest.warns(UserWarning, match="only an approximation"):
+        assert loaded.transform(TINY).columns.tolist() == ["both", 1]
