@@ -44,7 +44,7 @@ def misses(model: Any, method: Any, seeds: range, n_authors: int, spread: float,
     return np.mean(found, axis=(0, 2))
 
 
-def run(bench: Bench, n_corpora: int = 400) -> None:
+def run(bench: Bench, n_corpora: int = 200) -> None:
     print_header(
         *("Authors", "Their outputs", "No effect: clustered", "Unclustered"),
         *("True effect missed: clustered", "Unclustered"),

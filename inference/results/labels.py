@@ -17,6 +17,7 @@ from inference.structure.graph_symmetry import Outline, symmetries
 from inference.structure.moves import VALUES, Move
 from inference.structure.site_values import as_tables, sites_of
 from inference.summing.forest import Forest
+from inference.summing.token_shape import use_of_topics
 
 CELLS_PER_PART = 2**18
 MOST_LABELS_SEARCHED = 16
@@ -176,10 +177,12 @@ def exchangeable_labels(structure: Structure) -> list[ExchangeableLabels]:
 def _expected_use(structure: Structure, sites: tuple[str, ...], means: Arrays) -> np.ndarray:
     """Zeros if the hidden draws cannot be summed over."""
     use = np.zeros(cast(JointDensity, structure.density).sites[sites[0]].n_values)
-    if not (whole := structure.graph() if isinstance(structure, Outline) else None) or whole.unsummable:
+    if not (whole := structure.graph() if isinstance(structure, Outline) else None) or whole.tangled:
         return use
     graph = whole.by_vectors
     values = graph.fixed | {name: np.asarray(each, float) for name, each in means.items()}
+    if len(graph.hidden_sites) == 1 and (of_tokens := use_of_topics(graph, values)) is not None:
+        return of_tokens
     with suppress(UnsupportedProgram):
         forest = Forest(graph.factors, graph.n_values)
         # From each site's own factor, since marginals would take tokens times topics.

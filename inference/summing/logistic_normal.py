@@ -6,6 +6,7 @@ from types import ModuleType
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
+import jax
 import numpy as np
 from scipy import special
 
@@ -108,5 +109,6 @@ def logistic_normals(graph: FactorGraph) -> dict[Factor, LogisticNormal]:
     """All of a graph's, by their factors."""
     if graph not in _FOUND:
         found = (LogisticNormal.find(graph, site) for site in graph.gaussians)
-        _FOUND[graph] = {each.factor: each for each in found if each}
+        with jax.ensure_compile_time_eval():  # A step may first ask while it is being traced.
+            _FOUND[graph] = {each.factor: each for each in found if each}
     return _FOUND[graph]

@@ -11,9 +11,13 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
-from inference.structure.factors import Factor, FactorGraph
+from inference.base.lanes import aligned_zeros, pad_rows
+from inference.structure.factors import Factor, FactorGraph, Values
+from inference.structure.floors import LOG_ZERO, ZERO
 from inference.structure.regressions import LogLinear
+from inference.summing.bags import Bags, count_pairs, weigh_all
 from inference.summing.urns import NO_CELL, Urns
 
 MOST_TOPICS = 512
@@ -86,6 +90,22 @@ class TokenShape:
 def token_shape(graph: FactorGraph, factors: Sequence[Factor], urns: Urns) -> TokenShape | None:
     shapes = (_with_softmax(graph, shape) for shape in _readings(factors, urns))
     return next(filter(_suits_the_kernel, shapes), None)
+
+
+def use_of_topics(graph: FactorGraph, values: Values) -> np.ndarray | None:
+    """Each hidden value's expected count, if each hidden element lies in two factors and in no other's."""
+    factors, hidden = [each for each in graph.factors if each.sizes], np.arange(len(graph.n_values))
+    if len(factors) != 2 or any(len(each.sizes) > 1 for each in factors):
+        return None
+    keys, weights = [], []
+    for factor in factors:
+        if (elements := _one_each(factor.scope[:, 0], hidden)) is None:
+            return None
+        keys.append(factor.key[elements])
+        weights.append(pad_rows(special.softmax(factor.table(values).clip(LOG_ZERO), axis=1) + ZERO, float))
+    bags = Bags.of(count_pairs(keys[0], keys[1], (factors[0].n_keys, factors[1].n_keys)))
+    gradient = weigh_all(bags, weights[0], weights[1], aligned_zeros((0, 0), float))[1]
+    return np.sum(weights[0] * gradient, axis=0)[: factors[0].sizes[0]]
 
 
 def _with_softmax(graph: FactorGraph, shape: TokenShape) -> TokenShape:
@@ -207,6 +227,8 @@ def _one_each(read: np.ndarray, hidden: np.ndarray) -> np.ndarray | None:
     """For each of these hidden elements, the one element that reads it, if they pair off."""
     if len(read) != len(hidden):
         return None
+    if np.array_equal(read, hidden):
+        return np.arange(len(read), dtype=np.int32)
     elements = np.argsort(read)[np.argsort(np.argsort(hidden))]
     return elements if np.array_equal(read[elements], hidden) else None
 

@@ -227,14 +227,17 @@ class ClassifierFit(Fit):
         method = None if isinstance(self.method, Exact) and both.isna().any() else self.method
         return self.model.fit(source, both, method, **self._options)
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the model, its data and any draws to one netCDF file, which `load` reads."""
-        tree = (
-            self.by_site
-            if self._has_draws
-            else xr.DataTree(xr.Dataset(attrs={"model": type(self.model).__name__}))
-        )
-        save(tree, self.saved_groups(), path, self.model)
+    def save(self, path: str | PathLike[str], *, draws: bool = True) -> None:
+        """Write the model, its data and any draws to one netCDF file, which `load` reads.
+
+        `draws=False` leaves them out, unless predictions need them, as they do where labels are missing.
+        """
+        if not self._has_draws:
+            tree = xr.DataTree(xr.Dataset(attrs={"model": type(self.model).__name__}))
+            return save(tree, self.saved_groups(), path, self.model)
+        if not (draws or self.training.is_labelled or self.draws.is_point):
+            raise ValueError("Some rows have no label, so every prediction needs the draws. Save with them.")
+        return super().save(path, draws=draws)
 
     def page_parts(self) -> list[Html | None]:
         return page.classes_table(self.training, self.class_weights, lambda: self.tables, self.most_telling)

@@ -105,7 +105,7 @@ class Text(Multinomial, Column):
 def _distinct_texts(column: pd.Series) -> tuple[Corpus, np.ndarray]:
     """Each distinct text once, and then an empty one, with each row's place among them."""
     codes, distinct = factorize(column)
-    return Corpus.from_tokens(map(Tokenizer(), [*map(str, distinct), ""])), codes
+    return Corpus.from_tokens(map(Tokenizer(strip_markup=False), [*map(str, distinct), ""])), codes
 
 
 class Bernoulli(Words):

@@ -16,7 +16,7 @@ from ppl_models.protocol.design import repeated
 from ppl_models.topics.design import N_DOCS, small_corpus
 from ppl_models.topics.formulas import Formula, codes_in, complete_column, covariates_of, levels_of
 from ppl_models.topics.model import TopicModel
-from ppl_models.topics.prevalence import PrevalenceFit, made_up_columns, regression
+from ppl_models.topics.prevalence import PrevalenceFit, made_up_columns, regression, regression_arguments
 from ppl_models.topics.priors import BACKGROUND_SPREAD, TOPIC_SPREAD, settle_concentrations, spread
 
 MOST_CORRELATED, MOST_GROUPS = 256, 100
@@ -120,7 +120,7 @@ class CorrelatedTopics(TopicModel):
             )
             group = codes_in(groups, complete_column(corpus.metadata, self.content))
             content = len(groups), self.content_spread
-        return covariates_of(self.prevalence or "1", training).arguments(corpus.metadata) | {
+        return regression_arguments(self.prevalence, corpus, training) | {
             "length": corpus.lengths,
             "n_topics": self.n_topics,
             "eta": spread("eta", self.eta, n_words, "words"),

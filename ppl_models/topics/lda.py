@@ -14,10 +14,10 @@ from ppl_models.corpus import Corpus
 from ppl_models.protocol.design import repeated
 from ppl_models.streaming import DiskCorpus
 from ppl_models.topics.design import N_DOCS, small_corpus
-from ppl_models.topics.formulas import Covariates, Formula, covariates_of
+from ppl_models.topics.formulas import Formula, covariates_of
 from ppl_models.topics.lda_fit import LDAFit, StreamedLDAFit
 from ppl_models.topics.model import MOST_TOPICS, TopicModel
-from ppl_models.topics.prevalence import made_up_columns, regression
+from ppl_models.topics.prevalence import made_up_columns, regression, regression_arguments
 from ppl_models.topics.priors import (
     as_seed_words,
     distinct_names,
@@ -130,7 +130,7 @@ class LDA(TopicModel):
         return lda if is_plain else extended_lda
 
     def coords(self, corpus: Corpus) -> dict[str, Any]:
-        terms = {} if self.prevalence is None else self._covariates(corpus).coords()
+        terms = {} if self.prevalence is None else covariates_of(self.prevalence, corpus).coords()
         return super().coords(corpus) | terms
 
     def small_corpus(self, complete: bool) -> Corpus:
@@ -155,13 +155,10 @@ class LDA(TopicModel):
         )
         allowed = None if self.labels is None else self._allowed(corpus, training)
         if self.prevalence is not None:
-            arguments |= self._covariates(training).arguments(corpus.metadata)
+            if isinstance(corpus, DiskCorpus):
+                raise ValueError(f"prevalence gives {OWN_PRIORS}. Fit documents that are loaded.")
+            arguments |= regression_arguments(self.prevalence, corpus, training)
         return arguments | {"seeds": seeds, "allowed": allowed, "options": self._options}
-
-    def _covariates(self, training: Corpus) -> Covariates:
-        if isinstance(training, DiskCorpus):
-            raise ValueError(f"prevalence gives {OWN_PRIORS}. Fit documents that are loaded.")
-        return covariates_of(str(self.prevalence), training)
 
     @property
     def _options(self) -> tuple[str, ...]:

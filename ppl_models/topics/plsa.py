@@ -56,8 +56,8 @@ class PLSAFit(TopicFit):
         """P(document given topic), P(topic) and P(word given topic): `U * S @ V.T` is P(document, word)."""
         joint = _joint(self._means())
         weights = joint.sum(axis=0)
-        documents = pd.DataFrame(joint / weights, self.corpus.ids, self._numbers)
-        return documents, pd.Series(weights / weights.sum(), self._numbers, name="weight"), self.topics.T
+        documents = pd.DataFrame(joint / weights, self.corpus.ids, self._labels)
+        return documents, pd.Series(weights / weights.sum(), self._labels, name="weight"), self.topics.T
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,16 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+from scipy import linalg
 
+from ppl_models.corpus import Corpus
 from ppl_models.fit import interval_ends
 from ppl_models.topics.design import N_DOCS
 from ppl_models.topics.fit import TopicFit
 from ppl_models.topics.formulas import Formula, covariates_of
+
+TERM_SPREAD, RIDGE = 0.5, 0.003
+"""The standard deviation of each column, and what keeps collinear terms apart."""
 
 
 def regression(ppl: Any, x: Any, level: Any, group_sizes: tuple[int, ...], n_topics: int) -> Any:
@@ -26,6 +31,18 @@ def regression(ppl: Any, x: Any, level: Any, group_sizes: tuple[int, ...], n_top
         effects = ppl.sample("group_effects", dist.Normal(0.0, spread))
     effects = jnp.pad(effects, ((0, 1), (0, 0)))
     return x @ coefficients + sum(effects[level[:, place]] for place in range(len(group_sizes)))
+
+
+def regression_arguments(formula: str | None, corpus: Corpus, training: Corpus) -> dict[str, Any]:
+    """Each column of `x` is what its term adds to the earlier ones, so that the coefficients hardly correlate."""
+    arguments = covariates_of(formula or "1", training).arguments(corpus.metadata)
+    return arguments | {"x": arguments["x"] @ _whitening(formula, training)}
+
+
+def _whitening(formula: str | None, training: Corpus) -> np.ndarray:
+    x = covariates_of(formula or "1", training).arguments(training.metadata)["x"][:, 1:]
+    root = np.linalg.cholesky(x.T @ x / len(x) + RIDGE * np.eye(x.shape[1]))
+    return linalg.block_diag(1.0, TERM_SPREAD * np.linalg.inv(root).T)
 
 
 def made_up_columns(formula: str | None) -> dict[str, Any]:
@@ -45,7 +62,8 @@ class PrevalenceFit(TopicFit):
         if "coefficients" not in self.idata["posterior"]:
             raise ValueError("This model has no prevalence formula. Any fit has `effects`.")
         coded = covariates_of(self.model.prevalence or "1", self.corpus)
-        draws = self.idata["posterior"]["coefficients"].values[self._best] / coded.scales[:, None]
+        draws = self.idata["posterior"]["coefficients"].values[self._best]
+        draws = _whitening(self.model.prevalence, self.corpus) @ draws / coded.scales[:, None]
         draws[:, 0] -= np.einsum("t,dtk->dk", coded.centres, draws)
         index = pd.MultiIndex.from_product([self._labels, coded.terms])
         return interval_table(draws.swapaxes(1, 2).reshape(len(draws), -1), level, index).reset_index()

@@ -81,7 +81,8 @@ def simulate_corpus(
 
     # How many tokens there are is itself drawn, so a first run with one token gives all that is above them.
     drawn = _forwards(first, rng, given)
-    values = {name: value for name, value in drawn.items() if name not in per_token}
+    below = {site.name for site in program.sites.values() if site.inputs & per_token} - per_token
+    values = {name: value for name, value in drawn.items() if name not in per_token | below}
     has_own_length = length and (mean_length is None or given.keys() & program.sites[length].inputs)
     lengths = values[length] if length and has_own_length else rng.poisson(mean_length or 0, n_docs)
     check_size(n_tokens=int(lengths.sum()))
@@ -92,6 +93,7 @@ def simulate_corpus(
         doc = tokens[drawn_doc.name]
         if not program.document:
             tokens = _forwards(problem(doc), rng, values | {drawn_doc.name: doc})
+    values |= {name: (tokens if len(doc) else drawn)[name] for name in below}
     order = np.argsort(doc, kind="stable")
     word = tokens[program.word.name][order].astype(np.int32, copy=False)
     counts = count_tokens(word, np.bincount(doc, minlength=n_docs), len(words))

@@ -1,7 +1,7 @@
 """Supervised LDA (Blei and McAuliffe 2007)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
@@ -18,6 +18,7 @@ from ppl_models.topics.held_out import NewDocuments
 from ppl_models.topics.model import TopicModel
 from ppl_models.topics.prevalence import interval_table
 from ppl_models.topics.priors import settle_concentrations, spread
+from ppl_models.topics.simulation import Simulation
 
 MOST_SUPERVISED = 512
 
@@ -126,6 +127,14 @@ class SupervisedLDA(TopicModel):
         if not training.n_tokens and self.response not in training.metadata:
             return Outcome(None)
         return Outcome.of(complete_column(training.metadata, self.response))
+
+    def simulate(self, *args: Any, **options: Any) -> Simulation:
+        """The corpus gets the drawn response. A column of that name in `metadata` sets its classes or scale."""
+        drawn = super().simulate(*args, **options)
+        corpus, y = drawn.corpus, drawn.values["y"]
+        outcome = Outcome.of(corpus.metadata[self.response]) if self.response in corpus.metadata else Outcome(None)
+        column = outcome.centre + outcome.scale * y if outcome.classes is None else outcome.classes[y.astype(int)]
+        return replace(drawn, corpus=corpus.with_metadata({self.response: np.asarray(column)}))
 
     def small_corpus(self, complete: bool) -> Corpus:
         return small_corpus(self.eta, (), {self.response: np.arange(N_DOCS)})

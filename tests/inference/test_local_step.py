@@ -11,7 +11,7 @@ from scipy import special, stats
 import ppl_models as zoo
 from inference.backends.composed import local
 from inference.backends.composed.evidence import sparse_evidence
-from inference.backends.composed.moments import by_moments, has_moments
+from inference.summing.pooled import RowMoments, has_moments
 from inference.backends.composed.steps import State, Turn
 from inference.backends.composed.tally import CollapsedDensity, Tally
 from inference.reading import Problem
@@ -171,7 +171,8 @@ def test_moments_give_the_whole_density(program, site):
     graph = Problem(program, {}).factors
     values, (term,) = some_values(graph, spread=1.0), (each for each in graph.terms if each.site == site)
     assert has_moments(graph, site)
-    assert by_moments(graph, site, values[site])(values) == pytest.approx(
+    moments = RowMoments.of(graph.gaussians[site], values[site], np)
+    assert moments.log_density(graph.gaussians[site], values) == pytest.approx(
         term.formula(values, np).sum(), 1e-10
     )
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from inference.backends.composed.steps import Account, State, Step, Turn
-from inference.base.compiled import in_place, inlined
+from inference.base.compiled import in_place
 from inference.base.foreign import call_kernel
 from inference.base.keys import spawned
 from inference.junction.families import fine_uniform_at
@@ -95,7 +95,7 @@ def _draw_gammas(seeds: np.ndarray, is_normalised: np.ndarray, shapes: np.ndarra
                 drawn[table, row, cell] = max(drawn[table, row, cell] / total, SMALLEST)
 
 
-@inlined
+@in_place
 def log_gamma_variate(shape: float, seed: np.uint64, used: int) -> tuple[float, int]:
     """Marsaglia and Tsang (2000). `used` counts the uniforms taken so far."""
     if not 0 < shape < np.inf:

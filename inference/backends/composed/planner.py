@@ -17,6 +17,7 @@ from inference.backends.composed.local import local_sites, local_steps
 from inference.backends.composed.metropolis import MetropolisStep
 from inference.backends.composed.one_by_one import NOT_TOKENS, OneByOne, can_collapse
 from inference.backends.composed.pooling import pooled
+from inference.backends.composed.restaurants import is_regressed
 from inference.backends.composed.slicing import SliceStep
 from inference.backends.composed.softmax_step import SoftmaxStep
 from inference.backends.composed.steps import State, Step
@@ -32,7 +33,7 @@ type Group = tuple[Factor, ...]
 
 MOST_TIED = 4
 """Hidden elements that are tied in larger groups move too slowly one by one, and so are drawn together."""
-DEPTH_ABOVE_LOCALS = 4
+DEPTH_ABOVE_LOCALS, DEPTH_ABOVE_AUXILIARIES = 4, 6
 """Longer paths would be wasted, since the local sites let the others move only so far in a sweep."""
 MOST_DENSE_MASS, LEAST_DENSE_WARMUP = 32, 300
 NUTS_EVERY, LEAST_HMC_WARMUP = 16, 150
@@ -176,6 +177,9 @@ def _gradient_step(graph: FactorGraph, sites: list[str], warmup: int, has_locals
     tuning = Tuning(is_dense=is_dense, nuts_every=NUTS_EVERY if warmup >= LEAST_HMC_WARMUP else 1)
     if has_locals:
         tuning = tuning._replace(max_tree_depth=DEPTH_ABOVE_LOCALS, is_dense=False, from_gradients=True)
+    elif any(is_regressed(graph, table) for table in graph.conjugates.values()):
+        tuning = tuning._replace(max_tree_depth=DEPTH_ABOVE_AUXILIARIES)
+        why += ", and draws auxiliary counts for it"
     return GradientStep(graph, sites, _collapsed_density(graph, sites), tuning, why)
 
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import ShapeDtypeStruct as Shaped
 
 from inference.backends.composed.exact_steps import log_gamma_variate
 from inference.base.compiled import kernel, uniform_at
@@ -32,22 +31,22 @@ def is_regressed(graph: FactorGraph, table: Conjugate) -> bool:
 def given_auxiliaries(rows: AlikeRows, values: Values, counts: Any, seed: Any) -> Callable[[Values], Any]:
     """Draws them at these values, and gives the log likelihood at any others."""
     prior = rows.formula(values, jnp)
-    outputs = [prior, Shaped(prior.shape[:1], float)]
-    filled, rate = call_kernel(_draw_auxiliaries, [prior, rows.group, counts, seed], outputs)
+    zeros = jnp.zeros(prior.shape), jnp.zeros(len(prior))
+    filled, rate = call_kernel(_draw_auxiliaries, [prior, prior.sum(axis=1), rows.group, counts, seed, *zeros], zeros, {5: 0, 6: 1})
     return lambda others: dirichlet_rows(rows.formula(others, jnp), filled, rate, jnp)
 
 
 @kernel
-def _draw_auxiliaries(prior: Any, group: Any, counts: Any, seed: Any, filled: Any, rate: Any) -> None:
-    filled[:], rate[:], position, used, masses = 0, 0, 0, 0, prior.sum(axis=1)
-    crowded = np.empty(counts.shape[1], np.uint32)
+def _draw_auxiliaries(prior: Any, masses: Any, group: Any, counts: Any, seed: Any, _filled: Any, _rate: Any, filled: Any, rate: Any) -> None:
+    position, used, crowded = 0, 0, np.empty(counts.shape[1], np.uint32)
     for row in range(len(counts)):
         own, total, n_crowded = np.uint32(group[row]), 0.0, 0
         for cell in range(counts.shape[1]):
             filled[own, cell] += counts[row, cell] > 0
             crowded[np.uint32(n_crowded)], n_crowded = cell, n_crowded + (counts[row, cell] > 1)
             total += counts[row, cell]
-        for cell in crowded[:n_crowded]:
+        for place in range(n_crowded):
+            cell = crowded[place]
             a, n_more = prior[own, cell], 0
             for seated in range(1, int(counts[row, cell])):
                 n_more += uniform_at(seed[0], position + seated) * (a + seated) < a
@@ -56,4 +55,4 @@ def _draw_auxiliaries(prior: Any, group: Any, counts: Any, seed: Any, filled: An
         if total:
             of_prior, used = log_gamma_variate(masses[own], ~seed[0], used)
             of_counts, used = log_gamma_variate(total, ~seed[0], used)
-            rate[own] += np.logaddexp(0.0, of_counts - of_prior)
+            rate[own] += max(of_counts - of_prior, 0.0) + math.log1p(math.exp(-abs(of_counts - of_prior)))

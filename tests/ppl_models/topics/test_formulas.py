@@ -109,7 +109,7 @@ def test_new_documents_that_cannot_be_coded_are_refused(formula, changes, messag
     ],
 )
 def test_a_formula_runs_no_code(formula, capsys):
-    with pytest.raises(ValueError, match="may use arithmetic|df or degree|Cannot read"):
+    with pytest.raises(ValueError, match=r"may use arithmetic|df or degree|Cannot read"):
         Formula(formula)
     assert not capsys.readouterr().out
 

@@ -15,7 +15,7 @@ from inference.backends.optimising.graph.density import FreeDensity
 from inference.backends.optimising.graph.free import Effort, FreeSites, layout_for
 from inference.backends.optimising.graph.linked import LinkedSites
 from inference.backends.optimising.loop import Optimiser, OptimisingSampler
-from inference.backends.svi.topics.sides import DirichletSide, LogisticSide, Part, Side, SoftmaxSide
+from inference.backends.svi.topics.sides import DirichletSide, LogisticSide, Dependent, Side, SoftmaxSide
 from inference.backends.svi.topics.tilt import Tilt
 from inference.backends.topic_search.shaped import ShapedSearch
 from inference.base.lanes import aligned_zeros, pad_rows
@@ -39,7 +39,7 @@ EFFORT, LEAST_LOG, FIRST_SPREAD = Effort(10, 1e-2), -35.0, 0.05
 class _Globals(FreeDensity):
     """The density of the unknowns above the sides, given the parts' statistics in the place of cells."""
 
-    def __init__(self, problem: Problem, graph: FactorGraph, parts: Sequence[Part]) -> None:
+    def __init__(self, problem: Problem, graph: FactorGraph, parts: Sequence[Dependent]) -> None:
         super().__init__(graph, LinkedSites(graph), problem.density.sites)
         self._parts = {str(i): part for i, part in enumerate(parts) if part.is_learned}
         self._blank = {name: part.statistics() for name, part in self._parts.items()}
@@ -68,7 +68,7 @@ class TopicSVI(OptimisingSampler):
         counts = self.search.counts
         if shape.softmax:
             counts = count_pairs(doc, self.search.word, (n_docs, shape.softmax[1].n_keys))
-        self.bags, self.n_keys, self.parts = Bags.of(counts), counts.shape[1], list[Part](sides)
+        self.bags, self.n_keys, self.parts = Bags.of(counts), counts.shape[1], list[Dependent](sides)
         for factor, response in graph.responses.items():
             observation = np.zeros(n_docs, int)
             observation[doc] = response.key[np.argsort(factor.scope[:, 0])]

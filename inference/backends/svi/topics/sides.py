@@ -25,7 +25,7 @@ FIRST_ROUNDS = 10
 f = np.float32
 
 
-class Part:
+class Dependent:
     """A part of the model that may bear on the global unknowns. One restart changes its own copy."""
 
     is_learned = False
@@ -43,7 +43,7 @@ class Part:
         return 0.0
 
 
-class Side(Part, ABC):
+class Side(Dependent, ABC):
     @abstractmethod
     def start(self, counts: np.ndarray) -> None:
         """With no regard to the global unknowns."""

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import special
 
-from inference.backends.svi.topics.sides import Part
+from inference.backends.svi.topics.sides import Dependent
 from inference.structure.factors import Values
 from inference.structure.regressions import Response
 from inference.summing.bags import Bags, draw_counts
@@ -16,7 +16,7 @@ from inference.summing.pooled import sums_by_group
 TOKENS_DRAWN, MOST_DRAWS = 2**18, 32
 
 
-class Tilt(Part):
+class Tilt(Dependent):
     """`observation` is that of each document. The response's expected density is a mean over drawn topics."""
 
     is_learned = True
