@@ -42,7 +42,9 @@ def _cases(bench: Bench) -> Iterator[tuple[str, int, zoo.Corpus]]:
 
 
 def run(bench: Bench) -> None:
-    print_header("Corpus", "Topics", "Single chains: recur", "Consensus: topics", "Tokens", "Recur", "Covered")
+    print_header(
+        "Corpus", "Topics", "Single chains: recur", "Consensus: topics", "Tokens", "Recur", "Covered"
+    )
     for name, n_topics, corpus in _cases(bench):
         fits = [zoo.LDA(n_topics).fit(corpus, seed=seed, progress=False) for seed in SEEDS]
         pair = [fit.consensus() for fit in fits]

@@ -93,7 +93,12 @@ SPRINKLER = zoo.datasets.sprinkler()
 GAPPY = SPRINKLER.sample(12, seed=0).mask(np.eye(12, 4, dtype=bool))
 DOCUMENTS = zoo.Corpus.from_tokens(
     [list("aaba"), [], list("cbcc"), list("abab"), list("ccbca")] * 2,
-    metadata={"authors": [["x", "y"], "x", "y", "x", "y"] * 2, "tag": ["p", None, ["q"], "p", "q"] * 2},
+    metadata={
+        "authors": [["x", "y"], "x", "y", "x", "y"] * 2,
+        "tag": ["p", None, ["q"], "p", "q"] * 2,
+        "side": ["left", "right"] * 5,
+        "year": [1990, 1991, 1995, 1995, 1991] * 2,
+    },
 )
 ON_A_LINE = {"x": ROWS["x"].to_numpy(), "y": 2 * ROWS["x"].to_numpy()}
 
@@ -103,6 +108,11 @@ CASES = {
         name.replace("`", ""): Case(model, DOCUMENTS, None if name == "`Unigram`" else "z")
         for name, (model, _) in MODELS.items()
     },
+    "LDA, prevalence": Case(zoo.LDA(2, prevalence="year + (1 | side)"), DOCUMENTS, "z"),
+    "CorrelatedTopics": Case(zoo.CorrelatedTopics(2, "year", content="side"), DOCUMENTS, "z"),
+    "DynamicTopics": Case(zoo.DynamicTopics(2, "year"), DOCUMENTS, "z"),
+    "SupervisedLDA": Case(zoo.SupervisedLDA(2, "year"), DOCUMENTS, "z"),
+    "KeywordTopics": Case(zoo.KeywordTopics(2, {"first": ["a"]}), DOCUMENTS, "z"),
     "a topic program": Case(zoo.TopicModel(lda, alpha=np.ones(2), eta=np.ones(3)), DOCUMENTS, "z"),
     "NaiveBayes": Case(zoo.NaiveBayes(), ROWS, "label", options={"labels": [None, *LABELS[1:]]}),
     "NaiveBayes, exact": Case(zoo.NaiveBayes(), DOCUMENTS, None, zoo.Exact(8), {"labels": LABELS[:10]}),

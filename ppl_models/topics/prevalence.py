@@ -34,7 +34,7 @@ def regression(ppl: Any, x: Any, level: Any, group_sizes: tuple[int, ...], n_top
 
 
 def regression_arguments(formula: str | None, corpus: Corpus, training: Corpus) -> dict[str, Any]:
-    """Each column of `x` is what its term adds to the earlier ones, so that the coefficients hardly correlate."""
+    """A column of `x` is what its term adds to the earlier ones, so the coefficients hardly correlate."""
     arguments = covariates_of(formula or "1", training).arguments(corpus.metadata)
     return arguments | {"x": arguments["x"] @ _whitening(formula, training)}
 

@@ -129,11 +129,15 @@ class SupervisedLDA(TopicModel):
         return Outcome.of(complete_column(training.metadata, self.response))
 
     def simulate(self, *args: Any, **options: Any) -> Simulation:
-        """The corpus gets the drawn response. A column of that name in `metadata` sets its classes or scale."""
+        """The corpus gets the drawn response. A column of its name in `metadata` sets classes or scale."""
         drawn = super().simulate(*args, **options)
         corpus, y = drawn.corpus, drawn.values["y"]
-        outcome = Outcome.of(corpus.metadata[self.response]) if self.response in corpus.metadata else Outcome(None)
-        column = outcome.centre + outcome.scale * y if outcome.classes is None else outcome.classes[y.astype(int)]
+        outcome = (
+            Outcome.of(corpus.metadata[self.response]) if self.response in corpus.metadata else Outcome(None)
+        )
+        column = (
+            outcome.centre + outcome.scale * y if outcome.classes is None else outcome.classes[y.astype(int)]
+        )
         return replace(drawn, corpus=corpus.with_metadata({self.response: np.asarray(column)}))
 
     def small_corpus(self, complete: bool) -> Corpus:

@@ -11,13 +11,13 @@ from scipy import special, stats
 import ppl_models as zoo
 from inference.backends.composed import local
 from inference.backends.composed.evidence import sparse_evidence
-from inference.summing.pooled import RowMoments, has_moments
 from inference.backends.composed.steps import State, Turn
 from inference.backends.composed.tally import CollapsedDensity, Tally
 from inference.reading import Problem
 from inference.structure.rising import log_rising
 from inference.summing import logistic_kernel
 from inference.summing.blocks import some_values
+from inference.summing.pooled import RowMoments, has_moments
 from tests.exact import MOST_ERRORS, assert_agrees, errors
 from tests.mutants import mutant
 

@@ -53,7 +53,13 @@ def test_the_moves_alone_match_enumeration(name):
     assert errors(z[..., None] == z[..., None, :], together) < MOST_ERRORS
 
 
-TOKENS = {"doc": np.arange(36) // 6, "word": np.arange(36) % 6, "n_docs": 6, "n_words": 6, "alpha": np.full(3, 0.3)}
+TOKENS = {
+    "doc": np.arange(36) // 6,
+    "word": np.arange(36) % 6,
+    "n_docs": 6,
+    "n_words": 6,
+    "alpha": np.full(3, 0.3),
+}
 DESIGNS = {
     "rates": lambda: read_structure(rates, {"x": np.zeros(24, int), "n_clusters": 4, "shapes": 0.5}),
     "topics": lambda: read_structure(admixture, TOKENS),

@@ -1,4 +1,4 @@
-"""What the diagnosis says of predictions, labels and SVI's intervals, and runs that go on until it is content."""
+"""What the diagnosis says of predictions, labels and SVI's intervals, and runs with a time budget."""
 
 import inspect
 from itertools import count
@@ -117,12 +117,18 @@ def test_a_budget_that_is_spent_leaves_the_draws_that_were_asked_for(monkeypatch
     ],
 )
 def test_every_family_takes_a_budget(model, data):
-    assert model.fit(data, method=zoo.Gibbs(20, 5, 1), seed=0, time_budget=1e3).diagnose().predictions_converged
+    assert (
+        model.fit(data, method=zoo.Gibbs(20, 5, 1), seed=0, time_budget=1e3).diagnose().predictions_converged
+    )
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"method": "svi"}, "Markov chains"), ({"chains": 1}, "two or more"), ({"time_budget": -1}, "time_budget")],
+    [
+        ({"method": "svi"}, "Markov chains"),
+        ({"chains": 1}, "two or more"),
+        ({"time_budget": -1}, "time_budget"),
+    ],
 )
 def test_a_budget_that_cannot_be_used_is_refused(options, message):
     with pytest.raises(ValueError, match=message):

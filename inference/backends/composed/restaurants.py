@@ -32,12 +32,24 @@ def given_auxiliaries(rows: AlikeRows, values: Values, counts: Any, seed: Any) -
     """Draws them at these values, and gives the log likelihood at any others."""
     prior = rows.formula(values, jnp)
     zeros = jnp.zeros(prior.shape), jnp.zeros(len(prior))
-    filled, rate = call_kernel(_draw_auxiliaries, [prior, prior.sum(axis=1), rows.group, counts, seed, *zeros], zeros, {5: 0, 6: 1})
+    filled, rate = call_kernel(
+        _draw_auxiliaries, [prior, prior.sum(axis=1), rows.group, counts, seed, *zeros], zeros, {5: 0, 6: 1}
+    )
     return lambda others: dirichlet_rows(rows.formula(others, jnp), filled, rate, jnp)
 
 
 @kernel
-def _draw_auxiliaries(prior: Any, masses: Any, group: Any, counts: Any, seed: Any, _filled: Any, _rate: Any, filled: Any, rate: Any) -> None:
+def _draw_auxiliaries(
+    prior: Any,
+    masses: Any,
+    group: Any,
+    counts: Any,
+    seed: Any,
+    _filled: Any,
+    _rate: Any,
+    filled: Any,
+    rate: Any,
+) -> None:
     position, used, crowded = 0, 0, np.empty(counts.shape[1], np.uint32)
     for row in range(len(counts)):
         own, total, n_crowded = np.uint32(group[row]), 0.0, 0

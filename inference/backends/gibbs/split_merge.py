@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from inference.backends.gibbs.factors import DrawLinks, Factors, Variables
-from inference.backends.gibbs.plain import PlainKernel, FlatRows, choose_value, count_factor, log_predictive
+from inference.backends.gibbs.plain import FlatRows, PlainKernel, choose_value, count_factor, log_predictive
 from inference.base.compiled import in_place, kernel
 from inference.structure.graph import Arrays, Table
 
@@ -127,7 +127,12 @@ def _deal(
 
 @in_place
 def _count_ready(
-    entered: np.ndarray, sign: float, factors: Factors, rows: FlatRows, values: np.ndarray, waiting: np.ndarray
+    entered: np.ndarray,
+    sign: float,
+    factors: Factors,
+    rows: FlatRows,
+    values: np.ndarray,
+    waiting: np.ndarray,
 ) -> None:
     for factor in entered:
         if not waiting[factor]:

@@ -15,7 +15,7 @@ from inference.backends.optimising.graph.density import FreeDensity
 from inference.backends.optimising.graph.free import Effort, FreeSites, layout_for
 from inference.backends.optimising.graph.linked import LinkedSites
 from inference.backends.optimising.loop import Optimiser, OptimisingSampler
-from inference.backends.svi.topics.sides import DirichletSide, LogisticSide, Dependent, Side, SoftmaxSide
+from inference.backends.svi.topics.sides import Dependent, DirichletSide, LogisticSide, Side, SoftmaxSide
 from inference.backends.svi.topics.tilt import Tilt
 from inference.backends.topic_search.shaped import ShapedSearch
 from inference.base.lanes import aligned_zeros, pad_rows
