@@ -40,6 +40,7 @@ def fits(scratch: Path) -> dict:
     table, sprinkler = pd.DataFrame(ROWS), zoo.datasets.sprinkler()
     gappy = sprinkler.sample(12, seed=0).mask(np.eye(12, 4, dtype=bool))
     days = table[["showers", "heat"]].set_axis(pd.date_range("2024-02-27", periods=4, name="day"))
+    dated = corpus.with_metadata({"side": ["left", "right"] * 2, "year": [1990, 1991, 1995, 1995]})
     on_disk = zoo.DiskCorpus.from_parts([corpus], scratch / "corpus")
     return {
         "unigram": zoo.Unigram().fit(corpus, zoo.Exact(8), **OPTIONS),
@@ -49,6 +50,11 @@ def fits(scratch: Path) -> dict:
         "streamed-lda": zoo.LDA(2).fit(on_disk, zoo.SVI(draws=8), **OPTIONS),
         "hdp": zoo.HDP(4).fit(corpus, GIBBS, **OPTIONS),
         "author-topic": zoo.AuthorTopic(2).fit(corpus, zoo.SVI(draws=8), **OPTIONS),
+        "regressed-lda": zoo.LDA(2, prevalence="side + year").fit(dated, GIBBS, **OPTIONS),
+        "correlated": zoo.CorrelatedTopics(2, "year", "side").fit(dated, GIBBS, **OPTIONS),
+        "dynamic": zoo.DynamicTopics(2, "year").fit(dated, zoo.SVI(draws=8), **OPTIONS),
+        "supervised": zoo.SupervisedLDA(2, "side").fit(dated, GIBBS, **OPTIONS),
+        "keywords": zoo.KeywordTopics(2, {"drinks": ["tea"]}).fit(dated, GIBBS, **OPTIONS),
         "lsa": zoo.LSA(2).fit(corpus),
         "naive-bayes-text": zoo.NaiveBayes().fit(corpus, ["trade", "trade", "sport", "sport"]),
         "naive-bayes-table": zoo.NaiveBayes().fit(table, ["yes", "no", None, "yes"], GIBBS, **OPTIONS),

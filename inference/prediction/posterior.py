@@ -8,7 +8,9 @@ import numpy as np
 
 from inference.base.checks import require_between
 from inference.base.pacing import paced
+from inference.prediction.conditional import Conditional
 from inference.prediction.from_factors import FactorConditional, data_name
+from inference.prediction.responses import ResponseSweeps, only_a_response_ties
 from inference.prediction.routes import HiddenSums
 from inference.prediction.tied import TiedSweeps
 from inference.reading.problem import Problem
@@ -36,7 +38,11 @@ class FittedProgram(HiddenSums):
         if not names:
             return lambda values: values
         density = self.problem.density
-        sampler = self.joint or TiedSweeps(self.graph, density, self.draws.means(), rng)
+        sampler: Conditional | ResponseSweeps | TiedSweeps
+        if self._has_response:
+            sampler = ResponseSweeps(self.problem.factors, density)
+        else:
+            sampler = self.joint or TiedSweeps(self.graph, density, self.draws.means(), rng)
         shown = {name: data_name(density, name) for name in names}
 
         def completed(values: Arrays) -> Arrays:
@@ -49,7 +55,7 @@ class FittedProgram(HiddenSums):
     def hidden(self, name: str, most_draws: int, rng: np.random.Generator) -> np.ndarray:
         """A hidden site's posterior probabilities, with its values on a last axis."""
         values, draws = np.arange(self.hidden_site(name).n_values), self.draws.spaced(most_draws)
-        if joint := self.joint:
+        if joint := not self._has_response and self.joint:
             found = (joint.probabilities(each)[1][name] for each in self._paced(draws))
         else:
             draws *= math.ceil(LEAST_SAMPLED / len(draws))
@@ -141,6 +147,12 @@ class FittedProgram(HiddenSums):
             name: each[: len(places)].reshape(n_chains, len(places) // n_chains, *each.shape[1:])
             for name, each in whole.items()
         }
+
+    @property
+    def _has_response(self) -> bool:
+        if self.problem.needs_pyro or self.problem.has_structure:
+            return False
+        return only_a_response_ties(self.problem.factors)
 
     def _paced[T](self, steps: Sequence[T], draws_each: int = 1) -> Iterator[T]:
         size = sum(values.size for _, values in self.problem.observed.values())

@@ -59,6 +59,8 @@ def _inputs(density: JointDensity) -> dict[str, frozenset[str]]:
 
 
 def _untangled(graph: FactorGraph, density: JointDensity) -> FactorGraph:
+    for each in (each for each in graph.responses.values() if np.bincount(each.key).max() > 1):
+        raise UnsupportedProgram(each.hidden, f"{each.site!r} reads its counts, so it cannot be summed out")
     for name in graph.unsummable:
         if not graph.hidden_sites[name].n_values:
             raise UnsupportedProgram(name, "its values cannot be listed, so they cannot be summed out")

@@ -66,7 +66,7 @@ class Expression:
             if self.operation in ELEMENTWISE:
                 found = elementwise(self.equation.primitive, self.params, list(map(_narrow, inputs)), xp)
                 return xp.broadcast_to(found, self.shape)
-            result = bound(self.equation.primitive, self.params, inputs)
+            result = bound(self.equation.primitive, self.params, _one_precision(inputs))
             return xp.asarray(result[self.output] if self.equation.primitive.multiple_results else result)
 
     def _in_numpy(self, inputs: list[Any]) -> np.ndarray | None:
@@ -142,6 +142,14 @@ def smooth_in(expressions: Sequence[Expression]) -> set[str]:
         if not node.equation or node.equation.outvars[node.output].aval.dtype.kind == "f":
             pending += [node.data.shifted] if node.operation == "carried" else node.inputs
     return {str(node.name) for node in seen if node.operation == "site"}
+
+
+def _one_precision(inputs: list[Any]) -> list[Any]:
+    """Stored draws may be float32, and a primitive does not take them beside float64."""
+    widths = [getattr(each, "dtype", None) for each in inputs]
+    if not {np.dtype(np.float32), np.dtype(float)} <= {*widths}:
+        return inputs
+    return [x.astype(float) if width == np.float32 else x for x, width in zip(inputs, widths, strict=True)]
 
 
 def _narrow(array: Any) -> Any:

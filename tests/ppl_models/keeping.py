@@ -8,13 +8,14 @@ from tests.zoo import TINY
 
 GIBBS = zoo.Gibbs(5, 8, 1)
 RUN = {"chains": 2, "seed": 0}
+NEW = TINY.with_metadata({"side": ["left", "right", "left"], "year": [1990, 1993, 2000]})
 
 QUESTIONS = {
     "documents": lambda fit: [
         fit.topics,
         fit.doc_topics,
         fit.summary(),
-        fit.transform(TINY),
+        fit.transform(NEW),
         fit.rank(["a"]),
     ],
     "nodes": lambda fit: [fit.table("wet"), fit.query(["rain"], {"wet": "yes"})["rain"]],
@@ -28,7 +29,7 @@ def answers(fit):
     """Asking also warms the fit's caches."""
     found = QUESTIONS[fit.model.data_kind](fit)
     if hasattr(fit, "perplexity"):
-        found.append(fit.perplexity(TINY))
+        found.append(fit.perplexity(NEW))
     if hasattr(fit, "idata"):
         found += [fit.idata["posterior"].to_dataset().to_dict(), fit.diagnose()]
     return [each.to_json(double_precision=15) if hasattr(each, "to_json") else repr(each) for each in found]

@@ -55,6 +55,10 @@ def draw_hidden(case, fit, folder):
 
 
 def log_likelihood(case, fit, folder):
+    if isinstance(case.model, zoo.SupervisedLDA):
+        with pytest.raises(ValueError, match="'y' reads its counts"):
+            fit.log_likelihood()
+        return
     (fit := copy.deepcopy(fit)).log_likelihood()
     variables = fit.idata["log_likelihood"].data_vars.values()
     assert variables
