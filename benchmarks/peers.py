@@ -28,8 +28,8 @@ def train_tomotopy(model: Any, corpus: zoo.Corpus, sweeps: int) -> float:
         return timed(model.train, sweeps, workers=CORES)[0]
 
 
-def tomotopy_topics(model: Any, numbers: Any, n_words: int) -> np.ndarray:
-    known = np.array([model.get_topic_word_dist(k) for k in numbers])
+def tomotopy_topics(model: Any, numbers: Any, n_words: int, **when: int) -> np.ndarray:
+    known = np.array([model.get_topic_word_dist(k, **when) for k in numbers])
     topics = np.repeat(known.min(axis=1, keepdims=True), n_words, axis=1)
     topics[:, list(map(int, model.used_vocabs))] = known
     return topics

@@ -16,7 +16,7 @@ WORDS = [f"w{i}" for i in range(N_WORDS)]
 SIDE, YEAR = np.arange(N_DOCS) % 2, np.arange(N_DOCS) // 2 % 3
 ABOUT = pd.DataFrame({"side": np.array(["left", "right"])[SIDE], "year": 2000 + 5 * YEAR})
 EFFECT = np.array([1.0, -1.0, 0.0, 0.0])
-METHODS = {"gibbs": zoo.Gibbs(150, 40, 2), "svi": zoo.SVI(draws=40)}
+METHODS = {"gibbs": zoo.Gibbs(500, 40, 4), "svi": zoo.SVI(draws=40)}
 each_method = pytest.mark.parametrize("method", METHODS)
 
 
@@ -70,7 +70,7 @@ def test_a_missing_covariate_is_named_with_its_rows():
 @each_method
 def test_correlations_prevalence_and_content_are_recovered(method):
     covariance, changed = 2 * np.eye(K), TOPICS.copy()
-    covariance[2, 3] = covariance[3, 2] = 1.7
+    covariance[2, 3] = covariance[3, 2] = 1.2
     first, second = np.argsort(-TOPICS[0])[:2]
     changed[0, [first, second]] = changed[0, [first, second]].sum() * np.array([0.15, 0.85])
     rng = np.random.default_rng(3)
