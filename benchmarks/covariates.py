@@ -131,14 +131,15 @@ def run(bench: Bench) -> None:
         )
 
 
-def _structural(bench: Bench, name: str, n_topics: int, formula: str) -> float:
+def _structural(bench: Bench, name: str, n_topics: int, formula: str, chains: int) -> float:
     corpus = zoo.datasets.state_of_the_union() if name == "Speeches" else bench.corpus(name)
     corpus = corpus.with_metadata({"row": np.arange(len(corpus))})
-    return timed(zoo.CorrelatedTopics(n_topics, formula).fit, corpus, "svi", seed=0, progress=False)[0]
+    return timed(fitting(zoo.CorrelatedTopics(n_topics, formula), corpus, "svi", chains))[0]
 
 
 def structural(bench: Bench) -> None:
-    print_header("Corpus", "Topics", "Prevalence", "Seconds", "Peak GB")
-    for case in (("Speeches", 20, "party + bs(year, df=5)"), ("UN", 50, "bs(row, df=5)")):
+    print_header("Corpus", "Topics", "Prevalence", "Restarts", "Seconds", "Peak GB")
+    spline = "Speeches", 20, "party + bs(year, df=5)"
+    for case in ((*spline, 4), (*spline, 2), ("UN", 50, "bs(row, df=5)", 4)):
         seconds, peak = peak_memory(_structural, Bench(bench.folder, 1), *case)
-        print_row(*case[:2], f"`{case[2]}`", f"{seconds:.0f}", f"{peak:.1f}")
+        print_row(*case[:2], f"`{case[2]}`", case[3], f"{seconds:.0f}", f"{peak:.1f}")

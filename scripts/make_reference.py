@@ -28,7 +28,8 @@ SUBJECTS = {
     "Models of text": """TopicModel LDA HDP PLSA AuthorTopic MixtureOfUnigrams Unigram LSA
         topics.simulation:Simulation""",
     "Fits": """load fit:Fit topics.fit:TopicFit topics.lda_fit:LDAFit topics.hdp:HDPFit topics.plsa:PLSAFit
-        topics.consensus:ConsensusFit
+        topics.consensus:ConsensusFit topics.merging:MergedFit topics.prevalence:PrevalenceFit
+        topics.supervised:SupervisedFit
         topics.author_topic:AuthorTopicFit topics.streamed:StreamedFit topics.lsa:LSAFit
         topics.held_out:Perplexity""",
     "Classification": """classify.naive_bayes:ClassModel NaiveBayes GaussianMixture GaussianPrior
@@ -63,7 +64,7 @@ HOOKS = {
     "GenerativeModel": "checked_design design_for log_jacobian plate_problem subject_type",
     "Result": "report_lines",
     "Fit": """arguments caption coords data_lines fitted page_parts plate_problem refit saved_groups
-        with_idata""",
+        with_idata groups_for_draws""",
     "ClassifierFit": "categories",
     "ProgramFit": "of_run restored",
     "NetworkFit": "posterior_in_rows",
@@ -71,6 +72,9 @@ HOOKS = {
     "Declaration": "node_named unknown_node",
     "TopicModel": "consensus_of arguments coords program small_corpus",
     "ClassModel": "read small_training",
+    "TopicFit": "shares_in_groups smoothed_shares",
+    "DynamicTopics": "periods_of",
+    "SupervisedLDA": "outcome",
     "HMM": "emission_for problem program read",
     "HMMFit": "of_run",
     "Method": "sampler n_draws",

@@ -248,7 +248,7 @@ def _factor(pieces: list[_Piece], conjugates: Mapping[str, Conjugate], some: Arr
     factor = Factor(
         sites=tuple(names),
         origin=np.concatenate(
-            [np.stack(np.broadcast_arrays(names[each.site], each.elements), 1) for each in pieces]
+            [np.stack(np.broadcast_arrays(names[x.site], x.elements), 1, dtype=np.int32) for x in pieces]
         ),
         scope=np.ascontiguousarray(np.concatenate([piece.scope for piece in pieces])),
         sizes=first.sizes,

@@ -40,9 +40,8 @@ class Bags(NamedTuple):
 
     @classmethod
     def of(cls, matrix: sparse.csr_array) -> "Bags":
-        return cls(
-            matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data.astype(np.int32)
-        )
+        word, counts = (each.astype(np.int32, copy=False) for each in (matrix.indices, matrix.data))
+        return cls(matrix.indptr.astype(np.int64), word, counts)
 
 
 def count_pairs(doc: np.ndarray, word: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:

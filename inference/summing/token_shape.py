@@ -73,7 +73,7 @@ class TokenShape:
     def key(self) -> np.ndarray:
         """Each token's row of the given weights."""
         if self.is_keyed:
-            return self.given[0].key[np.argsort(self.given[0].scope[:, 0])]
+            return _in_order(self.given[0].key, self.given[0])
         return np.arange(len(self.topic))
 
     @property
@@ -83,7 +83,7 @@ class TokenShape:
     @property
     def word(self) -> np.ndarray:
         if self.softmax:
-            return self.softmax[1].key[np.argsort(self.softmax[0].scope[:, 0])]
+            return _in_order(self.softmax[1].key, self.softmax[0])
         return self.words.of_token if self.words else self.key
 
 
@@ -94,14 +94,17 @@ def token_shape(graph: FactorGraph, factors: Sequence[Factor], urns: Urns) -> To
 
 def use_of_topics(graph: FactorGraph, values: Values) -> np.ndarray | None:
     """Each hidden value's expected count, if each hidden element lies in two factors and in no other's."""
-    factors, hidden = [each for each in graph.factors if each.sizes], np.arange(len(graph.n_values))
+    factors, hidden = (
+        [each for each in graph.factors if each.sizes],
+        np.arange(len(graph.n_values), dtype=np.int32),
+    )
     if len(factors) != 2 or any(len(each.sizes) > 1 for each in factors):
         return None
     keys, weights = [], []
     for factor in factors:
-        if (elements := _one_each(factor.scope[:, 0], hidden)) is None:
+        if _one_each(factor.scope[:, 0], hidden) is None:
             return None
-        keys.append(factor.key[elements])
+        keys.append(_in_order(factor.key, factor))
         weights.append(pad_rows(special.softmax(factor.table(values).clip(LOG_ZERO), axis=1) + ZERO, float))
     bags = Bags.of(count_pairs(keys[0], keys[1], (factors[0].n_keys, factors[1].n_keys)))
     gradient = weigh_all(bags, weights[0], weights[1], aligned_zeros((0, 0), float))[1]
@@ -139,7 +142,10 @@ def _readings(factors: Sequence[Factor], urns: Urns) -> Iterator[TokenShape]:
     singles = [factor for factor in factors if len(factor.sizes) == 1]
     match [factor for factor in factors if len(factor.sizes) != 1]:
         case []:
-            topic = np.unique(np.concatenate([factor.scope[:, 0] for factor in singles]))
+            is_read = np.zeros(max(factor.scope.max(initial=0) for factor in singles) + 1, bool)
+            for factor in singles:
+                is_read[factor.scope[:, 0]] = True
+            topic = np.flatnonzero(is_read).astype(np.int32)
             yield from _with_singles(singles, urns, topic, singles[0].sizes[0])
         case [Factor(sizes=(_, _)) as pair] if len(np.unique(pair.scope)) == pair.scope.size:
             for column, on in product((0, 1), (0, 1)):
@@ -231,6 +237,12 @@ def _one_each(read: np.ndarray, hidden: np.ndarray) -> np.ndarray | None:
         return np.arange(len(read), dtype=np.int32)
     elements = np.argsort(read)[np.argsort(np.argsort(hidden))]
     return elements if np.array_equal(read[elements], hidden) else None
+
+
+def _in_order(key: np.ndarray, factor: Factor) -> np.ndarray:
+    """Of the hidden elements that the factor reads. It is mostly so already, and then nothing is copied."""
+    read = factor.scope[:, 0]
+    return key if np.all(read[1:] > read[:-1]) else key[np.argsort(read)]
 
 
 def _repeats(rows: np.ndarray) -> bool:

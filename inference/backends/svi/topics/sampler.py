@@ -32,8 +32,8 @@ from inference.summing.urns import Urns
 
 LEAST_WORK = 2**16
 """Of tokens times topics. Below it the general ascent, whose Gaussians are fuller, is quick enough."""
-SEARCH_SWEEPS, PASSES, FIRST_ROUNDS, N_AVERAGED = 100, 3, 6, 64
-EFFORT, LEAST_LOG, FIRST_SPREAD = Effort(10, 1e-2), -35.0, 0.05
+SEARCH_SWEEPS, PASSES, FIRST_ROUNDS, N_AVERAGED = 100, 3, 4, 64
+EFFORT, LEAST_LOG, FIRST_SPREAD = Effort(4, 1e-2), -35.0, 0.05
 
 
 class _Globals(FreeDensity):
@@ -158,7 +158,8 @@ def _observed_tables(graph: FactorGraph, own: set[str]) -> tuple[dict[str, Any],
 
 
 class _Restart(Optimiser):
-    n_starting = 1
+    n_starting = 40
+    """The search takes about as long as so many epochs."""
 
     def __init__(self, sampler: TopicSVI, rng: np.random.Generator) -> None:
         self._sampler, self._rng, free = sampler, rng, sampler.free
@@ -166,12 +167,15 @@ class _Restart(Optimiser):
         self._tilt: Any = copy(sampler.parts[2]) if sampler.parts[2:] else None
         self._guide = free and free.guide_near_origin(np.zeros(free.layout.size), FIRST_SPREAD, False)
         self._counts: Any = None
-        self._bound = -math.inf
+        self._bound, self._searching, self._searched = -math.inf, self._search(), 0.0
 
     def epoch(self, number: int, warmth: float) -> Iterator[float | None]:
         if number < 0:
-            search = yield from self._sampler.search.run(self._rng)
-            self._begin(search.counts)
+            while self._searched < warmth + 1 / self.n_starting or number == -1:
+                if (share := next(self._searching, None)) is None:
+                    break
+                self._searched += share
+                yield None
             return
         for _ in range(PASSES):
             for side, counts in zip(self._sides, self._counts, strict=True):
@@ -193,6 +197,10 @@ class _Restart(Optimiser):
 
     def draws(self, n_draws: int) -> Iterator[Callable[[], Arrays]]:
         return (partial(self._sites, self._rng, each) for each in self._globals(self._rng.normal, n_draws))
+
+    def _search(self) -> Iterator[float]:
+        search = yield from self._sampler.search.run(self._rng)
+        self._begin(search.counts)
 
     def _begin(self, counts: Sequence[np.ndarray]) -> None:
         """From expected counts by document and by word, in which all groups use their words alike."""
@@ -239,8 +247,10 @@ class _Restart(Optimiser):
     def _globals(self, noise: Callable[..., np.ndarray], n_draws: int) -> list[Arrays]:
         if not (free := self._sampler.free):
             return [{}] * n_draws
-        drawn = free.sample(self._guide, free.layout.has_spread * noise(size=(n_draws, free.layout.size)))
-        return [each.values for each in drawn]
+        drawn = free.layout.has_spread * noise(size=(n_draws, free.layout.size))
+        # A batch at a time, since each draw comes with a prior for every document.
+        batches = np.split(drawn, range(free.batch, n_draws, free.batch))
+        return [each.values for batch in batches for each in free.sample(self._guide, batch)]
 
     def _means(self) -> Arrays:
         def even(size: tuple[int, int]) -> np.ndarray:
