@@ -28,7 +28,7 @@ SUBJECTS = {
     "Models of text": """TopicModel LDA HDP PLSA AuthorTopic MixtureOfUnigrams Unigram LSA
         topics.simulation:Simulation""",
     "Fits": """load fit:Fit topics.fit:TopicFit topics.lda_fit:LDAFit topics.hdp:HDPFit topics.plsa:PLSAFit
-        topics.consensus:ConsensusFit topics.merging:MergedFit topics.prevalence:PrevalenceFit
+        topics.consensus:ConsensusFit topics.fit:MergedFit topics.prevalence:PrevalenceFit
         topics.supervised:SupervisedFit
         topics.author_topic:AuthorTopicFit topics.streamed:StreamedFit topics.lsa:LSAFit
         topics.held_out:Perplexity""",

@@ -168,7 +168,7 @@ def response(site: TracedSite, hidden: HiddenSites, some: Callable[[], Arrays]) 
         key.astype(np.int32),
         observed,
         partial(at, score),
-        scale and scale.evaluate,
+        scale.evaluate if scale else None,
         partial(at, site.log_density),
     )
     drawn, counts = rng.integers(layout.n_values, size=layout.shape), np.zeros(tally.shape)

@@ -45,7 +45,7 @@ def judge_chains(tree: Any, found: Judgement) -> None:
     # Thinning to save memory leaves the ESS that is wanted as it was.
     n_asked = n_chains * json.loads(tree.attrs["options"]).get("draws", n_stored)
     is_mixed = entries.within(entries.by_chance(), min(least_ess, LEAST_EFFICIENCY * n_asked))
-    has_mixed_traces = traces.within(MOST_RHAT, least_ess).all()
+    has_mixed_traces = bool(traces.within(MOST_RHAT, least_ess).all())
     is_checked = n_stored >= LEAST_STEPS or bool(tree.attrs.get("one_mode"))
     rhat = max(each.rhat.max(initial=1) for each in (traces, entries))
     ess = (traces if len(traces.varying) else entries).ess.min()
@@ -75,7 +75,7 @@ def judge_chains(tree: Any, found: Judgement) -> None:
             f"R-hat needs {LEAST_STEPS} stored draws of each chain, not {n_stored}. {advice}", "too few draws"
         )
 
-    is_free_of_labels = has_mixed_traces and (bool(label_dims(tree)) or (is_checked and is_mixed.all()))
+    is_free_of_labels = has_mixed_traces and (bool(label_dims(tree)) or (is_checked and bool(is_mixed.all())))
     _judge_predictions(tree, free[0], is_free_of_labels, found)
     found.add_labels({dim: is_mixed[own].all(axis=1) & is_checked for dim, own in places.items()})
     is_rough = rhat <= ROUGH_RHAT and ess >= ROUGH_ESS

@@ -39,7 +39,7 @@ def judge_restarts(tree: Any, found: Judgement) -> None:
             f"The predictions have {'' if agree else 'not '}converged: for each observation, the {objective} "
             f"differs by {spread:.4f} between the restarts (wanted: {MOST_SPREAD} at most)."
         )
-    found.add_labels(dict.fromkeys(found.stabilities, is_settled.all()))
+    found.add_labels(dict.fromkeys(found.stabilities, np.asarray(is_settled.all())))
     if tree.attrs["method"] == "svi":
         _judge_intervals(tree, found)
 

@@ -36,7 +36,7 @@ class SoftmaxTable:
         moves = sparse.csr_array(sparse.vstack(list(_moves(table.design))), dtype=f)
         (moved := sparse.csr_array(moves @ table.design.T)).eliminate_zeros()
         self._moves = moves.indptr, moves.indices, moves.data, moved.indptr, moved.indices
-        self._precision = f(table.spread**-2)
+        self._precision = np.asarray(table.spread**-2, f)
 
     def logits(self, deviations: Any, xp: ModuleType = np) -> Any:
         if xp is np:

@@ -31,13 +31,13 @@ def dirichlet_rows(prior: Any, filled: Any, rate: Any, xp: ModuleType) -> Any:
 def has_moments(graph: FactorGraph, site: str) -> bool:
     """Whether it is a long Gaussian site with one spread along its first axis, and a centre that pools."""
     gaussian = graph.gaussians.get(site)
-    shape = graph.continuous[site].shape if gaussian else ()
+    shape: tuple[int, ...] = graph.continuous[site].shape if gaussian else ()
     if not (gaussian and shape) or shape[0] < LEAST_ROWS or (gaussian.is_vector and len(shape) != 2):
         return False
     values = {name: jax.ShapeDtypeStruct(each.shape, float) for name, each in graph.continuous.items()}
     loc, scale = jax.eval_shape(lambda at: (gaussian.loc(at, jnp), gaussian.scale(at, jnp)), values)
     shapes = () if gaussian.rows else loc.shape, scale.shape[:-1] if gaussian.is_vector else scale.shape
-    return all(len(each) < len(shape) or each[0] == 1 for each in shapes)
+    return all(len(each) < len(shape) or each[:1] == (1,) for each in shapes)
 
 
 class RowMoments(NamedTuple):

@@ -53,7 +53,7 @@ def effects(
     n_rows = len(table) // len(fit.topic_names)
     rows = table.iloc[:n_rows].drop(columns=["topic", *ENDS])
     values = table[list(ENDS)].to_numpy().reshape(-1, n_rows, 3)[numbers].T
-    line = next((name for name in rows if intervals.on_a_line(rows[name]) is not None), None)
+    line = next((name for name in rows.columns if intervals.on_a_line(rows[name]) is not None), None)
     if by is None:
         kept = _chosen_terms(rows["term"].tolist(), terms)
         values = values[:, kept]

@@ -80,7 +80,8 @@ class Regression:
         kind = self.metadata.groupby(others, observed=True, sort=False).ngroup().to_numpy()
         kinds = self.metadata[others].iloc[np.unique(kind, return_index=True)[1]]
         shares = np.bincount(kind, self.weights) / self.weights.sum()
-        return np.array([shares @ self.coded.matrix(kinds.assign(**row)) for row in grid.to_dict("records")])
+        rows: list[Any] = grid.to_dict("records")
+        return np.array([shares @ self.coded.matrix(kinds.assign(**row)) for row in rows])
 
 
 class EffectTables(TopicTables):
@@ -143,7 +144,7 @@ class EffectTables(TopicTables):
         interval_ends(level)
         regression = Regression(self.corpus, formula, cluster, weights, where)
         columns = regression.coded.formula.columns
-        names = columns[:1] if by is None else list(by) if isinstance(by, list | tuple) else [by]
+        names: list[Any] = columns[:1] if by is None else list(by) if isinstance(by, list | tuple) else [by]
         if not (1 <= len(set(names)) == len(names) <= 2 and set(names) <= set(columns)):
             raise ValueError(f"by must be one or two of the formula's columns, {columns}, not {by!r}.")
         if taken := [name for name in names if name in ("topic", *ENDS)]:

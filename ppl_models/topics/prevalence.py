@@ -62,7 +62,7 @@ class PrevalenceFit(TopicFit):
         if "coefficients" not in self.idata["posterior"]:
             raise ValueError("This model has no prevalence formula. Any fit has `effects`.")
         coded = covariates_of(self.model.prevalence or "1", self.corpus)
-        draws = self.idata["posterior"]["coefficients"].values[self._best]
+        draws = np.asarray(self.idata["posterior"]["coefficients"])[self._best]
         draws = _whitening(self.model.prevalence, self.corpus) @ draws / coded.scales[:, None]
         draws[:, 0] -= np.einsum("t,dtk->dk", coded.centres, draws)
         index = pd.MultiIndex.from_product([self._labels, coded.terms])

@@ -76,7 +76,7 @@ class SupervisedFit(TopicFit):
 
     def coefficients(self, level: float = 0.9) -> pd.DataFrame:
         """The response, or the log odds of the second class, of a document that is all of one topic."""
-        outcome, draws = self.model.outcome(self.corpus), self.idata["posterior"]["coefficients"].values
+        outcome, draws = self.model.outcome(self.corpus), np.asarray(self.idata["posterior"]["coefficients"])
         return interval_table(outcome.centre + outcome.scale * draws[self._best], level, self._labels)
 
     def predict(self, documents: NewDocuments) -> pd.Series:

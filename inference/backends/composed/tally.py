@@ -98,8 +98,8 @@ class CollapsedDensity:
             each for each in graph.terms if matters(each.reads) and each.site not in graph.conjugates
         ):
             if term.site in counted:
-                counts = tally.counts(*counted[term.site])
-                self._parts.append(partial(counted[term.site][1].log_density, counts=counts, xp=jnp))
+                density: Callable[..., Any] = counted[term.site][1].log_density
+                self._parts.append(partial(density, counts=tally.counts(*counted[term.site]), xp=jnp))
             elif held and term.site in held and has_moments(graph, term.site):
                 gaussian = graph.gaussians[term.site]
                 self._parts.append(

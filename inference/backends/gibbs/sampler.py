@@ -157,7 +157,8 @@ class GibbsSampler(Sampler):
         else:
             hidden = saved_hidden(structure, saved) if saved else random_start(structure, rng, warmup > 0)
             kernel = (batches and batches.kernel_at(record.position, warmup)) or self._kernel
-            start = Start(kernel, hidden, record.position, self._deals and Crossings(self._deals, warmup))
+            crossings = Crossings(self._deals, warmup) if self._deals else None
+            start = Start(kernel, hidden, record.position, crossings)
         state: GibbsState
         if batches:
             state = BatchedState(structure, start, self._hypers, rng, warmup, batches)

@@ -47,7 +47,7 @@ class _Side:
 
     def reweigh(self, log_totals: np.ndarray, beta: float, momentum: float) -> np.ndarray:
         """Gives each topic's count."""
-        sizes, numbers = np.zeros_like(self._real), np.float32([self._smoothing, beta, momentum])
+        sizes, numbers = np.zeros_like(self._real), np.array([self._smoothing, beta, momentum], np.float32)
         _reweigh((self.weights, self.gradient, self._logs), log_totals, self._real, numbers, sizes)
         return sizes
 

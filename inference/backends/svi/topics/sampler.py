@@ -145,7 +145,8 @@ def _observed_tables(graph: FactorGraph, own: set[str]) -> tuple[dict[str, Any],
     """The exact posteriors of the tables that no hidden draw routes, and all the bound's constants."""
     factors, posteriors = [each for each in graph.factors if not each.sizes], {}
     counts = [each.counts(np.zeros(0, np.int32)).ravel() for each in factors]
-    total = sum(n @ np.ravel(each.constants) for n, each in zip(counts, factors, strict=True))
+    constants = [np.asarray(each.constants).ravel() for each in factors]
+    total = float(sum(map(np.dot, counts, constants)))
     for name, table in graph.conjugates.items():
         if name not in own:
             added = (n @ f.links[name] for n, f in zip(counts, factors, strict=True) if name in f.links)
@@ -165,7 +166,7 @@ class _Restart(Optimiser):
         self._sampler, self._rng, free = sampler, rng, sampler.free
         self._sides: list[Any] = [copy(part) for part in sampler.parts[:2]]
         self._tilt: Any = copy(sampler.parts[2]) if sampler.parts[2:] else None
-        self._guide = free and free.guide_near_origin(np.zeros(free.layout.size), FIRST_SPREAD, False)
+        self._guide: Any = free and free.guide_near_origin(np.zeros(free.layout.size), FIRST_SPREAD, False)
         self._counts: Any = None
         self._bound, self._searching, self._searched = -math.inf, self._search(), 0.0
 
@@ -221,8 +222,9 @@ class _Restart(Optimiser):
             pad_rows(np.exp(np.maximum(each, LEAST_LOG, dtype=np.float32)), np.float32)
             for each in (logs[0] + tilt, logs[1])
         ]
-        of_words = aligned_zeros(self._weights[1].shape)
-        masses, of_docs = weigh_all(bags, *self._weights, of_words)
+        by_doc, by_word = self._weights
+        of_words = aligned_zeros(by_word.shape)
+        masses, of_docs = weigh_all(bags, by_doc, by_word, of_words)
         self._counts = [
             w[:, :size] * g[:, :size] for w, g in zip(self._weights, (of_docs, of_words), strict=True)
         ]

@@ -131,8 +131,8 @@ class LogisticSide(Side):
     def update(self, counts: np.ndarray) -> None:
         """A Newton step for each coordinate in turn, with the softmax's total held."""
         counts, (precision, pulled) = self._by_unit(counts), self.needed
-        rows, precision = self._shares.gaussian.rows, f(precision)
-        loc = f(np.linalg.solve(self.needed[0], pulled.T))
+        rows, precision = self._shares.gaussian.rows, np.asarray(precision, f)
+        loc = np.linalg.solve(self.needed[0], pulled.T).astype(f)
         loc = loc[:, rows.group] if rows else loc
         gaps, variances = self._means - loc, self._variances
         rates = counts.sum(axis=0) * np.exp(self._means + variances / 2 - self._log_total())
