@@ -28,8 +28,11 @@ def label_free(problem: Problem, values: Arrays) -> Arrays:
     depends on the data too, does not (Modrák et al. 2023).
     """
     unknown = unknown_sites(problem)
+    # Stored draws stop short of zero, so the truth and the draws get one floor.
+    values = {name: np.where(abs(each) < ZERO, ZERO, each) for name, each in values.items()}
     if problem.has_structure:
-        values = _floored(problem.structure, values)
+        priors = (hyper.name for hyper in problem.structure.hypers if hyper.conjugate)
+        values |= {name: np.maximum(values[name], LEAST_PRIOR) for name in priors}
         labels, found = _label_dims(problem.structure), {}
         with suppress(UnsupportedProgram):  # A sum too large to take leaves the entries.
             found["log likelihood"] = _summed_log_likelihood(problem.structure, values)
@@ -70,13 +73,6 @@ def _label_dims(structure: Structure) -> set[str]:
         for axis, pick in enumerate(draw.picks)
         if isinstance(pick, Hidden) and pick.lookup is None and pick.draw in unseen
     }
-
-
-def _floored(structure: Structure, values: Arrays) -> Arrays:
-    """Stored draws stop short of zero, so the truth and the draws get one floor."""
-    floors = {table.name: ZERO for table in structure.tables if table.family.is_positive}
-    floors |= {hyper.name: LEAST_PRIOR for hyper in structure.hypers if hyper.conjugate}
-    return values | {name: np.maximum(values[name], floor) for name, floor in floors.items()}
 
 
 def _summed_log_likelihood(structure: Structure, values: Arrays) -> np.ndarray:

@@ -37,6 +37,14 @@ def test_gibbs_passes():
     assert result.ranks.shape == (20, 6)
 
 
+def test_cells_that_are_ruled_out_pass_in_a_program_with_computed_tables():
+    model = zoo.KeywordTopics(2, [["tea", "cake"]], 1.0, 1.0)
+    rate = {"rate": lambda values, _: values["keyword_rate"][0, 1]}
+    result = zoo.calibrate(model, method=zoo.Gibbs(20, 30, 2), simulations=20, quantities=rate, seed=0)
+    assert result.passed
+    assert result.table.loc["rate", "finding"] == "passes"
+
+
 def test_nuts_passes():
     assert zoo.calibrate(coin, FLIPS, zoo.NUTS(40, 60), simulations=10, seed=0).passed
 
