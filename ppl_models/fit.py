@@ -143,9 +143,10 @@ class Fit(Result):
     def chain(self, number: int) -> Self:
         """One chain or restart, as a fit of its own. Its labels keep their numbers."""
         require_count("number", number, least=0, most=self.draws.shape[0] - 1)
+        own = slice(number, number + 1)  # A list would copy the draws.
         tree = self.idata.drop_nodes("last_state", errors="ignore").map_over_datasets(
             lambda group: (
-                group.isel(chain=[number]).assign_coords(chain=[0]) if "chain" in group.dims else group.copy()
+                group.isel(chain=own).assign_coords(chain=[0]) if "chain" in group.dims else group.copy()
             )
         )
         tree.attrs = self.idata.attrs | {"best_chain": 0, "only_chain": number}

@@ -1,9 +1,13 @@
+import gc
+import weakref
+
 import arviz as az
 import numpy as np
 import pytest
 
 import ppl_models as zoo
 from inference.results import across_modes, recurring_labels
+from inference.running import runs
 from tests.ppl_models.keeping import assert_kept
 
 QUIET = {"seed": 0, "progress": False}
@@ -110,6 +114,24 @@ def test_any_topic_fit_has_one(model, method, tmp_path):
     assert [sorted(words) for words in consensus.top_words(2).to_numpy()] == [["a", "b"], ["c", "d"]]
     assert consensus.transform([["c", "d"] * 20]).iloc[0, 1] > 0.9
     assert_kept(consensus, tmp_path)
+
+
+def test_a_chain_shares_its_fits_draws(bars):
+    whole, own = (each.idata["posterior"]["topic_words"].values for each in (bars, bars.chain(2)))
+    assert np.shares_memory(whole, own)
+    np.testing.assert_array_equal(own, whole[2:3])
+
+
+def test_a_large_fit_first_frees_the_fits_that_were_dropped(monkeypatch):
+    monkeypatch.setattr(runs, "LEAST_BYTES_TO_TRIM_FOR", 0)
+    arguments = zoo.datasets.bars(10), zoo.Gibbs(2, 2)
+    gc.disable()
+    try:
+        dropped = weakref.ref(zoo.LDA(2).fit(*arguments, **QUIET).idata)
+        zoo.LDA(2).fit(*arguments, **QUIET)
+        assert dropped() is None
+    finally:
+        gc.enable()
 
 
 def test_one_chain_has_none(bars):
