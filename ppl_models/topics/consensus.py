@@ -98,8 +98,8 @@ def consensus_of(fit: TopicFit, make_model: Callable[..., Any], rng: np.random.G
     diagnosis, n_recurring = fit.diagnose(), int(roles.any(axis=1).sum())
     held = corpus.lengths @ columns[1][0, :, :n_recurring].sum(axis=1) / corpus.n_tokens
     sentence = (
-        f"{n_recurring} of {sizes.shape[1]} topics recur in most of the {len(chains)} chains, and hold "
-        f"{held:.0%} of the tokens. Of the chains themselves:"
+        f"{n_recurring} topics recur in most of the {len(chains)} chains, which have {sizes.shape[1]} each, "
+        f"and hold {held:.0%} of the tokens. Of the chains themselves:"
     )
     sources = xr.Dataset(
         {
