@@ -26,6 +26,9 @@ GROUP_TERM = re.compile(r"(?:^|(?<=\+))\s*\(\s*1\s*\|\s*(?:`([^`]+)`|(\w+))\s*\)
 QUOTED = re.compile(r"""`[^`'"\\]*`|'[^`'"\\]*'|"[^`'"\\]*["]""")
 """Formulaic pastes expressions into code, so a name or text that holds a quote could break out of it."""
 
+ISO_DATE = r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d\S*)?"
+TYPED_DATE = r"\d{1,4}[-/. ](?:\d{1,2}|[A-Za-z]{3,9})[-/. ]\d{2,4}\b"
+
 
 class Formula:
     """Such as `party * bs(year, df=5) + (1 | president)`.
@@ -123,8 +126,14 @@ class Covariates:
         self.formula = Formula(formula)
         self._spec: Any = None
         known = {name: complete_column(training, name) for name in self.formula.columns}
-        self.categories = {name: levels_of(each) for name, each in known.items() if numbers(each) is None}
+        self.categories = {
+            name: levels_of(each)
+            for name, each in known.items()
+            if numbers(each) is None or (each.dtype.kind == "M" and name in self.formula.as_levels)
+        }
         for name, levels in self.categories.items():
+            if name not in self.formula.as_levels:
+                _require_category(known[name])
             if len(levels) > MOST_TERMS:
                 advice = f"If they are numbers, convert them. If they are groups, write (1 | {name})"
                 raise ValueError(f"{name!r} has {len(levels):,} different values. {advice}.")
@@ -238,7 +247,29 @@ def complete_column(metadata: pd.DataFrame, name: Any) -> pd.Series:
     if is_missing.any():
         advice = "Fill it in, or leave those documents out"
         raise ValueError(f"{name!r} is missing for {listed(metadata.index[is_missing])}. {advice}.")
+    if _is_text(column) and column.str.fullmatch(ISO_DATE).all():
+        return pd.to_datetime(column, format="ISO8601", utc=True).dt.tz_localize(None)
     return column.infer_objects()
+
+
+def _is_text(column: pd.Series) -> bool:
+    return pd.api.types.infer_dtype(column) == "string"
+
+
+def _require_category(column: pd.Series) -> None:
+    """One mistyped cell leaves a file's numbers as text, and each would then get an effect of its own."""
+    if not _is_text(column):
+        return
+    name, is_odd = column.name, pd.to_numeric(column, errors="coerce").isna()
+    advice = f"If its values are categories, write C({name})."
+    if 0 < is_odd.mean() < 0.5:
+        odd = f"{listed(column.index[is_odd])}, as in {column[is_odd].iloc[0]!r}"
+        raise ValueError(f"{name!r} holds numbers, but text for {odd}. Mend that. {advice}")
+    if column.str.match(TYPED_DATE).mean() > 0.5:
+        raise ValueError(
+            f"{name!r} holds dates as text, such as {column.iloc[0]!r}. Write them all as in 2024-01-31, or "
+            f"convert them with pandas.to_datetime. {advice}"
+        )
 
 
 def numbers(column: pd.Series) -> np.ndarray | None:

@@ -144,3 +144,28 @@ def test_periods_have_documents_and_take_new_ones_to_the_nearest():
     assert Periods.of(TABLE, "day", 2).labels[0] == "2000-01-01 to 2003-01-05"
     with pytest.raises(ValueError, match="numbers or dates"):
         Periods.of(TABLE, "party", 2)
+
+
+def test_dates_that_a_file_gives_as_text_are_dates():
+    typed = TABLE.assign(day=TABLE["day"].dt.strftime("%Y-%m-%d"))
+    np.testing.assert_array_equal(
+        Covariates("day", typed).matrix(typed), Covariates("day", TABLE).matrix(TABLE)
+    )
+    assert Periods.of(typed, "day", 3).labels.equals(Periods.of(TABLE, "day", 3).labels)
+    assert "2000-04-10" in Covariates("C(day)", typed).terms[1]
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        (["1.5", "#DIV/0!", *map(str, range(N - 2))], r"text for document 'd1', as in '#DIV/0!'"),
+        (["(3.5)", *map(str, range(N - 1))], r"text for document 'd0'"),
+        (TABLE["day"].dt.strftime("%d/%m/%Y"), "dates as text"),
+        (TABLE["day"].dt.strftime("%d %b %Y"), "dates as text"),
+    ],
+)
+def test_text_that_is_nearly_numbers_or_dates_is_a_factor_only_if_asked(values, message):
+    typed = TABLE.assign(x=values)
+    with pytest.raises(ValueError, match=message):
+        Covariates("x", typed)
+    assert len(Covariates("C(x)", typed).terms) == N
