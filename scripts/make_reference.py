@@ -66,6 +66,7 @@ HOOKS = {
     "Fit": """arguments caption coords data_lines fitted page_parts plate_problem refit saved_groups
         with_idata groups_for_draws""",
     "ClassifierFit": "categories",
+    "MergedFit": "restored",
     "ProgramFit": "of_run restored",
     "NetworkFit": "posterior_in_rows",
     "LSAFit": "model topics doc_topics",

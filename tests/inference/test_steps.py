@@ -141,7 +141,7 @@ MUTANTS = [
         "(log_stretch, shape).sum()",
         "(log_stretch, shape).sum() * 4",
     ),
-    (hyperparameters, tally, planner, "CollapsedDensity", "cells).sum()", "cells).sum() * 2"),
+    (hyperparameters, tally, planner, "CollapsedDensity", "return log_evidence", "return 2 * log_evidence"),
     (threshold, slicing, planner, "SliceStep", "+ jnp.log1p(-level)", "+ 3 * jnp.log1p(-level)"),
     (counts, metropolis, planner, "MetropolisStep", "side < 0.5", "side < 0.6"),
 ]

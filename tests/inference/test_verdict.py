@@ -66,7 +66,10 @@ def test_topics_are_judged_one_by_one():
 
 
 def test_predictions_can_converge_in_different_modes():
-    model, corpus = zoo.LDA(5, 1.0), zoo.datasets.bars(600)
+    """Five topics must share out six blocks of words. Each pair that they can merge is as good a mode."""
+    blocks = np.kron(np.eye(6), np.full(5, 0.2))
+    corpus = zoo.Corpus.from_counts(np.random.default_rng(0).multinomial(40, np.tile(blocks, (100, 1))))
+    model = zoo.LDA(5, 1.0)
     long, short = (model.fit(corpus, each, seed=0) for each in (zoo.Gibbs(), zoo.Gibbs(0, 20, 1)))
     assert long.diagnose().predictions_converged
     assert not long.diagnose().converged

@@ -11,12 +11,13 @@ import pytest
 
 import ppl_models as zoo
 from ppl_models.left_out import MissingDraws
-from tests.ppl_models.keeping import QUESTIONS
+from tests.ppl_models.keeping import NEW, QUESTIONS
 from tests.ppl_models.plots.helpers import legible_texts
 from tests.zoo import CASES, TINY
 
 RUN = {"chains": 2, "seed": 0, "progress": False}
 KINDS = [name for name, case in CASES.items() if "Pyro" not in name and case.model.data_kind != "features"]
+SOFTMAX_TOPICS = "CorrelatedTopics", "DynamicTopics"
 FROM_MEANS = {
     "documents": lambda fit: [*QUESTIONS["documents"](fit), fit.chain(1).summary(), fit.top_words(2, "frex")],
     "features": lambda fit: [fit.kinds],
@@ -53,7 +54,12 @@ def test_every_kind_of_fit(name, tmp_path):
     loaded.save(tmp_path / "again.nc")
     for each in loaded, zoo.load(tmp_path / "again.nc", **code), pickle.loads(pickle.dumps(loaded)):
         assert (fit.has_draws, each.has_draws) == (True, False)
-        assert repr(FROM_MEANS[kind](each)) == repr(FROM_MEANS[kind](fit))
+        if name in SOFTMAX_TOPICS:
+            with pytest.warns(UserWarning, match="only an approximation"):
+                assert each.transform(NEW).shape == fit.transform(NEW).shape
+            assert repr([each.topics, each.doc_topics]) == repr([fit.topics, fit.doc_topics])
+        else:
+            assert repr(FROM_MEANS[kind](each)) == repr(FROM_MEANS[kind](fit))
         assert each.diagnose() == fit.diagnose()
     assert "left out" in repr(loaded)
     assert "left out" in loaded._repr_html_()

@@ -11,7 +11,7 @@ def readings(fit):
             tables = {"predict_proba": fit.predict_proba(fit.training.source, rule="map")}
         case "documents" if type(fit.model) is zoo.TopicModel:  # A file holds no program.
             tables = {"topics": fit.topics, "doc_topics": fit.doc_topics}
-        case "documents" if "year" in getattr(fit.corpus, "metadata", ()):
+        case "documents" if isinstance(fit.corpus, zoo.Corpus) and "year" in fit.corpus.metadata:
             tables = {"topics": fit.topics, "transform": fit.transform(fit.corpus[2:])}
         case "documents":
             tables = {"topics": fit.topics, "transform": fit.transform(["The CAFÉ match"])}

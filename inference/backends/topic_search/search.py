@@ -38,7 +38,7 @@ FIRST_CHILL, LAST_CHILL, SPLIT_CHILL, FINAL_CHILL, COLD_CHILL = 0.03, 0.12, 0.15
 """A chill is an inverse temperature on a scale from the critical one, at 0, to the posterior's, at 1."""
 HOT_STEPS, COLD_STEPS = (12, 20, 47), (8, 20, 20)
 """Of a round: with the topics as they are, after the splits, and after the merges."""
-COLD_SHARE, LEAST_COLD_GAIN = 0.2, 0.003
+COLD_SHARE, LEAST_COLD_GAIN = 0.35, 0.003
 """The gain is in nats for each token. Smaller ones would only send each chain its own way."""
 FORCED_SHARE = 0.3
 """Of the rounds, those in which one split may not be undone."""

@@ -13,6 +13,7 @@ import ppl_models as zoo
 from inference.prediction import documents
 from inference.structure import UnsupportedProgram
 from ppl_models.subclasses import MissingCode
+from ppl_models.topics.tables import MOST_TOPIC_DRAWS
 from tests.ppl_models.topics import programs
 from tests.ppl_models.topics.programs import K
 from tests.zoo import TINY
@@ -221,7 +222,8 @@ def test_computed_topics_are_averaged_over_the_draws():
     np.testing.assert_allclose(
         fit.topics, special.softmax(base[:, None] + own, axis=2).mean(axis=0), atol=1e-6
     )
-    topics = special.softmax(means(fit)["base"] + means(fit)["own"], axis=1)
+    draws = fit.draws.spaced(MOST_TOPIC_DRAWS, 0)
+    topics = np.mean([special.softmax(each["base"] + each["own"], axis=1) for each in draws], axis=0)
     np.testing.assert_allclose(fit.transform(NEW), [folded(each, topics, 0.5) for each in COUNTS], atol=1e-4)
 
 
