@@ -20,8 +20,8 @@ METHODS = {"gibbs": zoo.Gibbs(500, 40, 4), "svi": zoo.SVI(draws=40)}
 each_method = pytest.mark.parametrize("method", METHODS)
 
 
-def corpus_of(probabilities, **columns):
-    counts = np.random.default_rng(1).multinomial(LENGTH, probabilities)
+def corpus_of(probabilities, length=LENGTH, **columns):
+    counts = np.random.default_rng(1).multinomial(length, probabilities)
     return zoo.Corpus.from_counts(counts, WORDS, metadata=ABOUT.assign(**columns))
 
 
@@ -76,7 +76,8 @@ def test_correlations_prevalence_and_content_are_recovered(method):
     rng = np.random.default_rng(3)
     weights = np.exp(np.outer(SIDE, EFFECT) + rng.multivariate_normal(np.zeros(K), covariance, N_DOCS))
     shares, topics = weights / weights.sum(axis=1, keepdims=True), np.stack([TOPICS, changed])
-    corpus = corpus_of(np.einsum("dk,dkv->dv", shares, topics[SIDE]))
+    # In shorter documents a mean field blurs the correlated pair.
+    corpus = corpus_of(np.einsum("dk,dkv->dv", shares, topics[SIDE]), 3 * LENGTH)
     mean = np.einsum("dk,dkv->kv", shares, topics[SIDE]) / shares.sum(axis=0)[:, None]
     fit, order = fitted(zoo.CorrelatedTopics(K, "side", content="side"), corpus, method, mean)
 
