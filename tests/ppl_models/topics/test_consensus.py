@@ -56,7 +56,8 @@ def test_splits_and_merges_are_told_apart(in_modes):
     ]
     assert consensus.summary()["support"].tolist() == [*np.where(block < 2, 1, 0.75), 0]
     assert consensus.topics.iloc[-1, 20:].sum() > 0.7
-    assert "4 topics recur" in str(consensus.diagnose()) == str(zoo.diagnose(consensus.idata))
+    sentence = "4 topics recur in most of the 4 chains, which have 5 each"
+    assert sentence in str(consensus.diagnose()) == str(zoo.diagnose(consensus.idata))
 
 
 @pytest.mark.parametrize("seed", range(5))
